@@ -1,0 +1,28 @@
+# oldflame_layer(<target> <STATIC|OBJECT|INTERFACE> [sources...])
+#
+# Declares the library of the current folder. Its headers are included as "<folder>/name.hpp",
+# through an include root that holds this folder alone, so a layer can only see the layers it links.
+function(oldflame_layer target kind)
+  get_filename_component(folder "${CMAKE_CURRENT_SOURCE_DIR}" NAME)
+  set(root "${CMAKE_BINARY_DIR}/include/${target}")
+  file(MAKE_DIRECTORY "${root}")
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}" "${root}/${folder}" SYMBOLIC)
+  add_library(${target} ${kind} ${ARGN})
+  if(kind STREQUAL "INTERFACE")
+    target_include_directories(${target} INTERFACE "${root}")
+  else()
+    target_include_directories(${target} PUBLIC "${root}")
+  endif()
+endfunction()
+
+# Makes <target> a file that users receive: programs in bin/, libraries in lib/oldflame/, each
+# needing glibc alone and keeping its copy of the C++ runtime to itself.
+function(oldflame_product target)
+  set_target_properties(${target} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/bin"
+    LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/lib/oldflame"
+    SKIP_BUILD_RPATH ON)
+  target_link_options(${target} PRIVATE
+    -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL LINKER:--no-undefined
+    LINKER:--as-needed)
+endfunction()

@@ -1,0 +1,2 @@
+oldflame_layer(oldflame_cards STATIC cards.cpp emulation.cpp)
+target_link_libraries(oldflame_cards PRIVATE fmt::fmt-header-only)

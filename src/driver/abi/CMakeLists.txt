@@ -1,0 +1,1 @@
+oldflame_layer(oldflame_driver_abi INTERFACE)

@@ -1,0 +1,134 @@
+// The part of the CUDA driver's binary interface that Oldflame uses, declared here so that no
+// toolkit is needed. The driver layer calls it and the emulator implements it. The lists are macros
+// so that tests can hold each entry against NVIDIA's cuda.h and against a real driver's exports.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+// X(our name, NVIDIA's name, value)
+#define OLDFLAME_CUDA_RESULTS(X)                                         \
+  X(kSuccess, CUDA_SUCCESS, 0)                                           \
+  X(kInvalidValue, CUDA_ERROR_INVALID_VALUE, 1)                          \
+  X(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                           \
+  X(kNotInitialized, CUDA_ERROR_NOT_INITIALIZED, 3)                      \
+  X(kDeinitialized, CUDA_ERROR_DEINITIALIZED, 4)                         \
+  X(kStubLibrary, CUDA_ERROR_STUB_LIBRARY, 34)                           \
+  X(kNoDevice, CUDA_ERROR_NO_DEVICE, 100)                                \
+  X(kInvalidDevice, CUDA_ERROR_INVALID_DEVICE, 101)                      \
+  X(kInvalidImage, CUDA_ERROR_INVALID_IMAGE, 200)                        \
+  X(kInvalidContext, CUDA_ERROR_INVALID_CONTEXT, 201)                    \
+  X(kNoBinaryForGpu, CUDA_ERROR_NO_BINARY_FOR_GPU, 209)                  \
+  X(kInvalidPtx, CUDA_ERROR_INVALID_PTX, 218)                            \
+  X(kJitCompilerNotFound, CUDA_ERROR_JIT_COMPILER_NOT_FOUND, 221)        \
+  X(kUnsupportedPtxVersion, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222)     \
+  X(kInvalidHandle, CUDA_ERROR_INVALID_HANDLE, 400)                      \
+  X(kNotFound, CUDA_ERROR_NOT_FOUND, 500)                                \
+  X(kNotReady, CUDA_ERROR_NOT_READY, 600)                                \
+  X(kIllegalAddress, CUDA_ERROR_ILLEGAL_ADDRESS, 700)                    \
+  X(kLaunchOutOfResources, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, 701)      \
+  X(kLaunchTimeout, CUDA_ERROR_LAUNCH_TIMEOUT, 702)                      \
+  X(kIllegalInstruction, CUDA_ERROR_ILLEGAL_INSTRUCTION, 715)            \
+  X(kMisalignedAddress, CUDA_ERROR_MISALIGNED_ADDRESS, 716)              \
+  X(kLaunchFailed, CUDA_ERROR_LAUNCH_FAILED, 719)                        \
+  X(kNotSupported, CUDA_ERROR_NOT_SUPPORTED, 801)                        \
+  X(kSystemDriverMismatch, CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, 803)       \
+  X(kCompatNotSupported, CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE, 804) \
+  X(kUnknown, CUDA_ERROR_UNKNOWN, 999)
+
+#define OLDFLAME_CUDA_ATTRIBUTES(X)                                     \
+  X(kClockKhz, CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 13)                      \
+  X(kMultiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)     \
+  X(kHasWatchdog, CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT, 17)          \
+  X(kPciBus, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, 33)                        \
+  X(kPciDevice, CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, 34)                  \
+  X(kMemoryClockKhz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 36)         \
+  X(kMemoryBusBits, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 37)    \
+  X(kPciDomain, CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID, 50)                  \
+  X(kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
+  X(kCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)
+
+#define OLDFLAME_CUDA_JIT_OPTIONS(X)             \
+  X(kErrorLogBuffer, CU_JIT_ERROR_LOG_BUFFER, 5) \
+  X(kErrorLogBufferBytes, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)
+
+#define OLDFLAME_CUDA_FLAGS(X)                       \
+  X(kStreamNonBlocking, CU_STREAM_NON_BLOCKING, 1)   \
+  X(kEventDisableTiming, CU_EVENT_DISABLE_TIMING, 2) \
+  X(kHostAllocPortable, CU_MEMHOSTALLOC_PORTABLE, 1) \
+  X(kSharedBanksOfEightBytes, CU_SHARED_MEM_CONFIG_EIGHT_BYTE_BANK_SIZE, 2)
+
+// X(exported name, parameters). Each returns Result, and every driver from 418 exports all of them.
+#define OLDFLAME_CUDA_REQUIRED_CALLS(X)                                                           \
+  X(cuInit, (unsigned flags))                                                                     \
+  X(cuDriverGetVersion, (int* version))                                                           \
+  X(cuGetErrorName, (Result error, const char** name))                                            \
+  X(cuGetErrorString, (Result error, const char** text))                                          \
+  X(cuDeviceGetCount, (int* count))                                                               \
+  X(cuDeviceGet, (Device * device, int ordinal))                                                  \
+  X(cuDeviceGetName, (char* name, int capacity, Device device))                                   \
+  X(cuDeviceGetUuid, (Uuid * uuid, Device device))                                                \
+  X(cuDeviceGetAttribute, (int* value, Attribute attribute, Device device))                       \
+  X(cuDeviceTotalMem_v2, (size_t* bytes, Device device))                                          \
+  X(cuDevicePrimaryCtxRetain, (Context * context, Device device))                                 \
+  X(cuDevicePrimaryCtxRelease, (Device device))                                                   \
+  X(cuCtxPushCurrent_v2, (Context context))                                                       \
+  X(cuCtxPopCurrent_v2, (Context * context))                                                      \
+  X(cuCtxSynchronize, ())                                                                         \
+  X(cuMemGetInfo_v2, (size_t* free, size_t* total))                                               \
+  X(cuMemAlloc_v2, (DevicePtr * address, size_t bytes))                                           \
+  X(cuMemFree_v2, (DevicePtr address))                                                            \
+  X(cuMemHostAlloc, (void** address, size_t bytes, unsigned flags))                               \
+  X(cuMemFreeHost, (void* address))                                                               \
+  X(cuMemcpyHtoDAsync_v2, (DevicePtr to, const void* from, size_t bytes, Stream stream))          \
+  X(cuMemcpyDtoHAsync_v2, (void* to, DevicePtr from, size_t bytes, Stream stream))                \
+  X(cuMemcpyDtoDAsync_v2, (DevicePtr to, DevicePtr from, size_t bytes, Stream stream))            \
+  X(cuMemsetD8Async, (DevicePtr to, unsigned char value, size_t bytes, Stream stream))            \
+  X(cuModuleLoadDataEx,                                                                           \
+    (Module * module, const void* image, unsigned count, JitOption* options, void** values))      \
+  X(cuModuleUnload, (Module module))                                                              \
+  X(cuModuleGetFunction, (Function * function, Module module, const char* name))                  \
+  X(cuFuncSetSharedMemConfig, (Function function, unsigned config))                               \
+  X(cuLaunchKernel, (Function function, unsigned grid_x, unsigned grid_y, unsigned grid_z,        \
+                     unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes, \
+                     Stream stream, void** arguments, void** extra))                              \
+  X(cuStreamCreate, (Stream * stream, unsigned flags))                                            \
+  X(cuStreamDestroy_v2, (Stream stream))                                                          \
+  X(cuStreamSynchronize, (Stream stream))                                                         \
+  X(cuStreamWaitEvent, (Stream stream, Event event, unsigned flags))                              \
+  X(cuEventCreate, (Event * event, unsigned flags))                                               \
+  X(cuEventDestroy_v2, (Event event))                                                             \
+  X(cuEventRecord, (Event event, Stream stream))                                                  \
+  X(cuEventQuery, (Event event))                                                                  \
+  X(cuEventSynchronize, (Event event))
+
+// X(exported name, parameters, first driver branch that exports it). Probed, never assumed.
+#define OLDFLAME_CUDA_OPTIONAL_CALLS(X) X(cuDevicePrimaryCtxRelease_v2, (Device device), 450)
+
+namespace oldflame::cuda {
+
+#define OLDFLAME_ENUMERATOR(name, nvidia_name, value) name = (value),
+// NOLINTBEGIN(performance-enum-size): the driver's enumerations are 32 bits wide.
+enum class Result : int { OLDFLAME_CUDA_RESULTS(OLDFLAME_ENUMERATOR) };
+enum class Attribute : int { OLDFLAME_CUDA_ATTRIBUTES(OLDFLAME_ENUMERATOR) };
+enum class JitOption : int { OLDFLAME_CUDA_JIT_OPTIONS(OLDFLAME_ENUMERATOR) };
+enum Flag : unsigned { OLDFLAME_CUDA_FLAGS(OLDFLAME_ENUMERATOR) };
+// NOLINTEND(performance-enum-size)
+#undef OLDFLAME_ENUMERATOR
+
+using Device = int;
+using DevicePtr = uint64_t;
+using Uuid = std::array<unsigned char, 16>;
+using Context = struct OpaqueContext*;
+using Module = struct OpaqueModule*;
+using Function = struct OpaqueFunction*;
+using Stream = struct OpaqueStream*;
+using Event = struct OpaqueEvent*;
+
+// The emulator's one addition, exported as kPairImagesSymbol. It cannot run machine code, so before
+// a cubin is loaded it is told the zero-ended PTX that the cubin was assembled from.
+using PairImages = void(const void* cubin, size_t cubin_bytes, const char* ptx);
+inline constexpr const char* kPairImagesSymbol = "oldflameEmulatorPairImages";
+
+}  // namespace oldflame::cuda

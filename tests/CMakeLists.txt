@@ -1,0 +1,16 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# oldflame_test(<target> sources...): a GoogleTest program in build/tests/bin, run by CTest.
+function(oldflame_test target)
+  add_executable(${target} ${ARGN})
+  set_target_properties(${target} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/tests/bin")
+  target_link_libraries(${target} PRIVATE GTest::gtest GTest::gtest_main)
+endfunction()
+
+add_subdirectory(cli)
+add_subdirectory(core)
+add_subdirectory(emulator)
+add_subdirectory(ggml)
+add_subdirectory(toolchain)
