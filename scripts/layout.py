@@ -1,0 +1,24 @@
+"""Where the installed tools and the build products lie."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+ENV = ROOT / ".env"
+TOOLS = ENV / "tools"
+LLAMA = ENV / "llama"
+DEBIAN = ENV / "debian"
+MODELS = ENV / "models"
+
+BUILD = ROOT / "build"
+OLDFLAME = BUILD / "bin" / "oldflame"
+LIBRARIES = BUILD / "lib" / "oldflame"
+KERNELS = BUILD / "src" / "kernels"
+
+
+def tool(name: str) -> Path:
+    return TOOLS / "bin" / name
+
+
+def llama_tool(name: str) -> Path:
+    return LLAMA / "bin" / name

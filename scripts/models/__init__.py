@@ -1,0 +1,1 @@
+"""Getting a real model, and writing GGUF files."""

@@ -1,0 +1,93 @@
+"""A llama-server on a free loopback port that lasts for one `with` block."""
+
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import requests
+
+LOOPBACK = "127.0.0.1"
+STOP_SECONDS = 30
+LOG_TAIL_LINES = 20
+
+
+class ServerError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Server:
+    process: subprocess.Popen[bytes]
+    url: str
+    log_path: Path
+    http: requests.Session
+
+    def log(self) -> str:
+        return self.log_path.read_text(errors="replace")
+
+    def failure(self, what: str) -> ServerError:
+        tail = "\n".join(self.log().splitlines()[-LOG_TAIL_LINES:])
+        return ServerError(f"the server {what}. Its log, {self.log_path}, ends:\n{tail}")
+
+
+@contextmanager
+def serving(
+    command: Sequence[str | Path], log_path: Path, env: Mapping[str, str], patience: float = 300
+) -> Iterator[Server]:
+    """Runs `command` with --host and --port added, and yields once its model is loaded."""
+    port = _free_port()
+    with log_path.open("wb") as log, requests.Session() as http:
+        http.trust_env = False  # a proxy cannot reach our loopback address
+        process = subprocess.Popen(
+            [*command, "--host", LOOPBACK, "--port", str(port)],
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=subprocess.STDOUT,
+        )
+        try:
+            server = Server(process, f"http://{LOOPBACK}:{port}", log_path, http)
+            _wait_until_ready(server, patience)
+            yield server
+        finally:
+            stop(process)
+
+
+def stop(process: subprocess.Popen[bytes] | subprocess.Popen[str]) -> None:
+    """Asks first, so that the launcher can end its child and write its statistics."""
+    # llama-server takes a second request as an order to exit at once.
+    for request in (signal.SIGTERM, signal.SIGTERM, signal.SIGKILL):
+        process.send_signal(request)
+        try:
+            process.wait(STOP_SECONDS)
+            return
+        except subprocess.TimeoutExpired:
+            continue
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind((LOOPBACK, 0))
+        return int(probe.getsockname()[1])
+
+
+def _wait_until_ready(server: Server, patience: float) -> None:
+    deadline = time.monotonic() + patience
+    while not _is_healthy(server):
+        if server.process.poll() is not None:
+            raise server.failure(f"exited with status {server.process.returncode}")
+        if time.monotonic() > deadline:
+            raise server.failure(f"was not ready after {patience:.0f} s")
+        time.sleep(0.1)
+
+
+def _is_healthy(server: Server) -> bool:
+    try:
+        return server.http.get(f"{server.url}/health", timeout=5).ok
+    except requests.RequestException:
+        return False

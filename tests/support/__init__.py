@@ -1,0 +1,1 @@
+"""What the Python tests share: running programs, and models to run them on."""
