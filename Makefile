@@ -1,0 +1,70 @@
+# Everything is installed under .env/ and built under build/. See docs/building.md.
+
+# Runs the set-up only. All else uses the pinned Python that the set-up installs.
+PYTHON ?= python3
+# Extra arguments, as in: make test-full PYTEST_FLAGS='-k "kepler and Q4_0"'
+DEMO_FLAGS ?=
+PYTEST_FLAGS ?=
+
+TOOLS := .env/tools/bin
+SETUP := $(PYTHON) -m scripts.setup
+PINNED_PYTHON := $(TOOLS)/python -s
+CONFIGURE := $(TOOLS)/cmake --preset default --log-level=WARNING
+BUILD := $(TOOLS)/cmake --build --preset default
+PYTEST := $(PINNED_PYTHON) -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+TOOLCHAIN_STAMPS := $(addprefix .env/tools/.installed/,build.conda build.pip)
+SOURCE_TARGETS := $(patsubst %/CMakeLists.txt,%/all, \
+  $(wildcard src/*/CMakeLists.txt src/hosts/*/CMakeLists.txt))
+
+# An activated conda environment or the user's own flags must not reach the pinned toolchain.
+unexport CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH
+unexport LIBRARY_PATH LD_RUN_PATH COMPILER_PATH GCC_EXEC_PREFIX
+unexport CMAKE_PREFIX_PATH CMAKE_ARGS CONDA_PREFIX CONDA_BUILD_SYSROOT PYTHONHOME PYTHONPATH
+
+.NOTPARALLEL:
+.DELETE_ON_ERROR:
+.PHONY: all demo test test-full lint format clean build-tools check-tools everything
+
+all: build/build.ninja
+	$(BUILD) --target $(SOURCE_TARGETS)
+
+demo: all
+	@$(SETUP) demo
+	$(PINNED_PYTHON) -m scripts.demo $(DEMO_FLAGS)
+
+test: everything
+	@$(SETUP) debian
+	$(TOOLS)/ctest --preset default --parallel $(shell nproc) --no-tests=error --progress
+	$(PYTEST) $(PYTEST_FLAGS)
+
+# The emulator takes every core for these, so they run one at a time.
+test-full: all check-tools
+	$(PINNED_PYTHON) -m pytest -m full --verbose $(PYTEST_FLAGS)
+
+lint: everything
+	$(PINNED_PYTHON) -m scripts.lint
+
+format: check-tools
+	$(PINNED_PYTHON) -m scripts.lint --fix
+
+clean:
+	rm -rf build dist .mypy_cache .pytest_cache .ruff_cache
+
+everything: build/build.ninja check-tools
+	$(CONFIGURE) -DOLDFLAME_TESTS=ON
+	$(BUILD)
+
+build-tools:
+	@command -v $(PYTHON) >/dev/null || \
+	  { echo "$(PYTHON) not found. Install Python 3, or run: make PYTHON=/path/to/python"; exit 1; }
+	@$(SETUP) build
+
+check-tools: build-tools
+	@$(SETUP) checks
+
+# The set-up rewrites a stamp only when its pins change, and then nothing built before is valid.
+$(TOOLCHAIN_STAMPS): build-tools ;
+
+build/build.ninja: $(TOOLCHAIN_STAMPS)
+	rm -rf build
+	$(CONFIGURE) -DOLDFLAME_TESTS=OFF

@@ -1,0 +1,91 @@
+"""Installs the named parts under .env/. Whatever is already in place is left alone."""
+
+import argparse
+import fcntl
+import platform
+import sys
+from pathlib import Path
+from typing import List
+
+from scripts import layout
+from scripts.setup import conda, debian, pins
+from scripts.setup.steps import SetupError, call, forget, in_ci, once
+
+
+def conda_packages(prefix: Path, name: str, specs: List[str]) -> None:
+    def install() -> None:
+        # A client may drop what is not asked for, so the optional packages need another look.
+        forget(prefix, "checks.conda")
+        conda.install(prefix, specs)
+
+    conda.discard_if_unusable(prefix)
+    once(prefix, f"{name}.conda", specs, install)
+
+
+def pip_packages(name: str, requirements: List[str]) -> None:
+    # -s: a copy in the user's own site-packages must not count as installed.
+    pip = [str(layout.tool("python")), "-s", "-m", "pip", "install", "--quiet"]
+    command = [*pip, "--only-binary=:all:", "--no-warn-script-location", *requirements]
+    # Another Python version starts with an empty site-packages.
+    stamped = [*requirements, pins.PYTHON]
+    once(layout.TOOLS, f"{name}.pip", stamped, lambda: call(command, conda.RETRY))
+
+
+def install_build() -> None:
+    conda_packages(layout.TOOLS, "build", pins.BUILD_CONDA)
+    pip_packages("build", pins.BUILD_PIP)
+    conda_packages(layout.LLAMA, "llama", pins.LLAMA_CONDA)
+
+
+def install_demo() -> None:
+    install_build()
+    pip_packages("demo", pins.DEMO_PIP)
+
+
+def install_checks() -> None:
+    install_demo()
+    # The earlier pins are repeated so that no solver trades them for the new ones.
+    conda_packages(layout.TOOLS, "checks", pins.BUILD_CONDA + pins.CHECKS_CONDA)
+    pip_packages("checks", pins.DEMO_PIP + pins.CHECKS_PIP)
+
+
+def install_debian() -> None:
+    try:
+        once(layout.DEBIAN, "files", debian.PACKAGES, debian.install)
+    except SetupError as error:
+        if in_ci():
+            raise SetupError(f"CI needs nvdisasm and the 470 driver, but {error}") from error
+        print(f"Notice: tests that need nvdisasm or the 470 driver will be skipped: {error}")
+
+
+PARTS = {
+    "build": install_build,
+    "demo": install_demo,
+    "checks": install_checks,
+    "debian": install_debian,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python3 -m scripts.setup", description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=list(PARTS))
+    parts = parser.parse_args().parts
+    machine = f"{platform.system()} {platform.machine()}"
+    if machine != "Linux x86_64":
+        raise SetupError(f"Oldflame builds on Linux x86_64, and this machine is {machine}.")
+    if " " in str(layout.ROOT):
+        raise SetupError(f"the compilers cannot live under '{layout.ROOT}'. Use a spaceless path.")
+    layout.ENV.mkdir(exist_ok=True)
+    with (layout.ENV / "lock").open("w") as lock:
+        fcntl.lockf(lock, fcntl.LOCK_EX)  # a second make waits for the first
+        for part in parts:
+            PARTS[part]()
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (SetupError, OSError) as problem:
+        sys.exit(f"Set-up failed: {problem}")
+    except KeyboardInterrupt:
+        sys.exit("Set-up was interrupted. Run make again to resume.")

@@ -1,0 +1,58 @@
+"""The version of everything that is installed. Change one here, and `make` installs it."""
+
+CHANNEL = "conda-forge"
+
+# cmake/toolchain.cmake names this version in a path.
+PYTHON = "python=3.12"
+CLANG = "22.1.0"
+
+BUILD_CONDA = [
+    PYTHON,
+    "pip",
+    "gxx_linux-64=14",
+    "sysroot_linux-64=2.17",
+    f"clangxx={CLANG}",
+    "cmake=4.4.4",
+    "ninja=1.13.2",
+    "cli11=2.7.2",
+    "nlohmann_json=3.12.0",
+    "fmt=12.2.0",
+]
+# For ptxas: 11.8 is the last that assembles for Kepler.
+BUILD_PIP = ["nvidia-cuda-nvcc-cu11==11.8.89"]
+
+LLAMA_CONDA = ["llama.cpp ==9222 cpu*"]
+
+DEMO_PIP = [
+    "filelock==4.7.0",
+    "gguf==0.19.0",
+    "huggingface_hub==2.8.0",
+    "numpy==2.2.6",  # the last with wheels for glibc 2.17
+    "requests==2.34.2",
+    "safetensors==0.8.0",
+]
+
+CHECKS_CONDA = ["gtest=1.18.0", f"clang-tools={CLANG}"]
+CHECKS_PIP = [
+    "mypy==2.5.0",
+    "nvidia-cuda-runtime-cu11==11.8.89",  # for cuda.h
+    "openai==3.76.1",
+    "pytest==9.2.0",
+    "pytest-xdist==3.9.0",
+    "ruff==0.17.8",
+]
+
+RATTLER = "py-rattler==0.25.0"
+RATTLER_NEEDS_PYTHON = (3, 8)
+
+# The one Debian release that has both nvdisasm 11.8 and driver 470.
+DEBIAN_SUITE = "bookworm"
+# The name under .env/debian: (package=version, the file within the package).
+DEBIAN_FILES = {
+    "nvdisasm": ("nvidia-cuda-toolkit=11.8.*", "nvdisasm"),
+    "libcuda.so.1": ("libnvidia-tesla-470-cuda1=470.256.02-*", "libcuda.so.470.256.02"),
+    "libnvidia-ptxjitcompiler.so.1": (
+        "libnvidia-tesla-470-ptxjitcompiler1=470.256.02-*",
+        "libnvidia-ptxjitcompiler.so.470.256.02",
+    ),
+}
