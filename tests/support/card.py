@@ -1,0 +1,52 @@
+"""Running llama.cpp on an emulated card, with proof that the card did the work."""
+
+import json
+import re
+import tempfile
+from pathlib import Path
+
+from tests.support.process import oldflame
+
+# As --emulate takes them, each with the name that its driver reports.
+CARDS = {
+    "gt720": "GT 720",
+    "gtx770": "GTX 770",
+    "k80": "K80",
+    "m40": "M40",
+    "p100": "P100",
+    "p40": "P40",
+    "v100@495": "V100",
+}
+CARD_OF_KERNEL_SET = {
+    "kepler": "k80",
+    "maxwell": "m40",
+    "p100": "p100",
+    "pascal": "p40",
+    "volta": "v100@495",
+}
+
+# The least verbosity at which llama.cpp tells where it put the model.
+SHOW_PLACEMENT = ("--log-verbosity", "4")
+
+
+def run_on(card, *command, **options):
+    """Runs a llama.cpp tool; fails the test if any operator ran elsewhere than on the card."""
+    with tempfile.TemporaryDirectory() as folder:
+        stats = Path(folder) / "stats.json"
+        launcher = ("--emulate", card, "run", "--strict", "--stats", stats)
+        result = oldflame(*launcher, "--", *command, **options)
+        assert_only_the_card_computed(stats)
+    return result
+
+
+def assert_only_the_card_computed(stats_path):
+    stats = json.loads(stats_path.read_text())
+    assert stats["launches"] > 0
+    assert stats["fallbacks"] == {}
+
+
+def assert_wholly_on(card, log):
+    """Checks llama.cpp's own account of where the model lies and runs."""
+    assert re.search(rf"using device Oldflame0 \(.*{CARDS[card]}", log)
+    assert re.search(r"offloaded (\d+)/\1 layers to GPU", log)
+    assert set(re.findall(r"graph splits = (.*)", log)) == {"2"}

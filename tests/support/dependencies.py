@@ -1,0 +1,19 @@
+"""Things that some machines cannot have: a test that needs one is skipped, but never in CI."""
+
+import pytest
+
+from scripts import layout
+from scripts.setup.steps import in_ci
+
+
+def unavailable(reason):
+    if in_ci():
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason)
+
+
+def debian_file(name):
+    path = layout.DEBIAN / name
+    if not path.exists():
+        unavailable(f"{path} is missing; `make test` unpacks it on Debian only")
+    return path

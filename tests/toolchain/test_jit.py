@@ -1,0 +1,70 @@
+"""The PTX compiler of the real driver 470.256.02 accepts everything that we ship."""
+
+import ctypes
+
+import pytest
+
+from scripts import layout
+from tests.support.dependencies import debian_file
+
+TARGETS = ["sm_30", "sm_35", "sm_50", "sm_52", "sm_60", "sm_61", "sm_70"]
+
+
+class CompileError(Exception):
+    pass
+
+
+@pytest.fixture(scope="module")
+def jit():
+    return ctypes.CDLL(str(debian_file("libnvidia-ptxjitcompiler.so.1")))
+
+
+def compile_ptx(jit, ptx, target):
+    """The machine code, made through NVIDIA's documented nvPTXCompiler calls."""
+    handle = ctypes.c_void_p()
+    assert jit.nvPTXCompilerCreate(ctypes.byref(handle), ctypes.c_size_t(len(ptx)), ptx) == 0
+
+    def fetch(what):
+        size = ctypes.c_size_t()
+        assert getattr(jit, f"nvPTXCompilerGet{what}Size")(handle, ctypes.byref(size)) == 0
+        buffer = ctypes.create_string_buffer(size.value + 1)
+        assert getattr(jit, f"nvPTXCompilerGet{what}")(handle, buffer) == 0
+        return buffer.raw[: size.value]
+
+    try:
+        options = (ctypes.c_char_p * 1)(f"--gpu-name={target}".encode())
+        if status := jit.nvPTXCompilerCompile(handle, len(options), options):
+            raise CompileError(f"status {status}: {fetch('ErrorLog').decode()}")
+        return fetch("CompiledProgram")
+    finally:
+        jit.nvPTXCompilerDestroy(ctypes.byref(handle))
+
+
+def test_the_list_of_targets_is_whole():
+    assert sorted({path.parent.name for path in layout.KERNELS.glob("sm_*/*.ptx")}) == TARGETS
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_compiles_every_module(jit, target):
+    modules = sorted((layout.KERNELS / target).glob("*.ptx"))
+    assert modules, "no PTX was built; run make"
+    for module in modules:
+        try:
+            assert compile_ptx(jit, module.read_bytes(), target).startswith(b"\x7fELF")
+        except CompileError as error:
+            pytest.fail(f"{module}: {error}", pytrace=False)
+
+
+@pytest.mark.parametrize(
+    ("version", "instruction", "complaint"),
+    [("7.5", "", "Unsupported .version"), ("6.0", "dp4a.u32.u32 a, a, a, a;", "sm_61")],
+)
+def test_refuses_what_the_driver_or_the_card_lacks(jit, version, instruction, complaint):
+    ptx = f"""
+        .version {version}
+        .target sm_35
+        .address_size 64
+        .visible .entry k() {{ .reg .u32 a; {instruction} ret; }}
+    """
+    with pytest.raises(CompileError, match=complaint):
+        compile_ptx(jit, ptx.encode(), "sm_35")
