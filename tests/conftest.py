@@ -11,3 +11,23 @@ from tests.support.models import Model  # noqa: E402
 def small_model():
     """The path of a two-layer F16 llama with random weights and a chat template."""
     return Model().file()
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--scored-tokens",
+        type=int,
+        default=100,
+        help="tokens that each case of the real-model sweep scores; its time is proportional",
+    )
+
+
+def pytest_terminal_summary(terminalreporter):
+    """With -v, lists the figures that tests have measured."""
+    reports = terminalreporter.getreports("passed") + terminalreporter.getreports("failed")
+    lines = [
+        f"{r.nodeid}: {name} {value:.5g}" for r in reports for name, value in r.user_properties
+    ]
+    if lines and terminalreporter.verbosity > 0:
+        terminalreporter.section("measured")
+        terminalreporter.line("\n".join(sorted(lines)))

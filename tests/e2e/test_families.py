@@ -1,0 +1,52 @@
+"""Each model family, built small with random weights, predicts what the CPU does."""
+
+import pytest
+
+from tests.e2e.divergence import BATCH_MODES, Reference, bound_for
+from tests.support.card import CARD_OF_KERNEL_SET
+from tests.support.models import Model
+
+# Each with the head size, the grouping of heads and the tying of its real namesakes.
+FAMILIES = {
+    "llama": Model("llama", heads=4, kv_heads=1, head_size=128),
+    "qwen2": Model("qwen2", width=192, heads=3, kv_heads=1, head_size=64, tied=True),
+    "qwen3": Model("qwen3", width=128, heads=2, kv_heads=1, head_size=128, tied=True),
+    "gemma3": Model("gemma3", width=128, heads=2, kv_heads=1, head_size=256, tied=True),
+    "phi3": Model("phi3", width=192, heads=2, kv_heads=2, head_size=96),
+    "gpt2": Model("gpt2", width=128, heads=2, kv_heads=2, head_size=64, tied=True),
+}
+SCORED_TOKENS = 35  # 72 tokens in all, more than gemma3's sliding window holds
+
+ONE_LAYER_OF_QWEN_2_5_HALF_B = Model(
+    "qwen2", layers=1, width=896, hidden=4864, heads=14, kv_heads=2, vocabulary=151_936, tied=True
+)
+
+
+@pytest.mark.parametrize("mode", BATCH_MODES)
+@pytest.mark.parametrize("kernel_set", CARD_OF_KERNEL_SET)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_family_matches_the_cpu(family, kernel_set, mode, record_property):
+    reference = Reference(FAMILIES[family].file(), SCORED_TOKENS)
+    comparison = reference.compare_on_card(CARD_OF_KERNEL_SET[kernel_set], *BATCH_MODES[mode])
+    record_property("KL", comparison.divergence)
+    assert comparison.divergence <= bound_for("F16")
+
+
+@pytest.mark.parametrize("mode", BATCH_MODES)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_family_matches_the_cpu_without_flash_attention(family, mode, record_property):
+    reference = Reference(FAMILIES[family].file(), SCORED_TOKENS)
+    comparison = reference.compare_on_card("k80", "--flash-attn", "off", *BATCH_MODES[mode])
+    record_property("KL", comparison.divergence)
+    assert comparison.divergence <= bound_for("F16")
+
+
+@pytest.mark.parametrize(
+    ("card", "file_type", "mode"), [("gt720", "F16", "decode"), ("v100@495", "F16", "prefill")]
+)
+def test_shapes_of_qwen_2_5_half_b(card, file_type, mode, record_property):
+    # Every scored token takes 136 million products in the output matrix alone.
+    reference = Reference(ONE_LAYER_OF_QWEN_2_5_HALF_B.file(file_type), scored_tokens=12)
+    comparison = reference.compare_on_card(card, *BATCH_MODES[mode])
+    record_property("KL", comparison.divergence)
+    assert comparison.divergence <= bound_for(file_type)
