@@ -1,0 +1,15 @@
+# The headers alone, for the launcher and for tests.
+oldflame_layer(oldflame_ggml_headers INTERFACE)
+
+add_library(oldflame_ggml MODULE
+  card.cpp card_buffer.cpp device.cpp fallbacks.cpp fusion.cpp graph.cpp host.cpp layout.cpp
+  packed_weights.cpp pinned_buffer.cpp registry.cpp rivals.cpp stream.cpp translate.cpp)
+oldflame_product(oldflame_ggml)
+target_link_libraries(oldflame_ggml PRIVATE
+  oldflame_ggml_headers oldflame_ops oldflame_runtime oldflame_selftest fmt::fmt-header-only
+  ${CMAKE_DL_LIBS})
+
+# Hosts open and close a plug-in while they choose one, but our objects last for the process.
+set(exports "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+target_link_options(oldflame_ggml PRIVATE "LINKER:--version-script=${exports}" LINKER:-z,nodelete)
+set_target_properties(oldflame_ggml PROPERTIES OUTPUT_NAME ggml-oldflame LINK_DEPENDS "${exports}")

@@ -1,0 +1,56 @@
+#include "ggml/card.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "ggml/names.hpp"
+#include "runtime/log.hpp"
+#include "selftest/selftest.hpp"
+
+namespace oldflame::ggml {
+namespace {
+
+// Kernels are loaded on first use, which is after the host has filled the card.
+constexpr size_t kModuleBytes = size_t{8} << 20;
+
+}  // namespace
+
+Card::Card(runtime::Device& device, size_t index)
+    : device_(device),
+      name_(device_name(index)),
+      description_(device.info().name + (device.info().emulated ? " (emulated)" : "")) {}
+
+size_t Card::free_bytes() {
+  const size_t free = device_.free_bytes();
+  return free - std::min(free, kModuleBytes + (ready_ ? 0 : ops::kScratchBytes));
+}
+
+void Card::synchronize() {
+  if (ready_) context_->stream().synchronize();
+}
+
+void Card::prepare() {
+  if (self_check_failure_) std::rethrow_exception(self_check_failure_);
+  if (!context_) {
+    try {
+      selftest::check_before_first_use(device_);
+    } catch (const runtime::OutOfMemory&) {
+      throw;  // says nothing about the card, and may pass
+    } catch (const std::runtime_error&) {
+      self_check_failure_ = std::current_exception();
+      throw;
+    }
+    context_.emplace(device_);
+  }
+  context_->scratch();
+  ready_ = true;
+}
+
+void Card::fail(const char* what, const std::exception& error) noexcept {
+  if (failed_.exchange(true)) return;
+  runtime::log_error(fmt::format("{} failed on {}, which will compute nothing more: {}", what,
+                                 name_, error.what()));
+}
+
+}  // namespace oldflame::ggml

@@ -1,0 +1,71 @@
+// Everything the plug-in keeps for one device.
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "ggml/layout.hpp"
+#include "ops/context.hpp"
+
+namespace oldflame::ggml {
+
+// All of the host's streams and buffers on a card share one queue, so work runs in the order in
+// which it was asked for, and there is one scratch area. Thread-safe; lasts as long as the process.
+class Card {
+ public:
+  Card(runtime::Device& device, size_t index);
+
+  runtime::Device& device() const { return device_; }
+  const std::string& name() const { return name_; }
+  const std::string& description() const { return description_; }
+
+  // What the host may still allocate: it has no way to account for our scratch and kernels.
+  size_t free_bytes();
+
+  // Calls `work(ops::Context&)` with the queue to itself. The first call runs the self-check and
+  // allocates the scratch memory, either of which may throw.
+  template <typename Work>
+  auto use(Work work) {
+    const std::scoped_lock lock(mutex_);
+    if (!ready_) prepare();
+    return work(*context_);
+  }
+
+  // Waits for the queue without keeping other threads from adding to it.
+  void synchronize();
+
+  // For slots that cannot return a failure. Card memory may hold anything after one, so the first
+  // is logged and no later graph is computed.
+  template <typename Work>
+  void attempt(const char* what, Work work) noexcept {
+    try {
+      work();
+    } catch (const std::exception& error) {
+      fail(what, error);
+    }
+  }
+  bool has_failed() const { return failed_; }
+
+  // As the host sees this card.
+  Object device_object;
+  Object buffer_type;
+  Object pinned_buffer_type;
+
+ private:
+  void prepare();
+  void fail(const char* what, const std::exception& error) noexcept;
+
+  runtime::Device& device_;
+  std::string name_;
+  std::string description_;
+  std::atomic<bool> ready_ = false;
+  std::atomic<bool> failed_ = false;
+  std::mutex mutex_;
+  std::exception_ptr self_check_failure_;
+  std::optional<ops::Context> context_;
+};
+
+}  // namespace oldflame::ggml

@@ -1,0 +1,234 @@
+#include "ggml/card_buffer.hpp"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <memory>
+
+#include "ggml/host.hpp"
+#include "ggml/translate.hpp"
+#include "ops/packing.hpp"
+#include "runtime/log.hpp"
+
+namespace oldflame::ggml {
+namespace {
+
+// A cache line of the card's; packed weights are read fastest from there.
+constexpr size_t kAlignment = 128;
+
+struct LiveBuffers {
+  std::mutex mutex;
+  std::map<Buffer*, size_t> sizes;
+};
+
+LiveBuffers& live_buffers() {
+  // Never destroyed: hosts free buffers from their own static destructors.
+  static LiveBuffers& instance = *new LiveBuffers;
+  return instance;
+}
+
+CardBuffer& self(const Buffer* buffer) {
+  return *static_cast<CardBuffer*>(host().context_of(buffer));
+}
+
+// The address of some bytes of a tensor, which are in the host's layout from here on in the queue.
+ops::DevicePtr plain_range(Card& card, ops::Context& context, const Tensor& tensor, size_t offset,
+                           size_t bytes) {
+  CardBuffer* const buffer = buffer_on(card, tensor);
+  if (buffer == nullptr) {
+    throw std::invalid_argument(fmt::format("tensor '{}' is not on this card", tensor.name.data()));
+  }
+  const ops::DevicePtr address = tensor.address() + offset;
+  buffer->packed.unpack(context, address, bytes, PackedWeights::Until::kNextProduct);
+  return address;
+}
+
+std::optional<ops::Tensor> as_packable(const Tensor& tensor) {
+  if (tensor.view_source != nullptr || tensor.empty()) return std::nullopt;
+  const std::optional<ops::DType> type = type_of(tensor.type);
+  if (!type || !kernels::is_quantised(*type)) return std::nullopt;
+  const ops::Tensor weights = operand(tensor);
+  return ops::is_packable(weights) ? std::optional(weights) : std::nullopt;
+}
+
+size_t get_allocation_size(Object* /*type*/, const Tensor* tensor) noexcept {
+  const std::optional<ops::Tensor> weights = as_packable(*tensor);
+  return weights ? ops::packed_bytes(*weights) : host().span_bytes(tensor);
+}
+
+void free_buffer(Buffer* buffer) noexcept {
+  {
+    const std::scoped_lock lock(live_buffers().mutex);
+    live_buffers().sizes.erase(buffer);
+  }
+  delete &self(buffer);
+}
+
+void* get_base(Buffer* buffer) noexcept {
+  return reinterpret_cast<void*>(self(buffer).memory.address());
+}
+
+Status init_tensor(Buffer* buffer, Tensor* tensor) noexcept {
+  // A compute buffer is laid out anew for each graph, and nothing in it is ever packed.
+  if (tensor->view_source != nullptr || host().usage_of(buffer) == Usage::kCompute) {
+    return Status::kSuccess;
+  }
+  CardBuffer& own = self(buffer);
+  own.card.attempt("placing a tensor", [&] {
+    own.card.use([&](ops::Context& context) {
+      own.packed.remove(context, tensor->address(), get_allocation_size(nullptr, tensor));
+      const std::optional<ops::Tensor> weights = as_packable(*tensor);
+      if (weights && weights->data % kAlignment == 0) own.packed.add(*weights);
+    });
+  });
+  return Status::kSuccess;
+}
+
+void fill_tensor(Buffer* buffer, Tensor* tensor, uint8_t value, size_t offset,
+                 size_t bytes) noexcept {
+  Card& card = self(buffer).card;
+  card.attempt("filling a tensor", [&] {
+    card.use([&](ops::Context& context) {
+      context.stream().fill(plain_range(card, context, *tensor, offset, bytes), value, bytes);
+    });
+  });
+}
+
+void set_tensor(Buffer* buffer, Tensor* tensor, const void* from, size_t offset,
+                size_t bytes) noexcept {
+  Card& card = self(buffer).card;
+  card.attempt("an upload", [&] {
+    queue_upload(card, *tensor, from, offset, bytes);
+    card.synchronize();
+  });
+}
+
+void get_tensor(Buffer* buffer, const Tensor* tensor, void* to, size_t offset,
+                size_t bytes) noexcept {
+  Card& card = self(buffer).card;
+  card.attempt("a download", [&] {
+    queue_download(card, *tensor, to, offset, bytes);
+    card.synchronize();
+  });
+}
+
+// Like filling and clearing, this need not wait: whatever could see the result is queued after it.
+bool copy_tensor(Buffer* buffer, const Tensor* from, Tensor* to) noexcept {
+  Card& card = self(buffer).card;
+  bool copied = false;
+  card.attempt("a copy", [&] { copied = queue_copy(card, *from, *to); });
+  return copied;
+}
+
+void clear(Buffer* buffer, uint8_t value) noexcept {
+  CardBuffer& own = self(buffer);
+  own.card.attempt("clearing a buffer", [&] {
+    own.card.use([&](ops::Context& context) {
+      own.packed.assume_plain();
+      context.stream().fill(own.memory.address(), value, own.memory.size());
+    });
+  });
+}
+
+void reset(Buffer* buffer) noexcept {
+  CardBuffer& own = self(buffer);
+  own.card.attempt("resetting a buffer", [&] {
+    own.card.use([&](ops::Context& context) {
+      own.packed.remove(context, own.memory.address(), own.memory.size());
+    });
+  });
+}
+
+Buffer* allocate_or_throw(Object* type, size_t bytes) {
+  Card& card = *type->card;
+  // Hosts keep their buffers for long, and expect a freed one to be free for others.
+  auto own = card.use([&](ops::Context& context) {
+    return std::make_unique<CardBuffer>(
+        card, runtime::Buffer(context.stream(), bytes, runtime::Reuse::kNever));
+  });
+  const Words table = arrange(host().layout->buffer, {{Slot::kFree, free_buffer},
+                                                      {Slot::kGetBase, get_base},
+                                                      {Slot::kInitTensor, init_tensor},
+                                                      {Slot::kFillTensor, fill_tensor},
+                                                      {Slot::kSetTensor, set_tensor},
+                                                      {Slot::kGetTensor, get_tensor},
+                                                      {Slot::kCopyTensor, copy_tensor},
+                                                      {Slot::kClear, clear},
+                                                      {Slot::kReset, reset}});
+  Buffer* const buffer = host().new_buffer(type, table, own.release(), bytes);
+  const std::scoped_lock lock(live_buffers().mutex);
+  live_buffers().sizes[buffer] = bytes;
+  return buffer;
+}
+
+Buffer* allocate(Object* type, size_t bytes) noexcept {
+  try {
+    return allocate_or_throw(type, bytes);
+  } catch (const runtime::OutOfMemory& error) {
+    runtime::log_error(fmt::format(
+        "{}. Leave out -ngl so that llama.cpp puts on the card only what fits, or use fewer layers "
+        "(-ngl), a shorter context (-c) or a smaller quantisation of the model.",
+        error.what()));
+  } catch (const std::exception& error) {
+    runtime::log_error(error.what());
+  }
+  return nullptr;
+}
+
+const char* get_name(Object* type) noexcept { return type->card->name().c_str(); }
+size_t get_alignment(Object* /*type*/) noexcept { return kAlignment; }
+
+}  // namespace
+
+Object make_card_buffer_type(Card& card) {
+  return {arrange(host().layout->buffer_type,
+                  {{Slot::kGetName, get_name},
+                   {Slot::kAllocate, allocate},
+                   {Slot::kGetAlignment, get_alignment},
+                   {Slot::kGetAllocationSize, get_allocation_size}},
+                  &card.device_object),
+          &card};
+}
+
+CardBuffer* buffer_on(const Card& card, const Tensor& tensor) {
+  const Buffer* const buffer = tensor.storage();
+  if (buffer == nullptr || host().type_of(buffer) != &card.buffer_type) return nullptr;
+  // The host makes buffers of size 0 by itself, with no context.
+  return static_cast<CardBuffer*>(host().context_of(buffer));
+}
+
+size_t weight_bytes_on_cards() {
+  const std::scoped_lock lock(live_buffers().mutex);
+  size_t total = 0;
+  for (const auto& [buffer, bytes] : live_buffers().sizes) {
+    if (host().usage_of(buffer) == Usage::kWeights) total += bytes;
+  }
+  return total;
+}
+
+void queue_upload(Card& card, const Tensor& tensor, const void* from, size_t offset, size_t bytes) {
+  if (bytes == 0) return;
+  card.use([&](ops::Context& context) {
+    context.stream().upload(plain_range(card, context, tensor, offset, bytes), from, bytes);
+  });
+}
+
+void queue_download(Card& card, const Tensor& tensor, void* to, size_t offset, size_t bytes) {
+  if (bytes == 0) return;
+  card.use([&](ops::Context& context) {
+    context.stream().download(to, plain_range(card, context, tensor, offset, bytes), bytes);
+  });
+}
+
+bool queue_copy(Card& card, const Tensor& from, const Tensor& to) {
+  if (buffer_on(card, from) == nullptr || buffer_on(card, to) == nullptr) return false;
+  const size_t bytes = host().span_bytes(&from);
+  card.use([&](ops::Context& context) {
+    const ops::DevicePtr source = plain_range(card, context, from, 0, bytes);
+    const ops::DevicePtr target = plain_range(card, context, to, 0, bytes);
+    if (source != target) context.stream().copy(target, source, bytes);
+  });
+  return true;
+}
+
+}  // namespace oldflame::ggml

@@ -1,0 +1,32 @@
+// Card memory, as a ggml buffer type and its buffers.
+#pragma once
+
+#include "ggml/abi.hpp"
+#include "ggml/card.hpp"
+#include "ggml/packed_weights.hpp"
+#include "runtime/buffer.hpp"
+
+namespace oldflame::ggml {
+
+// The context of one of our buffers.
+struct CardBuffer {
+  Card& card;
+  runtime::Buffer memory;
+  PackedWeights packed;
+};
+
+Object make_card_buffer_type(Card& card);
+
+// Null unless the tensor lies in the memory of this card.
+CardBuffer* buffer_on(const Card& card, const Tensor& tensor);
+
+// The size of all buffers, on any of our cards, that the host has marked as weights.
+size_t weight_bytes_on_cards();
+
+// These queue a transfer of bytes in the host's own layout. They throw if the tensor is elsewhere.
+void queue_upload(Card& card, const Tensor& tensor, const void* from, size_t offset, size_t bytes);
+void queue_download(Card& card, const Tensor& tensor, void* to, size_t offset, size_t bytes);
+// False unless both are on this card.
+bool queue_copy(Card& card, const Tensor& from, const Tensor& to);
+
+}  // namespace oldflame::ggml

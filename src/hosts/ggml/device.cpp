@@ -1,0 +1,139 @@
+#include "ggml/device.hpp"
+
+#include <atomic>
+#include <memory>
+
+#include "ggml/fallbacks.hpp"
+#include "ggml/host.hpp"
+#include "ggml/names.hpp"
+#include "ggml/stream.hpp"
+#include "ggml/translate.hpp"
+#include "runtime/log.hpp"
+
+namespace oldflame::ggml {
+namespace {
+
+// With fewer columns, sending the weights over the bus takes longer than the CPU's product
+// (estimated).
+constexpr int64_t kLeastColumnsToOffload = 32;
+
+const char* get_name(Object* device) noexcept { return device->card->name().c_str(); }
+const char* get_description(Object* device) noexcept { return device->card->description().c_str(); }
+DeviceType get_type(Object* /*device*/) noexcept { return DeviceType::kGpu; }
+Object* get_buffer_type(Object* device) noexcept { return &device->card->buffer_type; }
+Object* get_host_buffer_type(Object* device) noexcept { return &device->card->pinned_buffer_type; }
+
+void get_memory(Object* device, size_t* free, size_t* total) noexcept {
+  Card& card = *device->card;
+  *free = 0;
+  *total = card.device().info().memory_bytes;
+  card.attempt("opening the card", [&] { *free = card.free_bytes(); });
+}
+
+void get_properties(Object* device, DeviceProperties* properties) noexcept {
+  *properties = {.name = get_name(device),
+                 .description = get_description(device),
+                 .type = get_type(device),
+                 .pci_address = device->card->device().info().pci_address.c_str(),
+                 .asynchronous = true,
+                 .host_buffer = true,
+                 .events = true,
+                 .mapped_files = true};
+  get_memory(device, &properties->memory_free, &properties->memory_total);
+}
+
+Object* open_stream(Object* device, const char* /*options*/) noexcept {
+  Object* stream = nullptr;
+  device->card->attempt("opening a stream", [&] { stream = new_stream(*device->card); });
+  return stream;
+}
+
+ops::Refusal why_declined(const Tensor& node) {
+  if (is_free(node)) return std::nullopt;
+  try {
+    return refusal_of(translate(node));
+  } catch (const std::invalid_argument& declined) {
+    return declined.what();
+  }
+}
+
+// No other backend can write to a cache that is on the card, and the host aborts if none will. So
+// we take the node, and its graph fails instead.
+bool must_take(const Card& card, const Tensor& node) {
+  if (op_name(node) != "SET_ROWS" || !host().is_computed(node) || node.storage() == nullptr ||
+      host().type_of(node.storage()) != &card.buffer_type) {
+    return false;
+  }
+  static std::atomic<bool> told = false;
+  if (!told.exchange(true)) runtime::log_error(cache_type_problem(host().type_name(node.type)));
+  return true;
+}
+
+bool supports_op(Object* device, const Tensor* node) noexcept {
+  bool supported = false;
+  device->card->attempt("examining a node", [&] {
+    const ops::Refusal reason = why_declined(*node);
+    supported = !reason || must_take(*device->card, *node);
+    if (supported) {
+      note_accepted();
+    } else {
+      note_declined(*node, *reason);
+    }
+  });
+  return supported;
+}
+
+bool supports_buffer_type(Object* device, const Object* type) noexcept {
+  return type == &device->card->buffer_type;
+}
+
+// Asked about nodes whose weights are in host memory, and would be sent anew for each run.
+bool offload_op(Object* device, const Tensor* node) noexcept {
+  if (op_name(*node) != "MUL_MAT") return false;
+  device->card->attempt("examining a node", [&] { note_weights_on_host(*node); });
+  return node->extent[1] * node->extent[2] * node->extent[3] >= kLeastColumnsToOffload;
+}
+
+Event* new_event(Object* device) noexcept {
+  Event* event = nullptr;
+  device->card->attempt("making an event", [&] {
+    auto mark = std::make_unique<runtime::Event>(device->card->device());
+    event = new Event{device};
+    event->context = mark.release();
+  });
+  return event;
+}
+
+void free_event(Object* /*device*/, Event* event) noexcept {
+  delete static_cast<runtime::Event*>(event->context);
+  delete event;
+}
+
+void synchronize_event(Object* device, Event* event) noexcept {
+  device->card->attempt("queued work",
+                        [&] { static_cast<runtime::Event*>(event->context)->synchronize(); });
+}
+
+}  // namespace
+
+Object make_device(Card& card, const Registry& registry) {
+  return {arrange(host().layout->device,
+                  {{Slot::kGetName, get_name},
+                   {Slot::kGetDescription, get_description},
+                   {Slot::kGetMemory, get_memory},
+                   {Slot::kGetType, get_type},
+                   {Slot::kGetProperties, get_properties},
+                   {Slot::kNewStream, open_stream},
+                   {Slot::kGetBufferType, get_buffer_type},
+                   {Slot::kGetHostBufferType, get_host_buffer_type},
+                   {Slot::kSupportsOp, supports_op},
+                   {Slot::kSupportsBufferType, supports_buffer_type},
+                   {Slot::kOffloadOp, offload_op},
+                   {Slot::kNewEvent, new_event},
+                   {Slot::kFreeEvent, free_event},
+                   {Slot::kSynchronizeEvent, synchronize_event}},
+                  &registry),
+          &card};
+}
+
+}  // namespace oldflame::ggml

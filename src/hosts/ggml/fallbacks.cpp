@@ -1,0 +1,115 @@
+#include "ggml/fallbacks.hpp"
+
+#include <fmt/format.h>
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include "ggml/card_buffer.hpp"
+#include "ggml/host.hpp"
+#include "ggml/translate.hpp"
+#include "runtime/log.hpp"
+#include "runtime/settings.hpp"
+#include "runtime/stats.hpp"
+
+namespace oldflame::ggml {
+namespace {
+
+struct Fallback {
+  std::string name;
+  std::string reason;
+};
+
+struct Plan {
+  std::mutex mutex;
+  bool complete = false;
+  std::map<const Tensor*, Fallback> declined;  // the keys may dangle
+  // It lasts, since a host runs a plan again without asking again.
+  bool forbidden = false;
+
+  void begin_if_complete() {
+    if (std::exchange(complete, false)) declined.clear();
+  }
+
+  void count() {
+    if (declined.empty()) return;
+    for (const auto& [node, fallback] : declined) {
+      runtime::count_fallback(fallback.name, fallback.reason);
+    }
+    if (runtime::settings().strict && !std::exchange(forbidden, true)) {
+      runtime::log_error(fmt::format(
+          "{} would run on the CPU, which --strict (OLDFLAME_STRICT) forbids. Leave the option out "
+          "to allow it.",
+          declined.begin()->second.name));
+    }
+    declined.clear();
+    runtime::flush_stats();
+  }
+};
+
+Plan& plan() {
+  // Never destroyed: hosts wait for their streams in their own static destructors.
+  static Plan& instance = *new Plan;
+  return instance;
+}
+
+// llama.cpp keeps the input embedding on the CPU whatever we answer.
+bool is_lookup_on_host(const Tensor& node) {
+  if (op_name(node) != "GET_ROWS") return false;
+  Buffer* const table = node.sources[0]->storage();
+  return table != nullptr && host().usage_of(table) == Usage::kWeights && host().is_on_host(table);
+}
+
+}  // namespace
+
+void note_accepted() {
+  const std::scoped_lock lock(plan().mutex);
+  plan().begin_if_complete();
+}
+
+void note_declined(const Tensor& node, const std::string& reason) {
+  const std::scoped_lock lock(plan().mutex);
+  plan().begin_if_complete();
+  // The dummies with which a host finds a place for its weights are in no graph.
+  if (!host().is_computed(node) || is_lookup_on_host(node)) return;
+  plan().declined[&node] = {host().describe(&node), reason};
+}
+
+void note_plan_complete() {
+  const std::scoped_lock lock(plan().mutex);
+  plan().complete = true;
+}
+
+bool note_plan_runs() {
+  const std::scoped_lock lock(plan().mutex);
+  plan().count();
+  return !plan().forbidden;
+}
+
+void note_host_waits() {
+  const std::scoped_lock lock(plan().mutex);
+  if (!plan().complete) plan().count();
+}
+
+void note_weights_on_host(const Tensor& product) {
+  static std::atomic<bool> told = false;
+  // While llama.cpp tries out how much fits, its weights have no memory.
+  if (product.sources[0]->data == nullptr || told.exchange(true)) return;
+  constexpr const char* kRemedy =
+      "use a smaller quantisation or a shorter context (-c), close other programs that use the "
+      "card, and leave out any -ngl";
+  const size_t bytes = weight_bytes_on_cards();
+  if (bytes == 0) {
+    runtime::log_warning(fmt::format(
+        "none of the model is on the card, so it runs on the CPU. To change that, {}.", kRemedy));
+  } else {
+    runtime::log_note(fmt::format(
+        "the model is split with the CPU: {:.1f} MiB of its weights are on the card, and the rest "
+        "run more slowly. To fit more, {}.",
+        static_cast<double>(bytes) / (1 << 20), kRemedy));
+  }
+}
+
+}  // namespace oldflame::ggml

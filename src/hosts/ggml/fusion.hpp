@@ -1,0 +1,12 @@
+// Folding the nodes that follow a norm or a product into its kernel, to save launches.
+#pragma once
+
+#include "ggml/translate.hpp"
+
+namespace oldflame::ggml {
+
+// `step` is the translation of node `first`, which is placed, like the whole graph. Extends it by
+// as many of the next nodes as give the same result that way, and returns their number.
+int fuse(Graph* graph, int first, Step& step);
+
+}  // namespace oldflame::ggml

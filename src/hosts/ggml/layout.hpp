@@ -1,0 +1,96 @@
+// The orders in which ggml versions keep their function tables, and objects built to suit.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <initializer_list>
+#include <span>
+#include <string_view>
+
+namespace oldflame::ggml {
+
+// One function pointer of a table.
+enum class Slot {
+  kUnused,  // optional, and left null
+  kGetName,
+  kFree,
+  // Devices
+  kGetDescription,
+  kGetMemory,
+  kGetType,
+  kGetProperties,
+  kNewStream,
+  kGetBufferType,
+  kGetHostBufferType,
+  kSupportsOp,
+  kSupportsBufferType,
+  kOffloadOp,
+  kNewEvent,
+  kFreeEvent,
+  kSynchronizeEvent,
+  // Buffer types
+  kAllocate,
+  kGetAlignment,
+  kGetAllocationSize,
+  kIsHost,
+  // Buffers
+  kGetBase,
+  kInitTensor,
+  kFillTensor,
+  kClear,
+  kReset,
+  // Buffers, where they block, and streams, where they queue
+  kSetTensor,
+  kGetTensor,
+  kCopyTensor,
+  // Streams
+  kSynchronize,
+  kComputeGraph,
+  kRecordEvent,
+  kWaitForEvent,
+  kOptimizeGraph,
+};
+
+using Version = std::array<int, 2>;  // major, minor
+
+struct Layout {
+  // The ggml releases known to have this layout and to mean by each operator what we mean.
+  Version oldest;
+  Version newest;
+  std::string_view example_host;
+  bool has_compute_flag;
+  std::span<const Slot> buffer_type;
+  std::span<const Slot> buffer;
+  std::span<const Slot> stream;
+  std::span<const Slot> device;
+};
+
+std::span<const Layout> known_layouts();
+
+// More than any object of any layout has.
+inline constexpr size_t kObjectWords = 32;
+using Words = std::array<const void*, kObjectWords>;
+
+struct SlotFunction {
+  template <typename Function>
+  SlotFunction(Slot which, Function* implementation)
+      : slot(which), function(reinterpret_cast<const void*>(implementation)) {}
+
+  Slot slot;
+  const void* function;
+};
+
+// The functions in the given order, from word `first` on, and then `parent`: the device or registry
+// that ggml keeps after each table. All other words are null.
+Words arrange(std::span<const Slot> order, std::initializer_list<SlotFunction> functions,
+              const void* parent = nullptr, size_t first = 0);
+
+class Card;
+
+// A device, buffer type or stream. The host sees the words; the card lies where no layout reaches.
+struct Object {
+  Words words{};
+  Card* card = nullptr;
+};
+
+}  // namespace oldflame::ggml

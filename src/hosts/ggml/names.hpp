@@ -1,0 +1,37 @@
+// What the plug-in and the launcher must agree on.
+#pragma once
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <array>
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace oldflame::ggml {
+
+inline constexpr const char* kPluginFile = "libggml-oldflame.so";
+inline constexpr const char* kFamilyName = "Oldflame";
+inline constexpr const char* kPinnedBufferName = "Oldflame_Host";
+
+// For ggml_backend_reg_get_proc_address(): `int64_t ()`, the kernels that this process has run.
+inline constexpr const char* kLaunchCountExtension = "oldflame_launch_count";
+
+// When it is 1, the plug-in takes the host's other GPU backends off the host's list.
+inline constexpr const char* kExclusiveVariable = "OLDFLAME_EXCLUSIVE";
+
+// The types that a KV cache on the card may have, as llama.cpp's options spell them.
+inline constexpr auto kCacheTypes =
+    std::to_array<std::string_view>({"f32", "f16", "bf16", "q8_0", "q5_0", "q4_0"});
+
+inline std::string cache_type_problem(std::string_view type) {
+  return fmt::format(
+      "the card cannot hold a KV cache of type {}. Give -ctk and -ctv one of {}, or keep the cache "
+      "on the CPU with -nkvo.",
+      type, fmt::join(kCacheTypes, ", "));
+}
+
+inline std::string device_name(size_t index) { return kFamilyName + std::to_string(index); }
+
+}  // namespace oldflame::ggml

@@ -1,0 +1,52 @@
+#include "ggml/packed_weights.hpp"
+
+#include "ops/packing.hpp"
+
+namespace oldflame::ggml {
+
+void PackedWeights::add(const ops::Tensor& weights) {
+  entries_[weights.data + ops::packed_bytes(weights)] = {weights};
+}
+
+void PackedWeights::remove(ops::Context& context, ops::DevicePtr address, size_t bytes) {
+  unpack(context, address, bytes, Until::kRemoved);
+  auto entry = entries_.upper_bound(address);
+  while (entry != entries_.end() && entry->second.weights.data < address + bytes) {
+    entry = entries_.erase(entry);
+  }
+}
+
+bool PackedWeights::resolve(ops::Context& context, ops::Tensor& weights, bool may_pack) {
+  Entry* const entry = find_whole(weights);
+  if (entry == nullptr) return false;
+  if (may_pack && !entry->stays_plain && !entry->weights.packed) {
+    ops::pack_weights(context, entry->weights);
+  }
+  weights.packed = entry->weights.packed;
+  return true;
+}
+
+void PackedWeights::unpack(ops::Context& context, ops::DevicePtr address, size_t bytes,
+                           Until until) {
+  for (auto next = entries_.upper_bound(address); next != entries_.end(); ++next) {
+    Entry& entry = next->second;
+    if (entry.weights.data >= address + bytes) break;
+    if (entry.weights.packed) ops::unpack_weights(context, entry.weights);
+    if (until == Until::kRemoved) entry.stays_plain = true;
+  }
+}
+
+void PackedWeights::assume_plain() {
+  for (auto& [end, entry] : entries_) entry.weights.packed = false;
+}
+
+PackedWeights::Entry* PackedWeights::find_whole(const ops::Tensor& weights) {
+  const auto found = entries_.upper_bound(weights.data);
+  if (found == entries_.end()) return nullptr;
+  const ops::Tensor& known = found->second.weights;
+  const bool same = known.data == weights.data && known.type == weights.type &&
+                    known.extent == weights.extent && known.stride == weights.stride;
+  return same ? &found->second : nullptr;
+}
+
+}  // namespace oldflame::ggml

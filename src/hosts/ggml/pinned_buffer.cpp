@@ -1,0 +1,108 @@
+#include "ggml/pinned_buffer.hpp"
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+
+#include "ggml/host.hpp"
+#include "ggml/names.hpp"
+#include "runtime/buffer.hpp"
+#include "runtime/log.hpp"
+
+namespace oldflame::ggml {
+namespace {
+
+// Enough for any vector load of the CPU backend, which computes in this memory.
+constexpr size_t kAlignment = 64;
+
+// A system may refuse to pin much. Ordinary memory serves then, with slower transfers.
+class HostMemory {
+ public:
+  HostMemory(Card& card, size_t bytes) : card_(card), bytes_(bytes) {
+    try {
+      data_ = pinned_.emplace(card.device(), bytes).data();
+    } catch (const std::runtime_error& error) {
+      if (posix_memalign(&data_, kAlignment, bytes) != 0) throw;
+      runtime::log_warning(fmt::format("{}; transfers will be slower", error.what()));
+    }
+  }
+  HostMemory(const HostMemory&) = delete;
+  HostMemory& operator=(const HostMemory&) = delete;
+  ~HostMemory() {
+    card_.attempt("waiting for transfers", [&] { card_.synchronize(); });
+    if (!pinned_) std::free(data_);
+  }
+
+  void* data() const { return data_; }
+  size_t size() const { return bytes_; }
+
+ private:
+  Card& card_;
+  size_t bytes_;
+  std::optional<runtime::PinnedBuffer> pinned_;
+  void* data_ = nullptr;
+};
+
+HostMemory& self(const Buffer* buffer) {
+  return *static_cast<HostMemory*>(host().context_of(buffer));
+}
+
+char* bytes_of(const Tensor* tensor) { return static_cast<char*>(tensor->data); }
+
+void free_buffer(Buffer* buffer) noexcept { delete &self(buffer); }
+void* get_base(Buffer* buffer) noexcept { return self(buffer).data(); }
+
+void fill_tensor(Buffer* /*buffer*/, Tensor* tensor, uint8_t value, size_t offset,
+                 size_t bytes) noexcept {
+  std::memset(bytes_of(tensor) + offset, value, bytes);
+}
+
+void set_tensor(Buffer* /*buffer*/, Tensor* tensor, const void* from, size_t offset,
+                size_t bytes) noexcept {
+  std::memcpy(bytes_of(tensor) + offset, from, bytes);
+}
+
+void get_tensor(Buffer* /*buffer*/, const Tensor* tensor, void* to, size_t offset,
+                size_t bytes) noexcept {
+  std::memcpy(to, bytes_of(tensor) + offset, bytes);
+}
+
+void clear(Buffer* buffer, uint8_t value) noexcept {
+  std::memset(self(buffer).data(), value, self(buffer).size());
+}
+
+Buffer* allocate(Object* type, size_t bytes) noexcept {
+  try {
+    auto own = std::make_unique<HostMemory>(*type->card, bytes);
+    const Words table = arrange(host().layout->buffer, {{Slot::kFree, free_buffer},
+                                                        {Slot::kGetBase, get_base},
+                                                        {Slot::kFillTensor, fill_tensor},
+                                                        {Slot::kSetTensor, set_tensor},
+                                                        {Slot::kGetTensor, get_tensor},
+                                                        {Slot::kClear, clear}});
+    return host().new_buffer(type, table, own.release(), bytes);
+  } catch (const std::exception& error) {
+    runtime::log_error(error.what());
+    return nullptr;
+  }
+}
+
+const char* get_name(Object* /*type*/) noexcept { return kPinnedBufferName; }
+size_t get_alignment(Object* /*type*/) noexcept { return kAlignment; }
+bool is_host(Object* /*type*/) noexcept { return true; }
+
+}  // namespace
+
+Object make_pinned_buffer_type(Card& card) {
+  return {arrange(host().layout->buffer_type,
+                  {{Slot::kGetName, get_name},
+                   {Slot::kAllocate, allocate},
+                   {Slot::kGetAlignment, get_alignment},
+                   {Slot::kIsHost, is_host}},
+                  &card.device_object),
+          &card};
+}
+
+}  // namespace oldflame::ggml

@@ -1,0 +1,13 @@
+// Keeping the host's own GPU backends away from the cards.
+#pragma once
+
+#include "ggml/abi.hpp"
+
+namespace oldflame::ggml {
+
+// Of two devices with one PCI address a host uses the first, and it loads us last. Not every tool
+// lets the launcher name the devices, so this takes every other backend that offers a GPU off the
+// host's list. A failure is a warning.
+void withdraw_rivals(const Registry& ours);
+
+}  // namespace oldflame::ggml

@@ -1,0 +1,106 @@
+#include "ggml/stream.hpp"
+
+#include "ggml/card_buffer.hpp"
+#include "ggml/fallbacks.hpp"
+#include "ggml/graph.hpp"
+#include "ggml/host.hpp"
+#include "runtime/log.hpp"
+#include "runtime/stats.hpp"
+
+namespace oldflame::ggml {
+namespace {
+
+// Hosts tell the kinds of backend apart by these 16 bytes.
+constexpr std::array<uint8_t, 16> kGuid = {0x6f, 0x6c, 0x64, 0x66, 0x6c, 0x61, 0x6d, 0x65,
+                                           0x9b, 0x41, 0xd2, 0x07, 0x5e, 0xc3, 0x88, 0x1a};
+
+runtime::Event& event_of(const Event* event) {
+  return *static_cast<runtime::Event*>(event->context);
+}
+
+const char* get_name(Object* stream) noexcept { return stream->card->name().c_str(); }
+
+void synchronize(Object* stream) noexcept {
+  Card& card = *stream->card;
+  card.attempt("queued work", [&] {
+    note_host_waits();
+    card.synchronize();
+  });
+}
+
+void free_stream(Object* stream) noexcept {
+  Card& card = *stream->card;
+  card.attempt("queued work", [&] { card.synchronize(); });
+  delete stream;
+}
+
+void set_tensor(Object* stream, Tensor* tensor, const void* from, size_t offset,
+                size_t bytes) noexcept {
+  Card& card = *stream->card;
+  card.attempt("an upload", [&] { queue_upload(card, *tensor, from, offset, bytes); });
+}
+
+void get_tensor(Object* stream, const Tensor* tensor, void* to, size_t offset,
+                size_t bytes) noexcept {
+  Card& card = *stream->card;
+  card.attempt("a download", [&] { queue_download(card, *tensor, to, offset, bytes); });
+}
+
+// The source's stream may be of any backend, but if its tensor is on this card it is this queue.
+bool copy_tensor(void* /*source_stream*/, Object* stream, const Tensor* from, Tensor* to) noexcept {
+  Card& card = *stream->card;
+  bool copied = false;
+  card.attempt("a copy", [&] { copied = queue_copy(card, *from, *to); });
+  return copied;
+}
+
+Status compute_graph(Object* stream, Graph* graph) noexcept {
+  Status status = Status::kFailed;
+  try {
+    if (note_plan_runs() && !stream->card->has_failed()) {
+      queue_graph(*stream->card, graph);
+      status = Status::kSuccess;
+    }
+  } catch (const std::exception& error) {
+    runtime::log_error(error.what());
+  }
+  runtime::flush_stats_if_due();
+  return status;
+}
+
+void record_event(Object* stream, Event* event) noexcept {
+  Card& card = *stream->card;
+  card.attempt("recording an event", [&] {
+    card.use([&](ops::Context& context) { context.stream().record(event_of(event)); });
+  });
+}
+
+void wait_for_event(Object* stream, Event* event) noexcept {
+  Card& card = *stream->card;
+  card.attempt("waiting for an event", [&] {
+    card.use([&](ops::Context& context) { context.stream().wait(event_of(event)); });
+  });
+}
+
+void optimize_graph(Object* /*stream*/, Graph* /*graph*/) noexcept { note_plan_complete(); }
+
+}  // namespace
+
+Object* new_stream(Card& card) {
+  Words words = arrange(host().layout->stream,
+                        {{Slot::kGetName, get_name},
+                         {Slot::kFree, free_stream},
+                         {Slot::kSetTensor, set_tensor},
+                         {Slot::kGetTensor, get_tensor},
+                         {Slot::kCopyTensor, copy_tensor},
+                         {Slot::kSynchronize, synchronize},
+                         {Slot::kComputeGraph, compute_graph},
+                         {Slot::kRecordEvent, record_event},
+                         {Slot::kWaitForEvent, wait_for_event},
+                         {Slot::kOptimizeGraph, optimize_graph}},
+                        &card.device_object, /*first=*/1);
+  words[0] = kGuid.data();
+  return new Object{words, &card};
+}
+
+}  // namespace oldflame::ggml

@@ -1,0 +1,53 @@
+// From a node of a ggml graph to our operators.
+#pragma once
+
+#include <optional>
+#include <stdexcept>
+#include <variant>
+
+#include "ggml/abi.hpp"
+#include "ops/attention.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/matmul.hpp"
+#include "ops/norm.hpp"
+#include "ops/rope.hpp"
+#include "ops/rows.hpp"
+#include "ops/softmax.hpp"
+
+namespace oldflame::ggml {
+
+// A node that none of our operators expresses. The message is the reason.
+class Declined : public std::invalid_argument {
+ public:
+  using std::invalid_argument::invalid_argument;
+};
+
+struct Concatenation {
+  ops::Copy first;
+  ops::Copy second;
+};
+
+ops::Refusal refusal(const Concatenation& op);
+void run(ops::Context& context, const Concatenation& op);
+
+using Step = std::variant<ops::Map, ops::Copy, Concatenation, ops::MatMul, ops::Norm, ops::Rope,
+                          ops::Softmax, ops::Attention, ops::GatherRows, ops::ScatterRows>;
+
+std::optional<ops::DType> type_of(Type type);
+
+// Throws Declined for a type that we lack.
+ops::Tensor operand(const Tensor& tensor);
+
+// The name of the node's operator, as in "MUL_MAT" or "UNARY".
+std::string_view op_name(const Tensor& node);
+
+// Leaves, views and empty results need no work.
+bool is_free(const Tensor& node);
+
+// For a node that is not free. Reads no data, so the node need not be placed. Throws Declined.
+Step translate(const Tensor& node);
+
+// Why the step's operator will not run it.
+ops::Refusal refusal_of(const Step& step);
+
+}  // namespace oldflame::ggml
