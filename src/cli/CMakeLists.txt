@@ -1,0 +1,11 @@
+add_executable(oldflame
+  arguments.cpp child.cpp launch.cpp llama_flags.cpp main.cpp model_file.cpp programs.cpp
+  selftest_command.cpp)
+oldflame_product(oldflame)
+oldflame_layer(oldflame_cli_headers INTERFACE)
+target_link_libraries(oldflame PRIVATE
+  oldflame_cli_headers oldflame_ggml_headers oldflame_runtime oldflame_selftest
+  CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json)
+set_source_files_properties(main.cpp PROPERTIES
+  COMPILE_DEFINITIONS OLDFLAME_VERSION="${PROJECT_VERSION}")
+add_dependencies(oldflame oldflame_ggml)

@@ -1,0 +1,42 @@
+#include "cli/arguments.hpp"
+
+#include <string_view>
+
+namespace oldflame::cli {
+namespace {
+
+bool takes_value(std::string_view word) {
+  return word == "--emulate" || word == "--kernels" || word == "--stats";
+}
+
+bool is_own_option(std::string_view word) {
+  return word == "--strict" || takes_value(word.substr(0, word.find('=')));
+}
+
+bool is_help(std::string_view word) { return word == "-h" || word == "--help"; }
+
+}  // namespace
+
+Arguments split_arguments(const Words& words) {
+  Arguments split;
+  std::string_view command;
+  auto next = words.begin();
+  while (next != words.end()) {
+    const std::string& word = *next;
+    const bool is_option = word.starts_with('-');
+    if (command == "run" && !is_option) break;
+    ++next;
+    if (word == "--" && (command == "run" || command == "serve")) break;
+    if (command == "serve" && !is_own_option(word) && !(is_help(word) && split.passed.empty())) {
+      split.passed.push_back(word);
+      continue;
+    }
+    split.own.push_back(word);
+    if (takes_value(word) && next != words.end() && *next != "--") split.own.push_back(*next++);
+    if (command.empty() && !is_option) command = word;
+  }
+  split.passed.insert(split.passed.end(), next, words.end());
+  return split;
+}
+
+}  // namespace oldflame::cli

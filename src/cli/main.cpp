@@ -1,0 +1,126 @@
+// The command line: options become variables, which the runtime and the plug-ins read.
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cstdlib>
+#include <optional>
+
+#include "cards/emulation.hpp"
+#include "cli/arguments.hpp"
+#include "cli/launch.hpp"
+#include "cli/llama_flags.hpp"
+#include "cli/selftest_command.hpp"
+#include "cli/status.hpp"
+#include "runtime/log.hpp"
+#include "runtime/settings.hpp"
+
+namespace oldflame::cli {
+namespace {
+
+struct Options {
+  std::optional<std::string> emulate;
+  std::optional<std::string> kernels;
+  std::optional<std::string> stats;
+  bool strict = false;
+  bool json = false;
+  bool quick = false;
+};
+
+void add_launcher(CLI::App& app, Options& options, const char* name, const char* description,
+                  const char* usage) {
+  CLI::App& command = *app.add_subcommand(name, description);
+  command.usage(usage);
+  command.add_flag("--strict", options.strict, "Make an operator's fallback to the CPU an error");
+  command.add_option("--stats", options.stats, "Write launches, fallbacks and peak memory as JSON")
+      ->type_name("FILE");
+}
+
+void describe(CLI::App& app, Options& options) {
+  app.set_version_flag("--version", "oldflame " OLDFLAME_VERSION);
+  app.require_subcommand(0, 1);
+  app.fallthrough();
+  app.add_option("--emulate", options.emulate,
+                 "Run on emulated cards, slowly: gt720, gtx770, k80, m40, p100, p40, v100")
+      ->type_name("CARD[,CARD...][@DRIVER]");
+  app.add_option("--kernels", options.kernels,
+                 "Force a kernel set: kepler, maxwell, p100, pascal, volta")
+      ->type_name("SET");
+
+  add_launcher(app, options, "serve", "Run llama-server on the card",
+               "oldflame serve [OPTIONS] MODEL [llama-server flags]");
+  add_launcher(app, options, "run", "Run any command, with the card offered to its llama.cpp",
+               "oldflame run [OPTIONS] -- COMMAND...");
+  CLI::App& selftest = *app.add_subcommand("selftest", "Check every kernel against the CPU");
+  selftest.add_flag("--quick", options.quick, "Check only one kernel of each kind");
+  selftest.add_flag("--json", options.json, "Put JSON alone on standard output");
+}
+
+template <typename Check>
+void export_option(const char* option, const char* variable,
+                   const std::optional<std::string>& value, Check check) {
+  if (!value) return;
+  try {
+    check(*value);
+  } catch (const std::invalid_argument& error) {
+    throw UsageError(std::string(option) + ": " + error.what());
+  }
+  setenv(variable, value->c_str(), 1);
+}
+
+void export_options(const Options& options) {
+  export_option("--emulate", "OLDFLAME_EMULATE", options.emulate, cards::parse_emulated_machine);
+  export_option("--kernels", "OLDFLAME_KERNELS", options.kernels, cards::parse_kernel_set);
+  export_option("--stats", "OLDFLAME_STATS", options.stats, [](const std::string& path) {
+    if (cards::normalised(path).empty()) throw std::invalid_argument("name a file");
+  });
+  if (options.strict) setenv("OLDFLAME_STRICT", "1", 1);
+  try {
+    runtime::settings();
+  } catch (const std::invalid_argument& error) {
+    throw UsageError(error.what());
+  }
+}
+
+int run(const Words& words) {
+  auto [own, passed] = split_arguments(words);
+  Options options;
+  CLI::App app("Runs stock llama.cpp on old NVIDIA cards, with only the driver installed.",
+               "oldflame");
+  describe(app, options);
+  try {
+    std::ranges::reverse(own);  // as CLI11 takes them
+    app.parse(own);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(std::string(error.what()) + ". See 'oldflame --help'.");
+  }
+  export_options(options);
+
+  if (app.got_subcommand("serve")) return launch(server_command(passed));
+  if (app.got_subcommand("run")) {
+    if (passed.empty()) throw UsageError("run needs a command: oldflame run -- COMMAND...");
+    return launch(passed);
+  }
+  if (app.got_subcommand("selftest")) {
+    return run_selftest(options.quick ? selftest::Scope::kQuick : selftest::Scope::kFull,
+                        options.json);
+  }
+  throw UsageError("name a command: serve, run or selftest. See 'oldflame --help'.");
+}
+
+}  // namespace
+}  // namespace oldflame::cli
+
+int main(int argc, char** argv) {
+  using namespace oldflame;
+  try {
+    return cli::run({argv + std::min(argc, 1), argv + argc});
+  } catch (const cli::UsageError& error) {
+    runtime::log_error(error.what());
+    return cli::kWrongUsage;
+  } catch (const std::exception& error) {
+    runtime::log_error(error.what());
+    return cli::kProblemFound;
+  }
+}

@@ -1,0 +1,17 @@
+// How a command ends.
+#pragma once
+
+#include <stdexcept>
+
+namespace oldflame::cli {
+
+inline constexpr int kFine = 0;
+inline constexpr int kProblemFound = 1;  // also for any exception but the one below
+inline constexpr int kWrongUsage = 2;
+
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+}  // namespace oldflame::cli
