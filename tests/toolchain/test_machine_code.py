@@ -45,3 +45,8 @@ def test_no_half_arithmetic_on_sm_61():
     cubins = sorted((layout.KERNELS / "sm_61").glob("*.cubin"))
     assert cubins, "no cubin was built; run make"
     assert half_arithmetic_in(cubins) == []
+
+
+def test_the_p100_does_use_half_arithmetic():
+    """It runs it at twice the FP32 rate. This also shows that the search above can find some."""
+    assert half_arithmetic_in([layout.KERNELS / "sm_60" / "matmul_f16.cubin"])
