@@ -1,0 +1,81 @@
+#include "driver/driver.hpp"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include <string_view>
+
+namespace oldflame::driver {
+namespace {
+
+cuda::Api loaded_api;
+
+template <typename Function>
+bool bind(void* library, const char* name, Function*& function) {
+  function = reinterpret_cast<Function*>(dlsym(library, name));
+  return function != nullptr;
+}
+
+std::string_view remedy_for(cuda::Result result) {
+  using cuda::Result;
+  switch (result) {
+    case Result::kStubLibrary:
+      return "This is the CUDA toolkit's stub library: take its stubs folder off LD_LIBRARY_PATH.";
+    case Result::kSystemDriverMismatch:
+      return "The driver's libraries and its kernel module differ in version: reboot, or reload "
+             "the nvidia module.";
+    case Result::kCompatNotSupported:
+      return "A forward-compatibility libcuda hides the machine's own: take the CUDA compat folder "
+             "off the library path.";
+    case Result::kUnknown:
+      return "Often the nvidia_uvm module is not loaded: run 'nvidia-modprobe -u -c=0'.";
+    case Result::kJitCompilerNotFound:
+      return "Install the driver's libnvidia-ptxjitcompiler library.";
+    case Result::kLaunchTimeout:
+      return "The display watchdog stopped a kernel: use smaller batches, or drive the display "
+             "from another card.";
+    case Result::kIllegalAddress:
+    case Result::kIllegalInstruction:
+    case Result::kMisalignedAddress:
+    case Result::kLaunchFailed:
+      return "Restart with OLDFLAME_SAFE=1, and report the output of 'oldflame selftest'.";
+    default: return {};
+  }
+}
+
+}  // namespace
+
+void load(const std::string& library) {
+  void* const handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  if (handle == nullptr) throw LoadError(dlerror());
+
+  cuda::Api found;
+#define OLDFLAME_BIND_REQUIRED(name, ...)                                  \
+  if (!bind(handle, #name, found.name)) {                                  \
+    throw LoadError(fmt::format("{} does not export {}", library, #name)); \
+  }
+#define OLDFLAME_BIND_OPTIONAL(name, ...) bind(handle, #name, found.name);
+  OLDFLAME_CUDA_REQUIRED_CALLS(OLDFLAME_BIND_REQUIRED)
+  OLDFLAME_CUDA_OPTIONAL_CALLS(OLDFLAME_BIND_OPTIONAL)
+#undef OLDFLAME_BIND_REQUIRED
+#undef OLDFLAME_BIND_OPTIONAL
+  bind(handle, cuda::kPairImagesSymbol, found.pair_images);
+  loaded_api = found;
+}
+
+const cuda::Api& api() { return loaded_api; }
+
+void check(cuda::Result result, const char* call) {
+  if (result == cuda::Result::kSuccess) return;
+  const char* name = nullptr;
+  const char* text = nullptr;
+  api().cuGetErrorName(result, &name);
+  api().cuGetErrorString(result, &text);
+  const std::string_view remedy = remedy_for(result);
+  throw Error(result, fmt::format("{} failed with {} ({}): {}.{}{}", call,
+                                  name != nullptr ? name : "an error", static_cast<int>(result),
+                                  text != nullptr ? text : "no description",
+                                  remedy.empty() ? "" : " ", remedy));
+}
+
+}  // namespace oldflame::driver

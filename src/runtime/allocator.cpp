@@ -1,0 +1,98 @@
+#include "runtime/allocator.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "runtime/buffer.hpp"
+#include "runtime/stats.hpp"
+
+namespace oldflame::runtime {
+namespace {
+
+constexpr size_t kMiB = size_t{1} << 20;
+
+// Eight sizes to each power of two, so that near requests share blocks. The driver itself counts in
+// 512 bytes for small allocations and 2 MiB for large ones.
+size_t size_class(size_t bytes) {
+  const size_t step = std::clamp<size_t>(std::bit_floor(bytes) / 8, 512, 2 * kMiB);
+  return std::max(bytes, (bytes + step - 1) / step * step);  // the sum may wrap
+}
+
+}  // namespace
+
+Block::Block(driver::OwnedMemory owned, size_t size) : memory(std::move(owned)), bytes(size) {
+  count_card_bytes(static_cast<int64_t>(bytes));
+}
+
+Block::~Block() { count_card_bytes(-static_cast<int64_t>(bytes)); }
+
+Allocator::Allocator(cuda::Context context, std::string card_name)
+    : context_(context), card_name_(std::move(card_name)) {}
+
+std::unique_ptr<Block> Allocator::allocate(size_t bytes) {
+  const driver::ContextScope scope(context_);
+  DevicePtr address = 0;
+  cuda::Result result = driver::api().cuMemAlloc_v2(&address, bytes);
+  if (result == cuda::Result::kOutOfMemory) {
+    empty_cache();
+    result = driver::api().cuMemAlloc_v2(&address, bytes);
+  }
+  if (result == cuda::Result::kOutOfMemory) {
+    throw OutOfMemory(fmt::format(
+        "{} is out of memory: {:.1f} MiB were asked for, {:.1f} MiB are free", card_name_,
+        static_cast<double>(bytes) / kMiB, static_cast<double>(available_bytes()) / kMiB));
+  }
+  driver::check(result, "cuMemAlloc");
+  return std::make_unique<Block>(driver::OwnedMemory(context_, address), bytes);
+}
+
+std::unique_ptr<Block> Allocator::take(const Stream& stream, size_t bytes) {
+  bytes = size_class(bytes);
+  {
+    const std::scoped_lock lock(mutex_);
+    for (auto [entry, end] = cache_.equal_range(bytes); entry != end; ++entry) {
+      const Block& block = *entry->second;
+      if (block.last_stream == &stream || !block.last_use || block.last_use->done()) {
+        return std::move(cache_.extract(entry).mapped());
+      }
+    }
+  }
+  return allocate(bytes);
+}
+
+void Allocator::give_back(Stream& stream, std::unique_ptr<Block> block) {
+  if (!block->last_use) block->last_use.emplace(stream.device());
+  stream.record(*block->last_use);
+  block->last_stream = &stream;
+  const std::scoped_lock lock(mutex_);
+  const size_t bytes = block->bytes;
+  cache_.emplace(bytes, std::move(block));
+}
+
+void Allocator::empty_cache() {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [bytes, block] : cache_) {
+    if (block->last_use) block->last_use->synchronize();
+  }
+  cache_.clear();
+}
+
+size_t Allocator::cached_bytes() {
+  const std::scoped_lock lock(mutex_);
+  size_t total = 0;
+  for (const auto& [bytes, block] : cache_) total += bytes;
+  return total;
+}
+
+size_t Allocator::available_bytes() {
+  const driver::ContextScope scope(context_);
+  size_t free = 0;
+  size_t total = 0;
+  OLDFLAME_DRIVER_CALL(cuMemGetInfo_v2, &free, &total);
+  return free + cached_bytes();
+}
+
+}  // namespace oldflame::runtime

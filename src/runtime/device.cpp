@@ -1,0 +1,39 @@
+#include "runtime/device.hpp"
+
+#include <utility>
+
+#include "driver/handles.hpp"
+#include "runtime/allocator.hpp"
+#include "runtime/modules.hpp"
+#include "runtime/settings.hpp"
+
+namespace oldflame::runtime {
+
+struct Device::Active {
+  Active(cuda::Device handle, const DeviceInfo& info)
+      : context(handle),
+        allocator(context.get(), info.name),
+        modules(context.get(), info, settings().safe) {}
+
+  driver::PrimaryContext context;
+  Allocator allocator;
+  ModuleCache modules;
+};
+
+Device::Device(cuda::Device handle, DeviceInfo info) : handle_(handle), info_(std::move(info)) {}
+
+Device::~Device() = default;
+
+size_t Device::free_bytes() { return allocator().available_bytes(); }
+
+cuda::Context Device::context() { return active().context.get(); }
+Allocator& Device::allocator() { return active().allocator; }
+ModuleCache& Device::modules() { return active().modules; }
+
+Device::Active& Device::active() {
+  const std::scoped_lock lock(mutex_);
+  if (!active_) active_ = std::make_unique<Active>(handle_, info_);
+  return *active_;
+}
+
+}  // namespace oldflame::runtime

@@ -1,0 +1,46 @@
+// The counters behind --stats, and the file in which processes add them up.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+namespace oldflame::runtime {
+
+struct Stats {
+  int64_t launches = 0;                      // kernels run
+  int64_t peak_bytes = 0;                    // most card memory held at once
+  std::map<std::string, int64_t> fallbacks;  // operator name -> times it was left to the CPU
+};
+
+// This process's counts.
+Stats stats();
+
+void count_launch();
+void count_card_bytes(int64_t change);
+// Also warns, the first time for each operator.
+void count_fallback(const std::string& operator_name, const std::string& reason);
+
+// Launches by this thread go uncounted while one of these lives, so that a self-check cannot pass
+// for work of the host's.
+class UncountedLaunches {
+ public:
+  UncountedLaunches();
+  UncountedLaunches(const UncountedLaunches&) = delete;
+  UncountedLaunches& operator=(const UncountedLaunches&) = delete;
+  ~UncountedLaunches();
+};
+
+// Adds what has been counted since the last flush to the OLDFLAME_STATS file, if one is set. This
+// happens at exit by itself. A failure is a warning.
+void flush_stats() noexcept;
+// flush_stats(), unless launches were flushed in the last second. Hosts call it after each batch of
+// work, so that a process that is killed has still been counted.
+void flush_stats_if_due() noexcept;
+
+// A missing or empty file reads as zeros. All three lock the file and throw std::runtime_error.
+Stats read_stats_file(const std::string& path);
+void reset_stats_file(const std::string& path);
+void add_to_stats_file(const std::string& path, const Stats& change);
+
+}  // namespace oldflame::runtime
