@@ -1,0 +1,62 @@
+// Reading keys and values, eight elements at a time.
+#pragma once
+
+#include "../common/elements.cuh"
+#include "../weights/blocks.cuh"
+
+namespace oldflame::kernels {
+
+inline constexpr int kOctet = 8;
+
+// The usual cache: F16 rows that start on 16 bytes. The load and the conversion are apart, so that
+// several loads can be in flight.
+struct AlignedHalves {
+  static constexpr int kLoadsInFlight = kTarget == 30 ? 2 : 4;
+
+  DEVICE void fetch(DType /*type*/, Address row, uint32_t octet) {
+    bits = fetch4(row + 16 * octet);
+  }
+  DEVICE float operator[](int e) const { return vector_element<DType::kF16>(bits, e); }
+
+  Word4 bits = {};
+};
+
+// Any other cache type or alignment.
+struct AnyElements {
+  static constexpr int kLoadsInFlight = 1;
+
+  DEVICE void fetch(DType type, Address row, uint32_t octet) {
+    if (type == DType::kQ8_0) {
+      dequantise<DType::kQ8_0>(row, octet);
+    } else if (type == DType::kQ4_0) {
+      dequantise<DType::kQ4_0>(row, octet);
+    } else if (type == DType::kQ5_0) {
+      dequantise<DType::kQ5_0>(row, octet);
+    } else if (type == DType::kF32) {
+      UNROLL for (int e = 0; e < kOctet; ++e)
+        values[e] = load<float>(row + 32 * octet + 4 * e);
+    } else {
+      UNROLL for (int e = 0; e < kOctet; ++e) {
+        const uint32_t bits = load<uint16_t>(row + 16 * octet + 2 * e);
+        values[e] = type == DType::kF16 ? widen_half(bits, 0) : widen_bfloat(bits, 0);
+      }
+    }
+  }
+  DEVICE float operator[](int e) const { return values[e]; }
+
+  template <DType kType>
+  DEVICE void dequantise(Address row, uint32_t octet) {
+    const Block<kType> block(row + octet / 4 * Block<kType>::kBytes);
+    const Scales<kType> scales(block.scale(0), 0, 0);
+    UNROLL for (uint32_t e = 0; e < kOctet; ++e) {
+      values[e] = scales.weight(0, block.code(0, octet % 4 * kOctet + e));
+    }
+  }
+
+  float values[kOctet] = {};
+};
+
+// The kernels are built once for each.
+using CacheOctet = CACHE_READER;
+
+}  // namespace oldflame::kernels

@@ -1,0 +1,18 @@
+// The row lookup of gathers and scatters.
+#pragma once
+
+#include "../params/pointwise.hpp"
+#include "primitives.cuh"
+
+namespace oldflame::kernels {
+
+// The table row that an item belongs to: 0 without indices, and negative if outside the table.
+DEVICE int64_t row_index(const TransferParams& p, uint32_t item) {
+  if (p.indices.data == 0) return 0;
+  const Address address = p.indices.at(p.row_items.quotient(item));
+  const int64_t index =
+      p.indices.type == DType::kI64 ? load<int64_t>(address) : load<int32_t>(address);
+  return index < p.table_rows ? index : -1;
+}
+
+}  // namespace oldflame::kernels

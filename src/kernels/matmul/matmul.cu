@@ -1,0 +1,145 @@
+// Weights of one type times many columns, for prompts. A block takes 128 rows by a tile of columns
+// and walks the depth 32 at a time. Each thread decodes one row's weights into shared memory, so no
+// dequantised copy of the matrix ever exists, and the next step loads while this one multiplies.
+#include "range.cuh"
+#include "tile_tensor_cores.cuh"
+
+namespace oldflame::kernels {
+
+constexpr DType kType = DType::WEIGHT_TYPE;
+constexpr Arithmetic kArithmetic = matmul_arithmetic(kTarget, kType);
+constexpr int kTileColumns = tile_columns(kTarget, kArithmetic);
+constexpr bool kScalesRows = scales_rows(kArithmetic, kType);
+constexpr bool kPrefetches = kTarget > 30;  // it takes registers
+
+template <bool kFirst, typename First, typename Second>
+struct Choose {
+  using Type = First;
+};
+template <typename First, typename Second>
+struct Choose<false, First, Second> {
+  using Type = Second;
+};
+template <bool kFirst, typename First, typename Second>
+using Either = typename Choose<kFirst, First, Second>::Type;
+
+using Weights = Either<is_quantised(kType), QuantisedWeights<kType>, FloatWeights<kType>>;
+using Tile = Either<kArithmetic == Arithmetic::kFloat, FloatTile<Weights>,
+                    Either<kArithmetic == Arithmetic::kHalf2, Half2Tile<Weights>,
+                           Either<kArithmetic == Arithmetic::kDp4a, Dp4aTile<Weights>,
+                                  TensorCoreTile<Weights, kScalesRows>>>>;
+
+// A thread's part of one step's prepared activations, on their way to shared memory.
+class Activations {
+ public:
+  static constexpr uint32_t kWords = tile_words(kArithmetic) * kTileColumns;
+
+  DEVICE Activations(const MatrixParams& p, uint32_t tile, uint32_t steps)
+      : next_(p.in.data + tile * steps * kWords * 4 + 16 * thread_index()) {}
+
+  DEVICE void fetch_next() {
+    UNROLL for (uint32_t i = 0; i < kCount; ++i) {
+      if (has(i)) vectors_[i] = fetch4(next_ + 16 * kMatrixThreads * i);
+    }
+    next_ += kWords * 4;
+  }
+  DEVICE void stage(uint32_t* shared) const {
+    UNROLL for (uint32_t i = 0; i < kCount; ++i) {
+      if (has(i)) vector_at<Word4>(shared[4 * (kMatrixThreads * i + thread_index())]) = vectors_[i];
+    }
+  }
+
+ private:
+  static constexpr uint32_t kCount = (kWords / 4 + kMatrixThreads - 1) / kMatrixThreads;
+
+  static DEVICE bool has(uint32_t i) {
+    return kMatrixThreads * (i + 1) <= kWords / 4 ||
+           kMatrixThreads * i + thread_index() < kWords / 4;
+  }
+
+  Address next_;
+  Word4 vectors_[kCount];
+};
+
+constexpr uint32_t kWeightWords = Tile::kWeightWords * kTileRows;
+constexpr uint32_t kResultStride = kTileRows + 4;
+constexpr uint32_t kSharedWords =
+    max(kWeightWords + Activations::kWords, kPassColumns* kResultStride);
+
+// Results pass through shared memory so that each thread writes its own row: the writes coalesce
+// whatever the output's alignment, and the row's scale is already at hand.
+DEVICE void write_results(const MatrixParams& p, const Tile& tile, uint32_t* shared, uint32_t row,
+                          uint32_t first_column, uint32_t batch, float row_factor) {
+  UNROLL for (int pass = 0; pass < kTileColumns / kPassColumns; ++pass) {
+    const uint32_t first = first_column + pass * kPassColumns;
+    if (first >= p.columns) return;
+    if (pass > 0) sync_block();
+    tile.visit(pass, [&](uint32_t r, uint32_t c, float sum) {
+      shared[c * kResultStride + r] = as_word(sum);
+    });
+    sync_block();
+
+    const uint32_t count = row < p.rows ? min<uint32_t>(p.columns - first, kPassColumns) : 0;
+    Address out = p.out.at(first, batch) + 4ULL * row;
+    Address addend = p.addend.at(first, batch) + 4ULL * row;
+    NO_UNROLL for (uint32_t c = 0; c < count; ++c) {
+      float value = as_float(shared[c * kResultStride + thread_index()]) * row_factor;
+      if constexpr (scales_columns(kArithmetic)) {
+        const float range = as_float(fetch1(p.column_ranges + 4 * (batch * p.columns + first + c)));
+        value *= inverse_of_scale(range_scale(range, column_limit_log2(kArithmetic)));
+      }
+      store(out, p.addend.data != 0 ? value + load<float>(addend) : value);
+      out += p.out.stride;
+      addend += p.addend.stride;
+    }
+  }
+}
+
+KERNEL(kMatrixThreads, kArithmetic == Arithmetic::kFloat ? 3 : 2)
+matmul(MatrixParams p, uint32_t first_block) {
+  static SHARED uint32_t shared[kSharedWords];
+  uint32_t batch = block_index(first_block);
+  const uint32_t column_tile = p.column_tiles.take(batch);
+  const uint32_t row = p.row_tiles.take(batch) * kTileRows + thread_index();
+  const uint32_t read_row = min(row, p.rows - 1);
+  const uint32_t weights_batch = p.batches_per_weights.quotient(batch);
+  const uint32_t steps = (p.depth + kGroupSize - 1) / kGroupSize;
+
+  float row_scale = 1;
+  if constexpr (kScalesRows) {
+    row_scale = range_scale(load<float>(p.row_ranges + 4 * (weights_batch * p.rows + read_row)),
+                            row_limit_log2(kArithmetic));
+  }
+
+  Weights weights(p, read_row, weights_batch);
+  Activations activations(p, batch * p.column_tiles.value + column_tile, steps);
+  const auto fetch = [&](uint32_t step) {
+    weights.fetch(step);
+    activations.fetch_next();
+  };
+
+  Tile tile;
+  if (kPrefetches) fetch(0);
+  NO_UNROLL for (uint32_t step = 0; step < steps; ++step) {
+    if (!kPrefetches) fetch(step);
+    Tile::stage(weights, row_scale, shared);
+    activations.stage(shared + kWeightWords);
+    sync_block();
+    const bool last = step + 1 == steps;
+    if (kPrefetches && !last) fetch(step + 1);
+    tile.multiply(shared, shared + kWeightWords, last || step % 2 == 1);
+    sync_block();
+  }
+
+  write_results(p, tile, shared, row, column_tile * kTileColumns, batch,
+                inverse_of_scale(row_scale) * power_of_two(-Tile::kScaleLog2));
+}
+
+// F32's serves the activations.
+#if __CUDA_ARCH__ == 600 || __CUDA_ARCH__ >= 700
+KERNEL(kMatrixThreads, 8) ranges(RangeParams p, uint32_t first_block) {
+  find_ranges<kType>(p, first_block);
+}
+#endif
+
+}  // namespace oldflame::kernels

@@ -1,0 +1,103 @@
+// Weights of one type times 1, 2, 4 or 8 columns, for decoding. Between 8 and 128 threads share a
+// set of rows, so short rows keep their lanes busy and small matrices still fill the card.
+#include "matvec_sums.cuh"
+
+namespace oldflame::kernels {
+
+constexpr DType kType = DType::WEIGHT_TYPE;
+
+// Sums kCount values over each eight lanes. At every step a lane hands half of its values to its
+// partner, so this takes about kCount shuffles and not 3 x kCount. The lane is left with the first
+// max(kCount / 8, 1) values; `first` says which they were, and `owner` is false for spare copies.
+template <int kCount, int kStep = 1>
+DEVICE void fold_lanes(float* values, uint32_t& first, bool& owner) {
+  if constexpr (kStep < 8) {
+    const bool upper = (thread_index() & kStep) != 0;
+    constexpr int kHalf = kCount / 2;
+    if constexpr (kCount == 1) {
+      values[0] += shuffle_xor(values[0], kStep);
+      owner = owner && !upper;
+    }
+    UNROLL for (int i = 0; i < kHalf; ++i) {
+      const float low = values[i];
+      const float high = values[kHalf + i];
+      values[i] = (upper ? high : low) + shuffle_xor(upper ? low : high, kStep);
+    }
+    first += upper ? kHalf : 0;
+    fold_lanes<max(kHalf, 1), 2 * kStep>(values, first, owner);
+  }
+}
+
+// Carries the sums of eight lanes on to all `lanes` threads; the first eight get the result.
+template <int kCount>
+DEVICE void fold_rest(float* values, uint32_t lanes) {
+  UNROLL for (uint32_t step = 8; step < kWarpSize; step *= 2) {
+    if (lanes <= step) return;
+    UNROLL for (int i = 0; i < kCount; ++i)
+      values[i] += shuffle_xor(values[i], step);
+  }
+  if (lanes == kWarpSize) return;
+
+  static SHARED float partial[kMatrixThreads / kWarpSize][kCount][8];
+  const uint32_t warp = thread_index() / kWarpSize;
+  const uint32_t lane = thread_index() % kWarpSize;
+  if (lane < 8) {
+    UNROLL for (int i = 0; i < kCount; ++i)
+      partial[warp][i][lane] = values[i];
+  }
+  sync_block();
+  if ((thread_index() & (lanes - 1)) >= 8) return;
+  NO_UNROLL for (uint32_t other = 1; other < lanes / kWarpSize; ++other) {
+    UNROLL for (int i = 0; i < kCount; ++i)
+      values[i] += partial[warp + other][i][lane];
+  }
+}
+
+template <int kColumns>
+DEVICE void matvec(const MatrixParams& p, uint32_t first_block) {
+  constexpr int kRows = matvec_rows(kTarget, kType, kColumns);
+  MatvecShare share;
+  share.lanes = 1U << p.lanes_log2;
+  share.lane = thread_index() & (share.lanes - 1);
+  share.batch = block_index(first_block);
+  share.column_tile = p.column_tiles.take(share.batch);
+  const uint32_t row_set = (p.row_tiles.take(share.batch) * (kMatrixThreads >> p.lanes_log2)) +
+                           (thread_index() >> p.lanes_log2);
+  // Threads past the last row repeat it, since every lane must reach the shuffles.
+  share.first_row = min(row_set, (p.rows - 1) / kRows) * kRows;
+
+  float sums[kColumns][kRows] = {};
+  if constexpr (is_quantised(kType)) {
+    sum_quantised<kType>(p, share, sums);
+  } else {
+    sum_floats<kType>(p, share, sums);
+  }
+
+  constexpr int kCount = kColumns * kRows;
+  constexpr int kKept = max(kCount / 8, 1);
+  float values[kCount];
+  UNROLL for (int i = 0; i < kCount; ++i)
+    values[i] = sums[i / kRows][i % kRows];
+  uint32_t first = 0;
+  bool owner = share.lane < 8;
+  fold_lanes<kCount>(values, first, owner);
+  fold_rest<kKept>(values, share.lanes);
+
+  static_assert(kRows % kKept == 0, "a lane's results lie in one column");
+  const uint32_t row = row_set * kRows + first % kRows;
+  const uint32_t column = share.column_tile * kColumns + first / kRows;
+  if (!owner || column >= p.columns) return;
+  const Address out = p.out.at(column, share.batch) + 4ULL * row;
+  const Address addend = p.addend.at(column, share.batch) + 4ULL * row;
+  UNROLL for (int i = 0; i < kKept; ++i) {
+    if (row + i >= p.rows) return;
+    store(out + 4 * i, p.addend.data != 0 ? values[i] + load<float>(addend + 4 * i) : values[i]);
+  }
+}
+
+KERNEL(kMatrixThreads, 4) matvec_1(MatrixParams p, uint32_t first) { matvec<1>(p, first); }
+KERNEL(kMatrixThreads, 4) matvec_2(MatrixParams p, uint32_t first) { matvec<2>(p, first); }
+KERNEL(kMatrixThreads, 3) matvec_4(MatrixParams p, uint32_t first) { matvec<4>(p, first); }
+KERNEL(kMatrixThreads, 2) matvec_8(MatrixParams p, uint32_t first) { matvec<8>(p, first); }
+
+}  // namespace oldflame::kernels

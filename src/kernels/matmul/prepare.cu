@@ -1,0 +1,158 @@
+// Lays activations out as each matrix kernel wants them, padded with zeros to whole tiles, so that
+// the work is done once and not by every block. Eight lanes take a group.
+#include "../common/reduce.cuh"
+#include "../params/pointwise.hpp"
+#include "../weights/codes.cuh"
+#include "scaling.cuh"
+
+namespace oldflame::kernels {
+
+// A thread's four activations, and where they belong.
+struct Quad {
+  DEVICE Quad(const PrepareParams& p, uint32_t first_block) {
+    const uint32_t index = grid_thread_index(first_block);
+    present = index < p.count;
+    quad = index % kGroupQuads;
+    tile = min(index, p.count - 1) / kGroupQuads;
+    column_in_tile = p.tile_columns.take(tile);
+    group = p.groups.take(tile);
+    batch = tile;
+    column = p.column_tiles.take(batch) * p.tile_columns.value + column_in_tile;
+    const uint32_t first = group * kGroupSize + 4 * quad;
+    if (column < p.columns && first < p.depth) {
+      values = fetch_floats(p.in.at(column, batch) + 4ULL * first);
+    }
+  }
+
+  // The start of this group's first piece, for mat-vec.
+  DEVICE Address piece(const PrepareParams& p) const {
+    const uint32_t panels = (p.groups.value + kPanelCells - 1) / kPanelCells;
+    const uint32_t panel = tile * panels + group / kPanelCells;
+    return p.out + (panel * p.tile_columns.value + column_in_tile) * matvec_panel_bytes(kTarget) +
+           group % kPanelCells * 16;
+  }
+
+  // For the tiled kernel, a group of a tile is an image of shared memory: rows of one unit a
+  // column.
+  DEVICE Address unit(const PrepareParams& p, Arithmetic arithmetic, uint32_t row,
+                      uint32_t unit_bytes = 4) const {
+    const uint32_t columns = p.tile_columns.value;
+    return p.out + (tile * p.groups.value + group) * columns * tile_words(arithmetic) * 4 +
+           (row * columns + column_in_tile) * unit_bytes;
+  }
+
+  bool present;
+  uint32_t quad, group, column_in_tile, column, batch;
+  uint32_t tile;  // counted through all batches
+  Float4 values = {};
+};
+
+// The sum over the weights that share a scale with this lane's: the group, or half of it.
+DEVICE float sum_under_scale(const PrepareParams& p, Float4 values) {
+  const float half = reduce_lanes<Sum, kGroupQuads / 2>(values.x + values.y + values.z + values.w);
+  const float other = shuffle_xor(half, kGroupQuads / 2);
+  return p.weights.scales == 2 ? half : half + other;
+}
+
+#if __CUDA_ARCH__ >= 610
+
+// A group as signed bytes and a scale. `term` is what the weights' zero adds to an integer sum, or,
+// for weights with a minimum, the float that the minimum multiplies.
+struct Bytes {
+  DEVICE Bytes(const PrepareParams& p, Float4 x, int32_t origin) {
+    const float greatest =
+        reduce_lanes<Max, kGroupQuads>(max(max(abs(x.x), abs(x.y)), max(abs(x.z), abs(x.w))));
+    // Two bits fewer make the scale's product with kSumOriginValue exact.
+    scale = as_float(as_word(greatest * (1.F / 127)) & ~3U);
+    const float inverse = greatest > 1e-30F ? reciprocal(scale) : 0;
+    UNROLL for (int e = 0; e < 4; ++e) {
+      x[e] = round_to_even(x[e] * inverse);
+      word |= (round_to_int(x[e]) & 0xFF) << 8 * e;
+    }
+    const float sum = sum_under_scale(p, x);
+    term =
+        p.weights.has_minimum ? as_word(sum * scale) : origin - p.weights.zero * round_to_int(sum);
+  }
+
+  uint32_t word = 0;
+  float scale;
+  uint32_t term;
+};
+
+// Two pieces of bytes, then (first term, second term, scale).
+KERNEL(kPointwiseThreads, 4) prepare_matvec(PrepareParams p, uint32_t first_block) {
+  const Quad q(p, first_block);
+  const Bytes bytes(p, q.values, 0);
+  if (!q.present) return;
+  const Address piece = q.piece(p);
+  store(piece + q.quad / 4 * kPieceStride + q.quad % 4 * 4, bytes.word);
+  if (q.quad % 4 == 0) store(piece + 2 * kPieceStride + q.quad, bytes.term);
+  if (q.quad == 0) store(piece + 2 * kPieceStride + 8, bytes.scale);
+}
+
+#else
+
+// Eight pieces of floats, each undoing the shift of the code it will meet, then a term for each
+// scale: what the weights' zero adds to the sum, or the float that their minimum multiplies.
+KERNEL(kPointwiseThreads, 4) prepare_matvec(PrepareParams p, uint32_t first_block) {
+  const Quad q(p, first_block);
+  const float sum = sum_under_scale(p, q.values);
+  if (!q.present) return;
+  Float4 lifted;
+  UNROLL for (int e = 0; e < 4; ++e) {
+    const int shift = code_shift(p.weights.bits, static_cast<int>(4 * q.quad) + e);
+    lifted[e] = q.values[e] * power_of_two(kActivationLiftLog2 - shift);
+  }
+  const Address piece = q.piece(p);
+  store(piece + q.quad * kPieceStride, lifted);
+  if (q.quad % 4 == 0) {
+    const float factor = p.weights.has_minimum ? 1 : static_cast<float>(-p.weights.zero);
+    store(piece + kGroupQuads * kPieceStride + q.quad,
+          sum * factor * power_of_two(kActivationLiftLog2 + kDenormalLog2));
+  }
+}
+
+#endif
+
+KERNEL(kPointwiseThreads, 4) prepare_float(PrepareParams p, uint32_t first_block) {
+  const Quad q(p, first_block);
+  if (!q.present) return;
+  UNROLL for (int e = 0; e < 4; ++e) {
+    store<float>(q.unit(p, Arithmetic::kFloat, 4 * q.quad + e), q.values[e]);
+  }
+}
+
+#if __CUDA_ARCH__ == 610
+
+// Eight rows of bytes, two of terms and one of scales.
+KERNEL(kPointwiseThreads, 4) prepare_native(PrepareParams p, uint32_t first_block) {
+  const Quad q(p, first_block);
+  const Bytes bytes(p, q.values, kSumOrigin);
+  if (!q.present) return;
+  store(q.unit(p, Arithmetic::kDp4a, q.quad), bytes.word);
+  if (q.quad % 4 == 0) store(q.unit(p, Arithmetic::kDp4a, kGroupQuads + q.quad / 4), bytes.term);
+  if (q.quad == 0) store(q.unit(p, Arithmetic::kDp4a, kGroupQuads + 2), bytes.scale);
+}
+
+#elif __CUDA_ARCH__ >= 600
+
+// Scaled halves: 16 rows of pairs, or for tensor cores four rows of eight.
+KERNEL(kPointwiseThreads, 4) prepare_native(PrepareParams p, uint32_t first_block) {
+  constexpr Arithmetic kArithmetic = matmul_arithmetic(kTarget, DType::kF16);
+  const Quad q(p, first_block);
+  if (!q.present) return;
+  const uint32_t column = q.batch * p.columns + min(q.column, p.columns - 1);
+  const Float4 x = q.values * range_scale(load<float>(p.column_ranges + 4ULL * column),
+                                          column_limit_log2(kArithmetic));
+  const Word2 pairs = {make_half2(x.x, x.y), make_half2(x.z, x.w)};
+  if constexpr (kArithmetic == Arithmetic::kTensorCore) {
+    store(q.unit(p, kArithmetic, q.quad / 2, 16) + q.quad % 2 * 8, pairs);
+  } else {
+    store<uint32_t>(q.unit(p, kArithmetic, 2 * q.quad), pairs.x);
+    store<uint32_t>(q.unit(p, kArithmetic, 2 * q.quad + 1), pairs.y);
+  }
+}
+
+#endif
+
+}  // namespace oldflame::kernels

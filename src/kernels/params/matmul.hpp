@@ -1,0 +1,103 @@
+// Parameters and shapes of the matrix kernels. `target` is a compile target, such as 35 for sm_35.
+#pragma once
+
+#include "packed.hpp"
+
+namespace oldflame::kernels {
+
+inline constexpr int kMatrixThreads = 128;
+// Rows of float weights and of activations start on 16 bytes and hold a multiple of this.
+inline constexpr int kDepthStep = 8;
+
+struct Matrices {
+  Address data;
+  int64_t stride;  // between rows of weights, or between columns of the others
+  int64_t batch_stride;
+
+  constexpr Address at(uint32_t index, uint32_t batch) const {
+    return data + index * stride + batch * batch_stride;
+  }
+};
+
+struct MatrixParams {
+  Matrices out, addend, weights;
+  Matrices in;                        // of prepared activations, only `data` is used
+  Address row_ranges, column_ranges;  // greatest magnitudes, where half precision needs them
+  uint32_t rows, columns, depth;
+  Divisor column_tiles, row_tiles;  // a block's index is (batch, row tile, column tile)
+  Divisor batches_per_weights;
+  uint32_t lanes_log2;  // mat-vec: threads that share a set of rows, from 8 to kMatrixThreads
+};
+
+struct RangeParams {
+  Address out;
+  Matrices in;
+  Divisor rows;
+  uint32_t count;  // rows of all batches
+  uint32_t depth;
+};
+
+// A thread takes four activations; its index is (batch, column tile, group, column, quad).
+struct PrepareParams {
+  Address out;
+  Matrices in;
+  Address column_ranges;
+  uint32_t columns, depth;
+  Divisor tile_columns, groups, column_tiles;
+  uint32_t count;
+  Quantisation weights;
+};
+
+// Mat-vec ----------------------------------------------------------------------------------------
+
+inline constexpr int kMaxMatvecColumns = 8;
+
+constexpr bool has_dp4a(int target) { return target >= 61; }
+
+// Rows that a thread sums. More rows share each load of activations; sm_30 has only 63 registers.
+constexpr int matvec_rows(int target, DType type, int columns) {
+  if (target > 30) return columns == 1 ? 8 : 4;
+  return columns <= 2 && quantisation(type).bits <= 5 ? 4 : 2;
+}
+
+// Activations prepared for one column of one panel: pieces of 16 bytes, interleaved as the
+// weights'.
+constexpr int matvec_pieces(int target) { return has_dp4a(target) ? 2 : 8; }
+constexpr int matvec_panel_bytes(int target) { return (matvec_pieces(target) + 1) * kPieceStride; }
+
+// Tiled matmul -----------------------------------------------------------------------------------
+
+inline constexpr int kTileRows = kMatrixThreads;
+
+enum class Arithmetic { kFloat, kHalf2, kDp4a, kTensorCore };
+
+// F32 weights keep FP32 arithmetic everywhere: whoever stores 24 bits of precision wants them.
+constexpr Arithmetic matmul_arithmetic(int target, DType type) {
+  if (type == DType::kF32) return Arithmetic::kFloat;
+  if (target >= 70) return Arithmetic::kTensorCore;
+  if (target == 60) return Arithmetic::kHalf2;
+  return has_dp4a(target) && is_quantised(type) ? Arithmetic::kDp4a : Arithmetic::kFloat;
+}
+
+constexpr int tile_columns(int target, Arithmetic arithmetic) {
+  if (arithmetic == Arithmetic::kTensorCore) return 128;
+  return target == 30 ? 32 : 64;
+}
+
+// Words of prepared activations for one group of one column.
+constexpr int tile_words(Arithmetic arithmetic) {
+  if (arithmetic == Arithmetic::kFloat) return 32;
+  return arithmetic == Arithmetic::kDp4a ? 11 : 16;
+}
+
+constexpr bool scales_columns(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::kHalf2 || arithmetic == Arithmetic::kTensorCore;
+}
+
+// Tensor cores sum in FP32, so F16 weights can go in as they are.
+constexpr bool scales_rows(Arithmetic arithmetic, DType type) {
+  return arithmetic == Arithmetic::kHalf2 ||
+         (arithmetic == Arithmetic::kTensorCore && type != DType::kF16);
+}
+
+}  // namespace oldflame::kernels

@@ -1,0 +1,96 @@
+// How a group's 32 codes lie in its words, which depends on how the target multiplies.
+//
+// With DP4A, four consecutive codes (a quad) come out as the bytes of a word after a mask or two.
+// Without it, each code is one run of bits, which a single mask turns into a float: the low 24 bits
+// of a float are linear in its value, so a field masked where it lies is the code times
+// 2^(shift - 149). Codes of 4 and 8 bits have a layout that serves both.
+#pragma once
+
+#include "../common/primitives.cuh"
+#include "../params/matmul.hpp"
+
+namespace oldflame::kernels {
+
+inline constexpr int kGroupQuads = kGroupSize / 4;
+inline constexpr int kDenormalLog2 = -149;
+
+constexpr int code_position(int bits, int i) {
+  return bits == 4 ? i / 8 * 32 + i % 4 * 8 + i / 4 % 2 * 4 : i * bits;
+}
+
+// The bit at which Codes::denormal() leaves code `i`.
+constexpr int code_shift(int bits, int i) {
+  const int offset = code_position(bits, i) % 32;
+  if (offset + bits <= 24) return offset;
+  return offset + bits == 32 ? 0 : offset - 16;
+}
+
+template <int kBits>
+struct Codes {
+  static constexpr uint32_t kMask = (1U << kBits) - 1;
+  static constexpr uint32_t kEachByte = 0x01010101;
+  static constexpr bool kInRuns = !has_dp4a(kTarget) && (kBits == 5 || kBits == 6);
+
+  DEVICE float denormal(int i) const {
+    const int word = code_position(kBits, i) / 32;
+    const int offset = code_position(kBits, i) % 32;
+    if (offset + kBits == 32) return as_float(words[word] >> offset);
+    uint32_t window = words[word];
+    if (offset + kBits > 24) {
+      // Bits 16 to 39 hold every other code that starts in this word.
+      window = kBits == 4 ? window >> 16 : permute(window, words[min(word + 1, kBits - 1)], 0x5432);
+    }
+    return as_float(window & kMask << code_shift(kBits, i));
+  }
+
+  DEVICE uint32_t quad(int j) const {
+    if constexpr (kInRuns) {
+      const int word = j * 4 * kBits / 32;
+      const uint64_t both = uint64_t{words[min(word + 1, kBits - 1)]} << 32 | words[word];
+      const auto run = static_cast<uint32_t>(both >> j * 4 * kBits % 32);
+      constexpr uint32_t kPair = (1U << 2 * kBits) - 1;
+      const uint32_t pairs = (run & kPair) | (run << (16 - 2 * kBits) & kPair << 16);
+      return (pairs & kMask * 0x00010001) | (pairs << (8 - kBits) & kMask * 0x01000100);
+    } else if constexpr (kBits == 8) {
+      return words[j];
+    } else if constexpr (kBits == 6) {
+      const uint32_t* three = words + j / 4 * 3;
+      if (j % 4 < 3) return three[j % 4] & 0x3F * kEachByte;
+      return (three[0] >> 6 & 0x03 * kEachByte) | (three[1] >> 4 & 0x0C * kEachByte) |
+             (three[2] >> 2 & 0x30 * kEachByte);
+    } else {
+      const uint32_t low = words[j / 2] >> j % 2 * 4 & 0x0F * kEachByte;
+      if constexpr (kBits == 4) return low;
+      const uint32_t tops = words[kBits - 1];
+      return low | ((j < 4 ? tops << (4 - j) : tops >> (j - 4)) & 0x10 * kEachByte);
+    }
+  }
+
+  // The inverse of quad(), into words that start as zeros.
+  DEVICE void set_quad(int j, uint32_t bytes) {
+    if constexpr (kInRuns) {
+      uint64_t run = 0;
+      UNROLL for (int e = 0; e < 4; ++e)
+        run |= (bytes >> 8 * e & kMask) << kBits * e;
+      run <<= j * 4 * kBits % 32;
+      const int word = j * 4 * kBits / 32;
+      words[word] |= static_cast<uint32_t>(run);
+      words[min(word + 1, kBits - 1)] |= static_cast<uint32_t>(run >> 32);
+    } else if constexpr (kBits == 8) {
+      words[j] = bytes;
+    } else if constexpr (kBits == 6) {
+      uint32_t* three = words + j / 4 * 3;
+      UNROLL for (int w = 0; w < 3; ++w) {
+        if (j % 4 == w) three[w] |= bytes;
+        if (j % 4 == 3) three[w] |= (bytes >> 2 * w & 0x03 * kEachByte) << 6;
+      }
+    } else {
+      words[j / 2] |= (bytes & 0x0F * kEachByte) << j % 2 * 4;
+      if constexpr (kBits == 5) words[4] |= (bytes >> 4 & kEachByte) << j;
+    }
+  }
+
+  uint32_t words[kBits];
+};
+
+}  // namespace oldflame::kernels
