@@ -1,0 +1,143 @@
+#include "ops/attention.hpp"
+
+#include <array>
+
+#include "kernels/params/attention.hpp"
+#include "ops/score_bias.hpp"
+#include "ops/tuning.hpp"
+
+namespace oldflame::ops {
+namespace {
+
+using kernels::kAttentionTileKeys;
+
+Refusal refuse_cache(std::string_view role, const Tensor& cache) {
+  if (auto no = refuse_unless_plain(role, cache)) return no;
+  const bool small_blocks = kernels::block_size(cache.type).elements_log2 == 5;
+  if (!(is_float(cache.type) || small_blocks) || !cache.has_contiguous_rows()) {
+    return refuse(role, cache, "be F32, F16, BF16, Q4_0, Q5_0 or Q8_0 with contiguous rows");
+  }
+  if (cache.extent[0] == 0 || cache.extent[0] % 8 != 0 || cache.extent[0] > kernels::kMaxHeadSize) {
+    return refuse(role, cache, "have a head size that is a multiple of 8, up to 256");
+  }
+  return {};
+}
+
+kernels::Heads heads_of(const Tensor& tensor) {
+  return {tensor.data, tensor.stride[1], tensor.stride[2], tensor.stride[3]};
+}
+
+bool is_aligned_f16(const Tensor& cache) {
+  return cache.type == DType::kF16 && cache.rows_aligned_to(16);
+}
+
+struct Plan {
+  Kernel kernel;
+  int tile_rows;
+  int blocks_per_multiprocessor;
+};
+
+Plan choose_kernel(const runtime::DeviceInfo& card, const Attention& op, int64_t rows) {
+  const Tuning tuning = tuning_for(card.kernel_set);
+  const std::string_view variant = is_aligned_f16(op.k) && is_aligned_f16(op.v) ? "f16" : "any";
+  const int prefill_rows = kernels::attention_tile_rows(card.target);
+  if (rows > prefill_rows / 2) {
+    const int64_t size = op.v.extent[0];
+    const char* name = size <= 64 ? "prefill_64" : size <= 128 ? "prefill_128" : "prefill_256";
+    return {{"attention_prefill", name, variant}, prefill_rows, tuning.attention_prefill_blocks};
+  }
+  constexpr std::array kNames = {"decode_1", "decode_2", "decode_4", "decode_8"};
+  const unsigned tile_rows =
+      std::bit_ceil<unsigned>(std::min<int64_t>(rows, kernels::attention_decode_rows(card.target)));
+  return {{"attention_decode", kNames.at(std::countr_zero(tile_rows)), variant},
+          static_cast<int>(tile_rows),
+          tuning.attention_decode_blocks};
+}
+
+}  // namespace
+
+Refusal refusal(const Attention& op) {
+  if (auto no = refuse_unless_float_rows("queries", op.q)) return no;
+  if (auto no = refuse_unless_float_rows("output", op.out)) return no;
+  if (auto no = refuse_cache("keys", op.k)) return no;
+  if (auto no = refuse_cache("values", op.v)) return no;
+  if (op.k.extent[0] != op.q.extent[0] || op.k.elements() == 0 || op.q.rank() > 4 ||
+      !repeats_to(op.k, op.q.extent, 2)) {
+    return refuse("keys", op.k, "have the size of, and heads that divide, " + describe(op.q));
+  }
+  if (in_items(op.v, 1, 0).extent != in_items(op.k, 1, 0).extent) {
+    return refuse("values", op.v, "be one for each of the keys, " + describe(op.k));
+  }
+  if (op.out.extent != in_items(op.q, op.v.extent[0], 0).extent) {
+    return refuse("output", op.out, "have one value for each of the queries, " + describe(op.q));
+  }
+  if (op.bias.mask && op.bias.mask->type != DType::kF16) {
+    return refuse("mask", *op.bias.mask, "be F16");
+  }
+  if (auto no = refuse_bias(op.bias, in_items(op.q, op.k.extent[1], 0).extent)) return no;
+  return refuse_if_too_many(std::max(op.out.elements(), 2 * op.k.extent[1]));
+}
+
+void run(Context& context, const Attention& op) {
+  require("attention", refusal(op));
+  if (op.out.elements() == 0) return;
+
+  const int64_t keys = op.k.extent[1];
+  const int64_t value_size = op.v.extent[0];
+  const int64_t group = op.q.extent[2] / op.k.extent[2];
+  const int64_t rows = op.q.extent[1] * group;
+  const Plan plan = choose_kernel(context.info(), op, rows);
+  const int64_t row_tiles = divide_up(rows, plan.tile_rows);
+  const int64_t tiles = row_tiles * op.k.extent[2] * op.q.extent[3];
+
+  const int64_t split_bytes = op.out.rows() * (value_size + 2) * 4;
+  const int64_t most_splits = std::min(
+      {divide_up(int64_t{plan.blocks_per_multiprocessor} * context.info().multiprocessors, tiles),
+       keys / kLeastKeysPerSplit, static_cast<int64_t>(context.scratch_bytes()) / split_bytes});
+  const int64_t keys_per_split =
+      round_up(divide_up(keys, std::max<int64_t>(most_splits, 1)), kAttentionTileKeys);
+  const int64_t splits = divide_up(keys, keys_per_split);
+
+  const Tensor mask = op.bias.mask.value_or(Tensor());
+  const kernels::AttentionParams p = {
+      .out = heads_of(op.out),
+      .q = heads_of(op.q),
+      .k = heads_of(op.k),
+      .v = heads_of(op.v),
+      .mask = heads_of(mask),
+      .sinks = op.bias.sinks ? op.bias.sinks->data : 0,
+      .partials = splits > 1 ? context.scratch() : 0,
+      .key_type = op.k.type,
+      .value_type = op.v.type,
+      .key_size = static_cast<uint32_t>(op.k.extent[0]),
+      .value_size = Divisor::of(value_size),
+      .keys = static_cast<uint32_t>(keys),
+      .keys_per_split = static_cast<uint32_t>(keys_per_split),
+      .rows = Divisor::of(rows),
+      .group = Divisor::of(group),
+      .splits = Divisor::of(splits),
+      .row_tiles = Divisor::of(row_tiles),
+      .key_heads = Divisor::of(op.k.extent[2]),
+      .batches_per_key_batch = Divisor::of(op.q.extent[3] / op.k.extent[3]),
+      .mask_heads = Divisor::of(mask.extent[2]),
+      .mask_batches = Divisor::of(mask.extent[3]),
+      .outputs = static_cast<uint32_t>(op.out.elements()),
+      .scale = op.bias.scale,
+      .soft_cap = op.soft_cap,
+      .slopes = slopes_of(op.bias, op.q.extent[2])};
+
+  // Every block may read its whole range of the cache, and multiply each element by each row.
+  const double elements =
+      static_cast<double>(tiles * splits * keys_per_split) *
+      static_cast<double>(round_up(op.k.extent[0], 64) + round_up(value_size, 128));
+  context.launch(plan.kernel,
+                 {tiles * splits, kernels::kAttentionThreads,
+                  elements * (1.5 * plan.tile_rows + 10), elements * 4},
+                 p);
+  if (splits > 1) {
+    context.launch({"attention_combine", "combine"},
+                   grid_of_items(p.outputs, static_cast<int>(8 * splits)), p);
+  }
+}
+
+}  // namespace oldflame::ops

@@ -1,0 +1,88 @@
+#include "ops/context.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <stdexcept>
+
+#include "kernels/images.hpp"
+#include "runtime/modules.hpp"
+
+namespace oldflame::ops {
+namespace {
+
+constexpr int64_t kMaxBlocks = (int64_t{1} << 31) - 1;
+
+// Estimates assume this share of a card's rated speed: throttling, ECC and poor occupancy included.
+constexpr double kWorstEfficiency = 0.2;
+
+// For a driver that does not report clocks: a GT 720.
+constexpr double kSlowestFmaPerSecond = 153e9;
+constexpr double kSlowestBytesPerSecond = 14.4e9;
+
+cuda::Function load_function(runtime::Device& device, const Kernel& kernel) {
+  const std::string module = kernel.full_module_name();
+  for (const kernels::Image& image : kernels::images()) {
+    if (image.module == module && image.target == device.info().target) {
+      return device.modules().function({image.module, image.ptx, image.cubin},
+                                       std::string(kernel.name));
+    }
+  }
+  throw std::logic_error(
+      fmt::format("this build has no module {} for sm_{}", module, device.info().target));
+}
+
+}  // namespace
+
+std::string Kernel::full_module_name() const {
+  return variant.empty() ? std::string(module)
+                         : fmt::format("{}_{}", module, cards::normalised(variant));
+}
+
+Context::Context(runtime::Device& device, Limits limits) : limits_(limits), stream_(device) {}
+
+runtime::DevicePtr Context::scratch() {
+  if (!scratch_) scratch_.emplace(stream_, limits_.scratch_bytes, runtime::Reuse::kNever);
+  return scratch_->address();
+}
+
+std::set<std::string> Context::kernels_used() const {
+  std::set<std::string> names;
+  for (const auto& [kernel, function] : functions_) {
+    names.insert(fmt::format("{}/{}", kernel.full_module_name(), kernel.name));
+  }
+  return names;
+}
+
+void Context::launch_in_pieces(Kernel kernel, const Grid& grid, void* params) {
+  if (grid.blocks > kMaxBlocks) {
+    throw std::invalid_argument(
+        fmt::format("{} needs {} blocks, more than a card takes; use smaller tensors", kernel.name,
+                    grid.blocks));
+  }
+  auto found = functions_.find(kernel);
+  if (found == functions_.end()) {
+    found = functions_.emplace(kernel, load_function(device(), kernel)).first;
+  }
+  const int64_t piece = blocks_per_launch(info(), grid, limits_.launch_seconds);
+  for (int64_t first = 0; first < grid.blocks; first += piece) {
+    auto first_block = static_cast<uint32_t>(first);
+    std::array<void*, 2> arguments = {params, &first_block};
+    stream_.launch(found->second, std::min(piece, grid.blocks - first), grid.threads,
+                   arguments.data());
+    ++launches_;
+  }
+}
+
+int64_t blocks_per_launch(const runtime::DeviceInfo& card, const Grid& grid, double seconds) {
+  const double rate = card.fma_per_second > 0 ? card.fma_per_second : kSlowestFmaPerSecond;
+  const double bandwidth =
+      card.bytes_per_second > 0 ? card.bytes_per_second : kSlowestBytesPerSecond;
+  const double expected =
+      std::max(grid.instructions / rate, grid.bytes / bandwidth) / kWorstEfficiency;
+  const double share = expected > seconds ? seconds / expected : 1;
+  return std::max<int64_t>(static_cast<int64_t>(static_cast<double>(grid.blocks) * share), 1);
+}
+
+}  // namespace oldflame::ops

@@ -1,0 +1,82 @@
+// What operators need in order to run: a stream, scratch memory and the card's kernels.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "runtime/buffer.hpp"
+#include "runtime/stream.hpp"
+
+namespace oldflame::ops {
+
+// All the scratch memory of one Context. Larger jobs are done in pieces.
+inline constexpr size_t kScratchBytes = size_t{32} << 20;
+
+// Tests lower these to reach the piecewise paths with small tensors.
+struct Limits {
+  size_t scratch_bytes = kScratchBytes;
+  // A launch that is expected to take longer is split, since a display's watchdog allows about 2 s.
+  double launch_seconds = 0.5;
+};
+
+// The names are string literals or last as long. A module that is built once for each weight type
+// has that type as its `variant`.
+struct Kernel {
+  std::string_view module;
+  std::string_view name;
+  std::string_view variant = {};
+
+  std::string full_module_name() const;
+  auto operator<=>(const Kernel&) const = default;
+};
+
+// A launch, with an upper estimate of its whole cost.
+struct Grid {
+  int64_t blocks = 0;
+  int threads = 0;
+  double instructions = 0;  // summed over threads
+  double bytes = 0;         // of card memory traffic
+};
+
+// Not thread-safe: one thread at a time.
+class Context {
+ public:
+  explicit Context(runtime::Device& device, Limits limits = {});
+
+  runtime::Stream& stream() { return stream_; }
+  runtime::Device& device() const { return stream_.device(); }
+  const runtime::DeviceInfo& info() const { return device().info(); }
+
+  // Allocates the scratch memory on the first call, which may throw runtime::OutOfMemory. A host
+  // calls it before it fills the card.
+  runtime::DevicePtr scratch();
+  bool has_scratch() const { return scratch_.has_value(); }
+  size_t scratch_bytes() const { return limits_.scratch_bytes; }
+
+  template <typename Params>
+  void launch(Kernel kernel, const Grid& grid, Params params) {
+    launch_in_pieces(kernel, grid, &params);
+  }
+
+  int64_t launches() const { return launches_; }
+  // The kernels launched so far, as "module/name".
+  std::set<std::string> kernels_used() const;
+
+ private:
+  void launch_in_pieces(Kernel kernel, const Grid& grid, void* params);
+
+  Limits limits_;
+  runtime::Stream stream_;
+  std::optional<runtime::Buffer> scratch_;
+  std::map<Kernel, cuda::Function> functions_;
+  int64_t launches_ = 0;
+};
+
+// How many blocks of `grid` one launch may hold so as to finish within `seconds` on this card.
+int64_t blocks_per_launch(const runtime::DeviceInfo& card, const Grid& grid, double seconds);
+
+}  // namespace oldflame::ops

@@ -1,0 +1,17 @@
+// The packed layout as the operators' own code handles it.
+#pragma once
+
+#include "ops/operation.hpp"
+
+namespace oldflame::ops {
+
+// The room that `rows` rows like those of `weights` take when packed.
+int64_t packed_size(const Tensor& weights, int64_t rows);
+
+// Rows of plain or packed weights. Of packed ones, `first` is a multiple of kernels::kSliceRows.
+Tensor slice_rows(const Tensor& weights, int64_t first, int64_t count);
+
+// Packs a quantised matrix with any row stride into other memory.
+Tensor pack_into(Context& context, DevicePtr address, const Tensor& plain);
+
+}  // namespace oldflame::ops

@@ -1,0 +1,77 @@
+#include "ops/rope.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numbers>
+
+#include "ops/launching.hpp"
+
+namespace oldflame::ops {
+namespace {
+
+// The pair whose wave turns `turns` times over the original context.
+double pair_that_turns(const Rope& op, double turns) {
+  return op.rotated * std::log(op.original_context / (turns * 2 * std::numbers::pi)) /
+         (2 * std::log(op.base));
+}
+
+void set_yarn(const Rope& op, kernels::RopeParams& p) {
+  const double start = std::max(0.0, std::floor(pair_that_turns(op, op.beta_fast)));
+  const double end = std::min(op.rotated - 1.0, std::ceil(pair_that_turns(op, op.beta_slow)));
+  p.extrapolation = op.extrapolation;
+  p.ramp_start = static_cast<float>(start);
+  p.ramp_slope = static_cast<float>(1 / std::max(end - start, 0.001));
+  p.magnitude *= 1 - 0.1F * std::log(op.frequency_scale);
+}
+
+}  // namespace
+
+Refusal refusal(const Rope& op) {
+  if (!is_float(op.in.type) || !op.in.has_contiguous_rows() || op.in.extent[0] % 2 != 0) {
+    return refuse("input", op.in, "be a float type with contiguous rows of even length");
+  }
+  if (op.out.type != op.in.type || op.out.extent != op.in.extent || !op.out.has_contiguous_rows()) {
+    return refuse("output", op.out, "have the input's type and shape, with contiguous rows");
+  }
+  if (op.rotated <= 0 || op.rotated % 2 != 0 || op.rotated > op.in.extent[0]) {
+    return "the rotated elements must be an even number, and no more than a head holds";
+  }
+  if (op.positions.type != DType::kI32 || op.positions.extent[0] != op.in.extent[2] ||
+      op.positions.rank() > 1) {
+    return refuse("positions", op.positions, "be I32, one for each token");
+  }
+  if (const auto& factors = op.frequency_factors) {
+    if (auto no = refuse_unless_float_rows("frequency factors", *factors)) return no;
+    if (factors->extent[0] < op.rotated / 2) {
+      return refuse("frequency factors", *factors, "be one for each rotated pair");
+    }
+  }
+  return refuse_if_too_many(op.in.elements());
+}
+
+void run(Context& context, const Rope& op) {
+  require("rope", refusal(op));
+  if (op.in.elements() == 0) return;
+
+  const double log2_ratio = -2 * std::log2(static_cast<double>(op.base)) / op.rotated;
+  const auto high =
+      std::bit_cast<float>(std::bit_cast<uint32_t>(static_cast<float>(log2_ratio)) & 0xFFFFF000);
+  kernels::RopeParams p = {
+      .out = make_operand(op.out, op.in.extent, 1),
+      .in = make_operand(op.in, op.in.extent, 1),
+      .positions = make_operand(op.positions.transposed(0, 2), op.in.extent, 1),
+      .frequency_factors = op.frequency_factors ? op.frequency_factors->data : 0,
+      .row_pairs = Divisor::of(op.in.extent[0] / 2),
+      .count = static_cast<uint32_t>(op.in.elements() / 2),
+      .rotated_pairs = static_cast<uint32_t>(op.rotated / 2),
+      .split_halves = op.split_halves,
+      .log2_ratio_high = high,
+      .log2_ratio_low = static_cast<float>(log2_ratio - high),
+      .frequency_scale = op.frequency_scale,
+      .magnitude = op.attention_factor};
+  if (op.extrapolation != 0) set_yarn(op, p);
+  context.launch({"rope", "rope"}, grid_of_items(p.count, 0), p);
+}
+
+}  // namespace oldflame::ops

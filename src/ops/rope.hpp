@@ -1,0 +1,28 @@
+#pragma once
+
+#include "ops/operation.hpp"
+
+namespace oldflame::ops {
+
+// Rotary position embedding, with YaRN scaling, on F32 or F16 [head size, heads, tokens, batches].
+struct Rope {
+  Tensor out;
+  Tensor in;
+  Tensor positions;                         // I32 [tokens]
+  std::optional<Tensor> frequency_factors;  // F32 [at least rotated / 2]; they divide the angles
+  int rotated = 0;                          // leading elements of a head that turn
+  bool split_halves = false;                // pair i with i + rotated / 2, not with its neighbour
+  float base = 10000;
+  float frequency_scale = 1;
+  float attention_factor = 1;
+  // YaRN, which is off while `extrapolation` is 0.
+  float extrapolation = 0;
+  float beta_fast = 32;
+  float beta_slow = 1;
+  int original_context = 0;
+};
+
+Refusal refusal(const Rope& op);
+void run(Context& context, const Rope& op);
+
+}  // namespace oldflame::ops

@@ -1,0 +1,155 @@
+// Copy, GatherRows and ScatterRows: one family of kernels, with or without a row lookup.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "kernels/params/packed.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/launching.hpp"
+#include "ops/rows.hpp"
+
+namespace oldflame::ops {
+namespace {
+
+using kernels::block_size;
+using kernels::kGroupSize;
+using kernels::TransferParams;
+
+bool is_number(DType type) { return is_float(type) || type == DType::kI32; }
+
+Refusal refuse_conversion(const Tensor& out, const Tensor& in) {
+  if (auto no = refuse_unless_plain("output", out)) return no;
+  if (auto no = refuse_unless_plain("input", in)) return no;
+  if (out.type == in.type || (is_number(out.type) && in.type != DType::kI64)) return {};
+  if (in.type == DType::kF32 && 1 << block_size(out.type).elements_log2 == kGroupSize) {
+    if (in.extent[0] % kGroupSize == 0) return {};
+    return refuse("input", in, "have rows of whole blocks of 32 to be quantised");
+  }
+  return fmt::format("there is no conversion from {} to {}", name_of(in.type), name_of(out.type));
+}
+
+// The extents of axes 1 and up, which the indices have as their axes 0 and up.
+Extents shape_of_rows(const Tensor& tensor) {
+  Extents shape;
+  *std::copy(tensor.extent.begin() + 1, tensor.extent.end(), shape.begin()) = 1;
+  return shape;
+}
+
+// `rows` is the side that is not the table.
+Refusal refuse_lookup(const Tensor& table, const Tensor& rows, const Tensor& indices) {
+  if (indices.type != DType::kI32 && indices.type != DType::kI64) {
+    return refuse("indices", indices, "be I32 or I64");
+  }
+  if (indices.extent[0] != rows.extent[1] || !repeats_to(indices, shape_of_rows(rows))) {
+    return refuse("indices", indices, "give one index for each row of " + describe(rows));
+  }
+  if (table.extent[0] != rows.extent[0] ||
+      !std::equal(table.extent.begin() + 2, table.extent.end(), rows.extent.begin() + 2)) {
+    return refuse("table", table, "have the row length and batches of " + describe(rows));
+  }
+  return refuse_if_too_many(rows.elements());
+}
+
+TransferParams lookup(const Tensor& table, const Tensor& rows, const Tensor& indices) {
+  return {.indices = make_operand(indices, shape_of_rows(rows)), .table_rows = table.extent[1]};
+}
+
+// The table shaped like `rows`, with every row at row 0, for the indices to move on from.
+Tensor first_rows(Tensor table, const Tensor& rows) {
+  table.extent[1] = rows.extent[1];
+  table.stride[1] = 0;
+  return table;
+}
+
+// The widest unit in which both tensors can move without conversion.
+int unit_bytes(const Tensor& out, const Tensor& in, int64_t step) {
+  if (!out.has_contiguous_rows() || !in.has_contiguous_rows()) return block_size(in.type).bytes;
+  int unit = 16;
+  while (unit > 2 && !(out.row_bytes() % unit == 0 && in.row_bytes() % unit == 0 &&
+                       step % unit == 0 && out.rows_aligned_to(unit) && in.rows_aligned_to(unit))) {
+    unit /= 2;
+  }
+  return unit;
+}
+
+// `p` comes with the fields of the row lookup, if there is one.
+void transfer(Context& context, Tensor out, Tensor in, TransferParams p) {
+  Kernel kernel = {"transfer", "transfer_convert"};
+  int item_bytes = 0;
+  if (in.packed) {
+    kernel = {"packing", "gather", name_of(in.type)};
+  } else if (out.type == in.type) {
+    kernel.name = "transfer_bytes";
+    p.unit_bytes = unit_bytes(out, in, p.in_step + p.out_step);
+    for (Tensor* side : {&out, &in}) {
+      if (side->has_contiguous_rows()) {
+        *side = in_items(*side, side->row_bytes() / p.unit_bytes, p.unit_bytes);
+      }
+    }
+  } else if (is_quantised(in.type)) {
+    kernel.name = "transfer_dequantise";
+    in = in_items(in, in.extent[0] >> block_size(in.type).elements_log2, in.stride[0]);
+  } else if (is_quantised(out.type)) {
+    kernel.name = "transfer_quantise";
+    p.in_element_stride = in.stride[0];
+    in = in_items(in, in.extent[0] / kGroupSize, in.stride[0] * kGroupSize);
+    out = in_items(out, out.extent[0] / kGroupSize, out.stride[0]);
+    item_bytes = 32 * kGroupSize;
+  }
+
+  p.out = make_operand(out);
+  p.in = make_operand(in);
+  p.row_items = Divisor::of(out.extent[0]);
+  p.count = out.elements();
+  context.launch(kernel, grid_of_items(p.count, item_bytes), p);
+}
+
+}  // namespace
+
+Refusal refusal(const Copy& op) {
+  if (op.out.elements() != op.in.elements()) {
+    return refuse("output", op.out, "have as many elements as " + describe(op.in));
+  }
+  if (auto no = refuse_conversion(op.out, op.in)) return no;
+  return refuse_if_too_many(op.out.elements());
+}
+
+void run(Context& context, const Copy& op) {
+  require("copy", refusal(op));
+  if (op.out.elements() > 0) transfer(context, op.out, op.in, {});
+}
+
+Refusal refusal(const GatherRows& op) {
+  if (op.table.packed) {
+    if (!is_float(op.out.type)) return refuse("output", op.out, "be F32, F16 or BF16");
+  } else if (is_quantised(op.out.type)) {
+    return refuse("output", op.out, "not be quantised");
+  } else if (auto no = refuse_conversion(op.out, op.table)) {
+    return no;
+  }
+  return refuse_lookup(op.table, op.out, op.indices);
+}
+
+void run(Context& context, const GatherRows& op) {
+  require("gather rows", refusal(op));
+  if (op.out.elements() == 0) return;
+  TransferParams p = lookup(op.table, op.out, op.indices);
+  p.in_step = op.table.stride[1];
+  p.zero_bad_rows = true;
+  transfer(context, op.out, first_rows(op.table, op.out), p);
+}
+
+Refusal refusal(const ScatterRows& op) {
+  if (auto no = refuse_conversion(op.table, op.in)) return no;
+  return refuse_lookup(op.table, op.in, op.indices);
+}
+
+void run(Context& context, const ScatterRows& op) {
+  require("scatter rows", refusal(op));
+  if (op.in.elements() == 0) return;
+  TransferParams p = lookup(op.table, op.in, op.indices);
+  p.out_step = op.table.stride[1];
+  transfer(context, first_rows(op.table, op.in), op.in, p);
+}
+
+}  // namespace oldflame::ops
