@@ -1,0 +1,50 @@
+// The checks, by family of kernels. The matrix and attention cases are public so that tests can
+// sweep more shapes than a self-test has time for.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "selftest/lab.hpp"
+
+namespace oldflame::selftest {
+
+inline constexpr std::array kWeightTypes = {DType::kF32,  DType::kF16,  DType::kBF16,
+                                            DType::kQ4_0, DType::kQ5_0, DType::kQ8_0,
+                                            DType::kQ4_K, DType::kQ5_K, DType::kQ6_K};
+
+struct MatMulCase {
+  DType type;
+  int64_t depth, rows, columns;
+  int64_t batches = 1;
+  int64_t weight_batches = 1;
+  bool pack = true;  // if the weights can be
+  bool addend = false;
+  // Activations that lose nothing as signed bytes, which holds DP4A to FP32's tolerance.
+  bool exact_in_bytes = true;
+  double weight_scale = 1;
+  double input_scale = 1;
+};
+
+Check matmul_check(const MatMulCase& shape, Scope scope = Scope::kFull);
+
+struct AttentionCase {
+  DType type;
+  int64_t key_size, value_size, keys, queries;
+  int64_t heads = 2;
+  int64_t key_heads = 2;
+  int64_t batches = 1;
+  bool mask = true;
+  bool extras = false;  // ALiBi, sinks and a soft cap
+  double query_scale = 1;
+  double value_scale = 1;
+};
+
+Check attention_check(const AttentionCase& shape, Scope scope = Scope::kFull);
+
+void add_matmul_checks(std::vector<Check>& checks);
+void add_attention_checks(std::vector<Check>& checks);
+void add_pointwise_checks(std::vector<Check>& checks);
+void add_transfer_checks(std::vector<Check>& checks);
+
+}  // namespace oldflame::selftest

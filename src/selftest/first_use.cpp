@@ -1,0 +1,76 @@
+// The self-check before a card's first use. A pass leaves an empty file whose name says what
+// passed.
+#include <fmt/format.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <stdexcept>
+
+#include "kernels/images.hpp"
+#include "runtime/log.hpp"
+#include "runtime/machine.hpp"
+#include "runtime/settings.hpp"
+#include "runtime/stats.hpp"
+#include "selftest/selftest.hpp"
+
+namespace oldflame::selftest {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Empty if the user has no cache folder; the check then runs every time.
+fs::path marker_of(const runtime::DeviceInfo& card) {
+  fs::path cache;
+  if (const char* xdg = std::getenv("XDG_CACHE_HOME"); xdg != nullptr && xdg[0] == '/') {
+    cache = xdg;
+  } else if (const char* home = std::getenv("HOME"); home != nullptr && home[0] == '/') {
+    cache = fs::path(home) / ".cache";
+  } else {
+    return {};
+  }
+  size_t build = 0;
+  for (const kernels::Image& image : kernels::images()) {
+    if (image.target == card.target) build = build * 31 + std::hash<std::string_view>()(image.ptx);
+  }
+  return cache / "oldflame" / "self-check" /
+         fmt::format("{}-cuda{}-sm_{}{}-{:016x}", card.uuid, runtime::machine().cuda_version,
+                     card.target, runtime::settings().safe ? "-safe" : "", build);
+}
+
+void require_quick_pass(runtime::Device& device) {
+  const runtime::UncountedLaunches uncounted;
+  for (const Result& result : run(device, Scope::kQuick)) {
+    if (result.passed) continue;
+    throw std::runtime_error(fmt::format(
+        "{} failed its self-check, so it is not used ({}: {}). {} report the output of 'oldflame "
+        "selftest'.",
+        device.info().name, result.name, result.problem,
+        runtime::settings().safe ? "Try another set with --kernels, and"
+                                 : "Try again with OLDFLAME_SAFE=1, and"));
+  }
+}
+
+}  // namespace
+
+void check_once(runtime::Device& device, bool again) {
+  const fs::path marker = marker_of(device.info());
+  std::error_code ignored;
+  if (!again && fs::exists(marker, ignored)) return;
+
+  require_quick_pass(device);
+  runtime::log_note(fmt::format("{} passed its self-check", device.info().name));
+  if (marker.empty()) return;
+  fs::create_directories(marker.parent_path(), ignored);
+  const std::ofstream touched(marker);
+}
+
+void check_before_first_use(runtime::Device& device) {
+  const runtime::SelfCheck when = runtime::settings().self_check;
+  if (when == runtime::SelfCheck::kNever) return;
+  // The emulator has no hardware to doubt.
+  if (when == runtime::SelfCheck::kFirstUse && device.info().emulated) return;
+  check_once(device, when == runtime::SelfCheck::kAlways);
+}
+
+}  // namespace oldflame::selftest

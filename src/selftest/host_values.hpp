@@ -1,0 +1,29 @@
+// Every element type on the CPU, written apart from the device code so that each checks the other.
+#pragma once
+
+#include <cstdint>
+#include <random>
+#include <span>
+#include <vector>
+
+#include "ops/tensor.hpp"
+
+namespace oldflame::selftest {
+
+using Bytes = std::vector<uint8_t>;
+using Values = std::vector<double>;
+using ops::DType;
+
+Values decode(DType type, std::span<const uint8_t> bytes);
+
+// For the unquantised types. Rounds towards zero.
+Bytes encode(DType type, const Values& values);
+
+// `count` elements, of magnitude up to about `scale`. Quantised blocks get every code and
+// sub-scale.
+Bytes random_bytes(DType type, int64_t count, double scale, std::mt19937& random);
+
+// The relative step between neighbouring values of a float type.
+double epsilon_of(DType type);
+
+}  // namespace oldflame::selftest

@@ -1,0 +1,126 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/params/matmul.hpp"
+#include "ops/matmul.hpp"
+#include "ops/packing.hpp"
+#include "selftest/checks.hpp"
+
+namespace oldflame::selftest {
+namespace {
+
+// Whole multiples of a step, with 127 steps somewhere in each group. Steps differ between groups.
+Values exact_in_bytes(Lab& lab, int64_t count, double scale) {
+  std::uniform_int_distribution<int> steps(-127, 127);
+  Values values(count);
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t group = i / kernels::kGroupSize;
+    const int multiple = i % kernels::kGroupSize == group % 29 ? 127 : steps(lab.random());
+    values[i] = std::ldexp(multiple, std::ilogb(scale) - 6 - static_cast<int>(group % 3));
+  }
+  return values;
+}
+
+struct Size {
+  Size(const double* values, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) {
+      greatest = std::max(greatest, std::abs(values[i]));
+      length += values[i] * values[i];
+    }
+    length = std::sqrt(length);
+  }
+
+  double greatest = 0;
+  double length = 0;
+};
+
+// Rounding errors are independent, so they grow with a vector's length and not with its sum. Each
+// bound is about six standard deviations.
+double tolerance(int target, const MatMulCase& c, const Size& w, const Size& x) {
+  // FP32: the running sum rounds once for each product, after a few roundings in each group.
+  double relative = kEpsilon * (16 + std::sqrt(c.depth));
+  if (c.columns * c.batches / c.weight_batches > kernels::kMaxMatvecColumns) {
+    const kernels::Arithmetic arithmetic = kernels::matmul_arithmetic(target, c.type);
+    // Both inputs round to FP16; half2 also rounds a running sum of 32 products.
+    if (arithmetic == kernels::Arithmetic::kTensorCore) relative += 4 * 0x1p-11;
+    if (arithmetic == kernels::Arithmetic::kHalf2) relative += 8 * 0x1p-11;
+  }
+  const bool in_bytes = kernels::has_dp4a(target) && is_quantised(c.type) && !c.exact_in_bytes;
+  const double byte_error = in_bytes ? 6 * x.greatest / 127 / std::sqrt(12) : 0;
+  return relative * w.greatest * x.length + byte_error * w.length;
+}
+
+void check_matmul(Lab& lab, const MatMulCase& c) {
+  Array weights = lab.random(c.type, {c.depth, c.rows, c.weight_batches}, c.weight_scale);
+  const Array in =
+      c.exact_in_bytes
+          ? lab.given(DType::kF32, {c.depth, c.columns, c.batches},
+                      exact_in_bytes(lab, c.depth * c.columns * c.batches, c.input_scale))
+          : lab.random(DType::kF32, {c.depth, c.columns, c.batches}, c.input_scale);
+  const Array bias = lab.random(DType::kF32, {c.rows}, c.weight_scale * c.input_scale);
+  if (c.pack && ops::is_packable(weights.tensor)) ops::pack_weights(lab.context(), weights.tensor);
+  ops::MatMul op = {lab.blank(DType::kF32, {c.rows, c.columns, c.batches}), weights.tensor,
+                    in.tensor};
+  if (c.addend) op.addend = bias.tensor;
+  run(lab.context(), op);
+
+  const Values out = lab.values_of(op.out);
+  for (int64_t row = 0; row < c.rows * c.weight_batches; ++row) {
+    const double* const w = &weights.values[row * c.depth];
+    const Size w_size(w, c.depth);
+    const int64_t columns = c.columns * c.batches / c.weight_batches;
+    for (int64_t column = row / c.rows * columns; column < (row / c.rows + 1) * columns; ++column) {
+      const double* const x = &in.values[column * c.depth];
+      double sum = c.addend ? bias.at(row % c.rows) : 0;
+      for (int64_t k = 0; k < c.depth; ++k) sum += w[k] * x[k];
+      lab.expect(out[column * c.rows + row % c.rows], sum,
+                 tolerance(lab.context().info().target, c, w_size, Size(x, c.depth)) +
+                     kEpsilon * std::abs(sum));
+    }
+  }
+}
+
+}  // namespace
+
+Check matmul_check(const MatMulCase& c, Scope scope) {
+  return {fmt::format("matmul {} {}x{}x{}{}{}{}", ops::name_of(c.type), c.depth, c.rows, c.columns,
+                      c.batches > 1 ? fmt::format(" in {} batches", c.batches) : "",
+                      c.pack ? "" : " unpacked",
+                      c.input_scale != 1 ? fmt::format(" of size {:g}", c.input_scale) : ""),
+          scope, [c](Lab& lab) { check_matmul(lab, c); }};
+}
+
+void add_matmul_checks(std::vector<Check>& checks) {
+  for (const DType type : kWeightTypes) {
+    const bool quick = type == DType::kF16 || type == DType::kQ4_0 || type == DType::kQ6_K;
+    const Scope scope = quick ? Scope::kQuick : Scope::kFull;
+    // Lengths that leave part of a warp, a panel and a tile empty.
+    const int64_t depth = kernels::block_size(type).elements_log2 == 8 ? 768
+                          : is_float(type)                             ? 200
+                                                                       : 608;
+    checks.push_back(matmul_check({type, depth, 64, 1}, scope));
+    checks.push_back(matmul_check({.type = type, .depth = 4352, .rows = 24, .columns = 1}));
+    for (const int64_t columns : {2, 3, 13}) {
+      checks.push_back(matmul_check(
+          {.type = type, .depth = depth, .rows = 21, .columns = columns, .addend = true}));
+    }
+    checks.push_back(matmul_check(
+        {.type = type, .depth = depth, .rows = 136, .columns = 35, .addend = true}, scope));
+    for (const int64_t columns : {1, 33}) {
+      checks.push_back(matmul_check({.type = type,
+                                     .depth = 256,
+                                     .rows = 16,
+                                     .columns = columns,
+                                     .exact_in_bytes = false,
+                                     .input_scale = 1e6}));
+    }
+  }
+  for (const int64_t columns : {1, 40}) {
+    checks.push_back(matmul_check({DType::kF16, 37, 19, columns, 6, 2}));
+    checks.push_back(matmul_check({DType::kQ8_0, 64, 19, columns, 4, 2}));
+  }
+}
+
+}  // namespace oldflame::selftest

@@ -1,0 +1,60 @@
+#include "selftest/selftest.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <set>
+#include <string_view>
+
+#include "kernels/images.hpp"
+#include "selftest/checks.hpp"
+
+namespace oldflame::selftest {
+namespace {
+
+// Enough for every check, and little enough to run beside a host that has filled the card.
+constexpr size_t kScratchBytes = size_t{2} << 20;
+
+// Holds the checks to the kernels that the build has, so that none can be added unchecked.
+Result check_coverage(const ops::Context& context) {
+  constexpr std::string_view kEntry = ".entry ";
+  const std::set<std::string> used = context.kernels_used();
+  std::vector<std::string> missed;
+  for (const kernels::Image& image : kernels::images()) {
+    if (image.target != context.info().target) continue;
+    const std::string_view ptx = image.ptx;
+    for (size_t at = ptx.find(kEntry); at != std::string_view::npos; at = ptx.find(kEntry, at)) {
+      at += kEntry.size();
+      std::string name = fmt::format("{}/{}", image.module, ptx.substr(at, ptx.find('(', at) - at));
+      if (!used.contains(name)) missed.push_back(std::move(name));
+    }
+  }
+  return {.name = fmt::format("all {} kernels were checked", used.size() + missed.size()),
+          .passed = missed.empty(),
+          .problem = missed.empty() ? "" : fmt::format("never ran: {}", fmt::join(missed, ", "))};
+}
+
+}  // namespace
+
+std::vector<Result> run(runtime::Device& device, Scope scope,
+                        const std::function<void(const Result&)>& progress) {
+  std::vector<Check> checks;
+  add_transfer_checks(checks);
+  add_pointwise_checks(checks);
+  add_matmul_checks(checks);
+  add_attention_checks(checks);
+
+  std::vector<Result> results;
+  const auto report = [&](Result result) {
+    results.push_back(std::move(result));
+    if (progress) progress(results.back());
+  };
+  ops::Context context(device, {.scratch_bytes = kScratchBytes});
+  for (const Check& check : checks) {
+    if (scope == Scope::kFull || check.scope == Scope::kQuick) report(run_check(context, check));
+  }
+  if (scope == Scope::kFull) report(check_coverage(context));
+  return results;
+}
+
+}  // namespace oldflame::selftest

@@ -1,0 +1,38 @@
+// Checks the kernels against CPU references on the present card.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "runtime/device.hpp"
+
+namespace oldflame::selftest {
+
+struct Result {
+  std::string name;     // "matmul Q4_0 512x40x1"
+  bool passed = false;  // kernels ran, and no error exceeds its tolerance
+  double error = 0;     // the worst error as a share of its tolerance
+  int64_t launches = 0;
+  std::string problem;  // why it failed
+};
+
+enum class Scope {
+  kQuick,  // one of each kind of kernel
+  kFull,   // every kernel; the last result fails if one was never launched
+};
+
+// `progress` hears of each result as it comes. An error from the card is a failed result, but a
+// full card throws runtime::OutOfMemory.
+std::vector<Result> run(runtime::Device& device, Scope scope,
+                        const std::function<void(const Result&)>& progress = {});
+
+// The quick check, unless this card, driver and build have passed it before and `again` is false. A
+// pass is remembered in the user's cache folder. Its launches are not counted. Throws
+// std::runtime_error, with the remedy, if the card gives wrong results.
+void check_once(runtime::Device& device, bool again);
+
+// check_once() as OLDFLAME_SELF_CHECK asks: by default, for real cards only.
+void check_before_first_use(runtime::Device& device);
+
+}  // namespace oldflame::selftest
