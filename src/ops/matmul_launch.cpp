@@ -94,10 +94,11 @@ class Plan {
   static void find_ranges(Context& context, const Tensor& matrix, DevicePtr out) {
     const auto bytes = static_cast<double>(matrix.rows() * (matrix.row_bytes() + 1024));
     context.launch(
-        {"matmul", "ranges", name_of(matrix.type)},
+        {"prepare", "ranges"},
         {divide_up(matrix.rows(), kMatrixThreads / 32), kMatrixThreads, 4 * bytes, bytes},
         kernels::RangeParams{.out = out,
                              .in = matrices_of(matrix),
+                             .type = matrix.type,
                              .rows = Divisor::of(matrix.extent[1]),
                              .count = static_cast<uint32_t>(matrix.rows()),
                              .depth = static_cast<uint32_t>(matrix.extent[0])});

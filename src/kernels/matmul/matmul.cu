@@ -1,7 +1,6 @@
 // Weights of one type times many columns, for prompts. A block takes 128 rows by a tile of columns
 // and walks the depth 32 at a time. Each thread decodes one row's weights into shared memory, so no
 // dequantised copy of the matrix ever exists, and the next step loads while this one multiplies.
-#include "range.cuh"
 #include "tile_tensor_cores.cuh"
 
 namespace oldflame::kernels {
@@ -124,9 +123,10 @@ matmul(MatrixParams p, uint32_t first_block) {
     if (!kPrefetches) fetch(step);
     Tile::stage(weights, row_scale, shared);
     activations.stage(shared + kWeightWords);
-    sync_block();
+    // Ahead of the barrier, or ptxas sinks the loads to the end of the step.
     const bool last = step + 1 == steps;
     if (kPrefetches && !last) fetch(step + 1);
+    sync_block();
     tile.multiply(shared, shared + kWeightWords, last || step % 2 == 1);
     sync_block();
   }
@@ -134,12 +134,5 @@ matmul(MatrixParams p, uint32_t first_block) {
   write_results(p, tile, shared, row, column_tile * kTileColumns, batch,
                 inverse_of_scale(row_scale) * power_of_two(-Tile::kScaleLog2));
 }
-
-// F32's serves the activations.
-#if __CUDA_ARCH__ == 600 || __CUDA_ARCH__ >= 700
-KERNEL(kMatrixThreads, 8) ranges(RangeParams p, uint32_t first_block) {
-  find_ranges<kType>(p, first_block);
-}
-#endif
 
 }  // namespace oldflame::kernels

@@ -3,6 +3,7 @@
 #include "../common/reduce.cuh"
 #include "../params/pointwise.hpp"
 #include "../weights/codes.cuh"
+#include "range.cuh"
 #include "scaling.cuh"
 
 namespace oldflame::kernels {
@@ -135,6 +136,20 @@ KERNEL(kPointwiseThreads, 4) prepare_native(PrepareParams p, uint32_t first_bloc
 }
 
 #elif __CUDA_ARCH__ >= 600
+
+KERNEL(kMatrixThreads, 8) ranges(RangeParams p, uint32_t first_block) {
+  switch (p.type) {
+    case DType::kF32: return find_ranges<DType::kF32>(p, first_block);
+    case DType::kF16: return find_ranges<DType::kF16>(p, first_block);
+    case DType::kBF16: return find_ranges<DType::kBF16>(p, first_block);
+    case DType::kQ4_0: return find_ranges<DType::kQ4_0>(p, first_block);
+    case DType::kQ5_0: return find_ranges<DType::kQ5_0>(p, first_block);
+    case DType::kQ8_0: return find_ranges<DType::kQ8_0>(p, first_block);
+    case DType::kQ4_K: return find_ranges<DType::kQ4_K>(p, first_block);
+    case DType::kQ5_K: return find_ranges<DType::kQ5_K>(p, first_block);
+    default: return find_ranges<DType::kQ6_K>(p, first_block);
+  }
+}
 
 // Scaled halves: 16 rows of pairs, or for tensor cores four rows of eight.
 KERNEL(kPointwiseThreads, 4) prepare_native(PrepareParams p, uint32_t first_block) {

@@ -32,6 +32,7 @@ struct MatrixParams {
 struct RangeParams {
   Address out;
   Matrices in;
+  DType type;
   Divisor rows;
   uint32_t count;  // rows of all batches
   uint32_t depth;
