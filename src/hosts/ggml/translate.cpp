@@ -121,6 +121,8 @@ Step rotate(const Tensor& node) {
   if (mode != kNeighbours && mode != kHalves) {
     throw Declined(fmt::format("Oldflame has no kernel for rotation mode {}", mode));
   }
+  // llama.cpp asks about such a node to find a place for a model's frequency factors.
+  if (node.parameters[1] == 0) return copy(node);
   return ops::Rope{.out = operand(node),
                    .in = source(node, 0),
                    .positions = source(node, 1),
