@@ -105,8 +105,8 @@ void check_cache_types(const Flags& flags, Words& problems) {
 }  // namespace
 
 Words server_command(const Words& words) {
-  Words command = {"llama-server"};
-  if (!words.empty() && !words.front().starts_with('-')) command.emplace_back("-m");
+  const bool model_leads = !words.empty() && !words.front().starts_with('-');
+  Words command = model_leads ? Words{"llama-server", "-m"} : Words{"llama-server"};
   command.insert(command.end(), words.begin(), words.end());
   if (!names_model(command)) {
     throw UsageError(
