@@ -98,7 +98,7 @@ Event* new_event(Object* device) noexcept {
   Event* event = nullptr;
   device->card->attempt("making an event", [&] {
     auto mark = std::make_unique<runtime::Event>(device->card->device());
-    event = new Event{device};
+    event = std::make_unique<Event>(device).release();
     event->context = mark.release();
   });
   return event;

@@ -35,7 +35,7 @@ TableSizes table_sizes_of(const Layout& layout) {
 }
 
 // What cannot be read stays 0, which is older than every layout.
-Version parse_version(std::string_view text) {
+Version parse_version(const std::string& text) {
   Version version{};
   const char* const end = text.data() + text.size();
   const char* const dot = std::from_chars(text.data(), end, version[0]).ptr;
@@ -45,7 +45,7 @@ Version parse_version(std::string_view text) {
 
 const Layout& identify(const HostLibrary& library) {
   const char* const reported = library.find<const char*()>("ggml_version")();
-  const std::string_view text = reported != nullptr ? reported : "unknown";
+  const std::string text = reported != nullptr ? reported : "unknown";
   const Version version = parse_version(text);
   const auto covers_version = [&](const Layout& layout) {
     return layout.oldest <= version && version <= layout.newest;
