@@ -1,0 +1,89 @@
+// The calls for streams and events.
+#include "emulator/api/call.hpp"
+
+namespace oldflame::cuda {
+
+using emulator::call;
+using emulator::Machine;
+using emulator::required;
+
+namespace {
+
+// Blocking synchronisation, no timing, and use between processes.
+constexpr unsigned kEventFlags = 7;
+// A caller that polls must see progress, but one that looks only once must not.
+constexpr int kPollsBeforeProgress = 3;
+
+}  // namespace
+
+extern "C" {
+
+Result cuStreamCreate(Stream* stream, unsigned flags) {
+  return call([&](Machine& machine) {
+    emulator::check_flags(flags, kStreamNonBlocking);
+    Stream& result = required(stream);
+    result = machine.current().create_stream(flags != kStreamNonBlocking);
+  });
+}
+
+Result cuStreamDestroy_v2(Stream stream) {
+  return call([&](Machine& machine) { machine.current().destroy_stream(stream); });
+}
+
+Result cuStreamSynchronize(Stream stream) {
+  return call([&](Machine& machine) {
+    emulator::Context& context = machine.current();
+    context.ordered_stream(stream).end().complete();
+    context.check();
+  });
+}
+
+Result cuStreamWaitEvent(Stream stream, Event event, unsigned flags) {
+  return call([&](Machine& machine) {
+    emulator::check_flags(flags, 0);
+    machine.current().ordered_stream(stream).wait_for(
+        machine.owner_of(event).events.at(event).mark);
+  });
+}
+
+Result cuEventCreate(Event* event, unsigned flags) {
+  return call([&](Machine& machine) {
+    emulator::check_flags(flags, kEventFlags);
+    Event& result = required(event);
+    result = machine.current().events.add(std::make_shared<emulator::Event>());
+  });
+}
+
+Result cuEventDestroy_v2(Event event) {
+  return call([&](Machine& machine) { machine.owner_of(event).events.remove(event); });
+}
+
+Result cuEventRecord(Event event, Stream stream) {
+  return call([&](Machine& machine) {
+    emulator::Context& context = machine.current();
+    context.events.at(event) = {context.ordered_stream(stream).end()};
+  });
+}
+
+Result cuEventQuery(Event event) {
+  bool complete = false;
+  const Result result = call([&](Machine& machine) {
+    const emulator::Context& context = machine.owner_of(event);
+    emulator::Event& polled = context.events.at(event);
+    if (!polled.mark.is_complete() && ++polled.polls > kPollsBeforeProgress) polled.mark.complete();
+    context.check();
+    complete = polled.mark.is_complete();
+  });
+  return result == Result::kSuccess && !complete ? Result::kNotReady : result;
+}
+
+Result cuEventSynchronize(Event event) {
+  return call([&](Machine& machine) {
+    const emulator::Context& context = machine.owner_of(event);
+    context.events.at(event).mark.complete();
+    context.check();
+  });
+}
+
+}  // extern "C"
+}  // namespace oldflame::cuda

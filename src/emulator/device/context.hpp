@@ -1,0 +1,74 @@
+// A card's primary context, with all that it owns.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "emulator/device/card_memory.hpp"
+#include "emulator/device/module.hpp"
+#include "emulator/device/stream.hpp"
+#include "emulator/error.hpp"
+
+namespace oldflame::emulator {
+
+// Writes one line to the standard error stream.
+void report(std::string_view message) noexcept;
+
+// Objects by their handles, which are their addresses. A stale or foreign handle is refused
+// without being followed.
+template <typename T, typename Handle>
+class Handles {
+ public:
+  Handle add(std::shared_ptr<T> object) {
+    const auto handle = reinterpret_cast<Handle>(object.get());
+    objects_[handle] = std::move(object);
+    return handle;
+  }
+  [[nodiscard]] bool contains(Handle handle) const { return objects_.contains(handle); }
+  [[nodiscard]] T& at(Handle handle) const {
+    if (!contains(handle))
+      refuse(Result::kInvalidHandle, "{} is no live handle of the current context",
+             fmt::ptr(handle));
+    return *objects_.at(handle);
+  }
+  void remove(Handle handle) { objects_.erase(reinterpret_cast<Handle>(&at(handle))); }
+  [[nodiscard]] const auto& all() const { return objects_; }
+
+ private:
+  std::unordered_map<Handle, std::shared_ptr<T>> objects_;
+};
+
+class Context {
+ public:
+  Context(const cards::Card& of_card, int card_index);
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context();
+
+  cuda::Stream create_stream(bool blocking);
+  // Its queued work still runs, when something waits for it.
+  void destroy_stream(cuda::Stream handle) { stream_handles_.remove(handle); }
+  // The stream, made to wait for whatever the default stream's rules put before its next work.
+  Stream& ordered_stream(cuda::Stream handle);
+  [[nodiscard]] const Kernel& kernel(cuda::Function handle) const;
+
+  // Runs queued work, unless earlier work has failed.
+  void attempt(const std::function<void()>& work);
+  void finish_all();
+  // Throws the sticky error, if there is one.
+  void check() const;
+
+  const cards::Card& card;
+  CardMemory memory;
+  Handles<Module, cuda::Module> modules;
+  Handles<Event, cuda::Event> events;
+
+ private:
+  Handles<Stream, cuda::Stream> stream_handles_;
+  std::vector<std::shared_ptr<Stream>> streams_;  // the default one first
+  Result failure_ = Result::kSuccess;
+};
+
+}  // namespace oldflame::emulator

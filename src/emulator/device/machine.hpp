@@ -1,0 +1,58 @@
+// The emulated driver's state for the whole process.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "cards/emulation.hpp"
+#include "emulator/device/context.hpp"
+
+namespace oldflame::emulator {
+
+// What OLDFLAME_EMULATE says. Throws Error if it is unset or makes no sense.
+cards::EmulatedMachine configured_machine();
+
+struct Device {
+  cards::Card card;
+  int index;  // among all cards of the machine, visible or not
+  int retains = 0;
+  std::unique_ptr<Context> context;
+
+  [[nodiscard]] cuda::Uuid uuid() const;
+};
+
+class Machine {
+ public:
+  void initialise();
+  [[nodiscard]] const cards::DriverBranch& driver() const { return driver_; }
+
+  // These refuse to work before initialise().
+  std::vector<Device>& devices();
+  Device& device(cuda::Device ordinal);
+  // The calling thread's context, which must not have failed.
+  Context& current();
+
+  void push_current(cuda::Context handle);
+  cuda::Context pop_current();
+  void release(cuda::Device ordinal);
+  // An event may belong to any context.
+  Context& owner_of(cuda::Event event);
+
+  void* allocate_pinned(size_t bytes);
+  void free_pinned(void* address);
+  // Refuses a range that starts in pinned memory and runs off its end.
+  [[nodiscard]] bool is_pinned(const void* address, size_t bytes) const;
+
+  Twins twins;
+
+ private:
+  bool initialised_ = false;
+  cards::DriverBranch driver_{};
+  std::vector<Device> devices_;
+  std::map<uintptr_t, size_t> pinned_;
+};
+
+}  // namespace oldflame::emulator

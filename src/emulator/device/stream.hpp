@@ -1,0 +1,65 @@
+// Queues of work that runs as late as the driver's rules allow, so that a missing synchronisation
+// gives wrong results every time.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+
+namespace oldflame::emulator {
+
+class Context;
+class Stream;
+
+// A point in a stream: all the work that was queued before it. The default is always complete.
+struct Mark {
+  std::shared_ptr<Stream> stream;
+  uint64_t position = 0;
+
+  [[nodiscard]] bool is_complete() const;
+  void complete() const;
+};
+
+class Stream : public std::enable_shared_from_this<Stream> {
+ public:
+  // A blocking stream is ordered with its context's default stream.
+  Stream(Context& context, bool blocking) : context_(&context), blocking_(blocking) {}
+
+  // Runs the oldest work once the queue is full. `held_bytes` is host memory that `work` holds.
+  void push(std::function<void()> work, size_t held_bytes = 0);
+  void wait_for(const Mark& mark);
+  Mark end() { return {shared_from_this(), done_ + queue_.size()}; }
+  // A failure becomes the context's sticky error, and from then on work is dropped.
+  void run_until(uint64_t position);
+  // For when the context ends, while marks may keep the stream alive.
+  void abandon();
+
+  [[nodiscard]] uint64_t done() const { return done_; }
+  [[nodiscard]] bool is_idle() const { return queue_.empty(); }
+  [[nodiscard]] bool is_blocking() const { return blocking_; }
+
+  static constexpr size_t kMaxHeldBytes = size_t{64} << 20U;
+
+ private:
+  struct Item {
+    std::function<void()> work;
+    size_t held_bytes;
+  };
+
+  static constexpr size_t kMaxItems = 1024;
+
+  Context* context_;
+  bool blocking_;
+  std::deque<Item> queue_;
+  uint64_t done_ = 0;
+  size_t held_bytes_ = 0;
+};
+
+struct Event {
+  Mark mark;
+  int polls = 0;  // since it was recorded
+};
+
+}  // namespace oldflame::emulator

@@ -1,0 +1,46 @@
+#include "emulator/settings.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <string_view>
+
+#include "emulator/error.hpp"
+
+namespace oldflame::emulator {
+namespace {
+
+double number(const char* variable, double fallback) {
+  const char* const set = std::getenv(variable);
+  if (set == nullptr || *set == '\0') return fallback;
+  const std::string_view text = set;
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc() || end != text.end() || !(value >= 0)) {
+    refuse(Result::kInvalidValue, "{} must be a number that is not negative, but is '{}'", variable,
+           text);
+  }
+  return value;
+}
+
+int usable_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+}  // namespace
+
+const Settings& settings() {
+  static const Settings read = {
+      .no_avx2 = number("OLDFLAME_EMULATOR_NO_AVX2", 0) != 0,
+      .wide_fma = number("OLDFLAME_EMULATOR_WIDE_FMA", 0) != 0,
+      .threads = static_cast<int>(
+          std::clamp(number("OLDFLAME_EMULATOR_THREADS", usable_cores()), 1.0, 256.0)),
+      .watchdog_seconds = number("OLDFLAME_EMULATOR_WATCHDOG_MS", 2000) / 1000,
+  };
+  return read;
+}
+
+}  // namespace oldflame::emulator
