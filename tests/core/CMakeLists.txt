@@ -1,0 +1,8 @@
+oldflame_test(core_tests
+  cards_test.cpp environment.cpp indexing_test.cpp kernels_test.cpp limits_test.cpp
+  refusals_test.cpp runtime_test.cpp stats_test.cpp)
+target_link_libraries(core_tests PRIVATE oldflame_selftest fmt::fmt-header-only)
+add_dependencies(core_tests oldflame_emulator)
+# The runtime looks for the emulator in ../lib/oldflame from the program.
+file(CREATE_LINK "${CMAKE_BINARY_DIR}/lib" "${CMAKE_BINARY_DIR}/tests/lib" SYMBOLIC)
+gtest_discover_tests(core_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
