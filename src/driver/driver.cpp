@@ -60,6 +60,8 @@ void load(const std::string& library) {
 #undef OLDFLAME_BIND_REQUIRED
 #undef OLDFLAME_BIND_OPTIONAL
   bind(handle, cuda::kPairImagesSymbol, found.pair_images);
+  bind(handle, cuda::kStartCountingSymbol, found.start_counting);
+  bind(handle, cuda::kStopCountingSymbol, found.stop_counting);
   loaded_api = found;
 }
 

@@ -37,6 +37,8 @@ struct Api {
   OLDFLAME_CUDA_OPTIONAL_CALLS(OLDFLAME_MEMBER)
 #undef OLDFLAME_MEMBER
   PairImages* pair_images = nullptr;
+  StartCounting* start_counting = nullptr;
+  StopCounting* stop_counting = nullptr;
 };
 
 }  // namespace oldflame::cuda

@@ -72,6 +72,8 @@ using OwnedMemory = Owned<cuda::DevicePtr, &cuda::Api::cuMemFree_v2>;
 using OwnedHostMemory = Owned<void*, &cuda::Api::cuMemFreeHost>;
 using OwnedModule = Owned<cuda::Module, &cuda::Api::cuModuleUnload>;
 using OwnedStream = Owned<cuda::Stream, &cuda::Api::cuStreamDestroy_v2>;
+using OwnedGraph = Owned<cuda::Graph, &cuda::Api::cuGraphDestroy>;
+using OwnedGraphExec = Owned<cuda::GraphExec, &cuda::Api::cuGraphExecDestroy>;
 using OwnedEvent = Owned<cuda::Event, &cuda::Api::cuEventDestroy_v2>;
 
 }  // namespace oldflame::driver

@@ -27,7 +27,9 @@ struct Counters {
   Clock::time_point flushed_at;
   bool warned_of_file = false;
 
-  Stats snapshot() const { return {launches.load(), counted.peak_bytes, counted.fallbacks}; }
+  Stats snapshot() const {
+    return {launches.load(), counted.peak_bytes, counted.fallbacks, counted.replays};
+  }
 };
 
 thread_local int uncounted_depth = 0;
@@ -49,6 +51,7 @@ Counters& counters() {
 
 Stats difference(Stats now, const Stats& before) {
   now.launches -= before.launches;
+  now.replays -= before.replays;
   now.peak_bytes -= before.peak_bytes;
   for (const auto& [name, count] : before.fallbacks) now.fallbacks[name] -= count;
   std::erase_if(now.fallbacks, [](const auto& entry) { return entry.second == 0; });
@@ -77,8 +80,13 @@ Stats stats() {
   return counters().snapshot();
 }
 
-void count_launch() {
-  if (uncounted_depth == 0) counters().launches.fetch_add(1, std::memory_order_relaxed);
+void count_launches(int64_t count) {
+  if (uncounted_depth == 0) counters().launches.fetch_add(count, std::memory_order_relaxed);
+}
+
+void count_replay() {
+  const std::scoped_lock lock(counters().mutex);
+  if (uncounted_depth == 0) ++counters().counted.replays;
 }
 
 void count_card_bytes(int64_t change) {

@@ -8,15 +8,18 @@
 namespace oldflame::runtime {
 
 struct Stats {
-  int64_t launches = 0;                      // kernels run
+  int64_t launches = 0;                      // kernels run, replayed ones included
   int64_t peak_bytes = 0;                    // most card memory held at once
   std::map<std::string, int64_t> fallbacks;  // operator name -> times it was left to the CPU
+  int64_t replays = 0;                       // CUDA graphs launched
 };
 
 // This process's counts.
 Stats stats();
 
-void count_launch();
+void count_launches(int64_t count);
+// One submission of recorded launches, which are counted apart.
+void count_replay();
 void count_card_bytes(int64_t change);
 // Also warns, the first time for each operator.
 void count_fallback(const std::string& operator_name, const std::string& reason);

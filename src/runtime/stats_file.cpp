@@ -38,7 +38,8 @@ class StatsFile {
     if (text.empty()) return {};
     try {
       const auto json = nlohmann::json::parse(text);
-      return {json.at("launches"), json.at("peak_bytes"), json.at("fallbacks")};
+      return {json.at("launches"), json.at("peak_bytes"), json.at("fallbacks"),
+              json.value("replays", int64_t{0})};
     } catch (const nlohmann::json::exception&) {
       fail("it holds something else");
     }
@@ -47,7 +48,8 @@ class StatsFile {
   void store(const Stats& stats) const {
     const nlohmann::ordered_json json = {{"launches", stats.launches},
                                          {"fallbacks", stats.fallbacks},
-                                         {"peak_bytes", stats.peak_bytes}};
+                                         {"peak_bytes", stats.peak_bytes},
+                                         {"replays", stats.replays}};
     const std::string text = json.dump(2) + '\n';
     const auto size = static_cast<ssize_t>(text.size());
     if (pwrite(descriptor_, text.data(), size, 0) != size || ftruncate(descriptor_, size) != 0) {
@@ -80,6 +82,7 @@ void add_to_stats_file(const std::string& path, const Stats& change) {
   const StatsFile file(path, O_RDWR | O_CREAT);
   Stats total = file.load();
   total.launches += change.launches;
+  total.replays += change.replays;
   total.peak_bytes += change.peak_bytes;
   for (const auto& [name, count] : change.fallbacks) total.fallbacks[name] += count;
   file.store(total);

@@ -1,15 +1,18 @@
 #include "runtime/stream.hpp"
 
+#include <array>
+
+#include "runtime/recording.hpp"
 #include "runtime/stats.hpp"
 
 namespace oldflame::runtime {
 
 using driver::ContextScope;
 
-Event::Event(Device& device) : context_(device.context()) {
+Event::Event(Device& device, bool timed) : context_(device.context()) {
   const ContextScope scope(context_);
   cuda::Event event = nullptr;
-  OLDFLAME_DRIVER_CALL(cuEventCreate, &event, cuda::kEventDisableTiming);
+  OLDFLAME_DRIVER_CALL(cuEventCreate, &event, timed ? 0U : cuda::kEventDisableTiming);
   event_ = {context_, event};
 }
 
@@ -24,6 +27,13 @@ bool Event::done() const {
 void Event::synchronize() const {
   const ContextScope scope(context_);
   OLDFLAME_DRIVER_CALL(cuEventSynchronize, event_.get());
+}
+
+double Event::seconds_since(const Event& start) const {
+  const ContextScope scope(context_);
+  float milliseconds = 0;
+  OLDFLAME_DRIVER_CALL(cuEventElapsedTime, &milliseconds, start.event_.get(), event_.get());
+  return milliseconds * 1e-3;
 }
 
 Stream::Stream(Device& device) : device_(device), context_(device.context()) {
@@ -44,41 +54,54 @@ Stream::~Stream() {
 
 void Stream::upload(DevicePtr to, const void* from, size_t bytes) {
   if (bytes == 0) return;
+  spoil_recording();
   const ContextScope scope(context_);
   OLDFLAME_DRIVER_CALL(cuMemcpyHtoDAsync_v2, to, from, bytes, stream_.get());
 }
 
 void Stream::download(void* to, DevicePtr from, size_t bytes) {
   if (bytes == 0) return;
+  spoil_recording();
   const ContextScope scope(context_);
   OLDFLAME_DRIVER_CALL(cuMemcpyDtoHAsync_v2, to, from, bytes, stream_.get());
 }
 
 void Stream::copy(DevicePtr to, DevicePtr from, size_t bytes) {
   if (bytes == 0) return;
+  spoil_recording();
   const ContextScope scope(context_);
   OLDFLAME_DRIVER_CALL(cuMemcpyDtoDAsync_v2, to, from, bytes, stream_.get());
 }
 
 void Stream::fill(DevicePtr to, uint8_t value, size_t bytes) {
   if (bytes == 0) return;
+  spoil_recording();
   const ContextScope scope(context_);
   OLDFLAME_DRIVER_CALL(cuMemsetD8Async, to, value, bytes, stream_.get());
 }
 
-void Stream::launch(cuda::Function function, unsigned blocks, unsigned threads, void** arguments) {
+void Stream::launch(const Launch& launch) {
   const ContextScope scope(context_);
-  OLDFLAME_DRIVER_CALL(cuLaunchKernel, function, blocks, 1, 1, threads, 1, 1, 0, stream_.get(),
-                       arguments, nullptr);
-  count_launch();
+  uint32_t first_block = launch.first_block;
+  std::array<void*, 2> arguments = {const_cast<std::byte*>(launch.params.data()), &first_block};
+  OLDFLAME_DRIVER_CALL(cuLaunchKernel, launch.function, launch.blocks, 1, 1, launch.threads, 1, 1,
+                       0, stream_.get(), arguments.data(), nullptr);
+  count_launches(1);
+  if (recording_ != nullptr) recording_->add(launch);
+}
+
+void Stream::spoil_recording() {
+  if (recording_ != nullptr) recording_->whole_ = false;
 }
 
 void Stream::record(Event& event) {
+  spoil_recording();
   const ContextScope scope(context_);
   OLDFLAME_DRIVER_CALL(cuEventRecord, event.event_.get(), stream_.get());
 }
 
 void Stream::wait(const Event& event) {
+  spoil_recording();
   const ContextScope scope(context_);
   OLDFLAME_DRIVER_CALL(cuStreamWaitEvent, stream_.get(), event.event_.get(), 0);
 }

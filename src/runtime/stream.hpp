@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "driver/handles.hpp"
 #include "runtime/device.hpp"
@@ -11,13 +12,26 @@ namespace oldflame::runtime {
 
 using cuda::DevicePtr;
 
+class Recording;
+
+// Every kernel takes a parameter struct, then the index of the launch's first block.
+struct Launch {
+  cuda::Function function;
+  unsigned blocks, threads;
+  std::span<const std::byte> params;
+  uint32_t first_block;
+};
+
 class Event {
  public:
-  explicit Event(Device& device);
+  // Timed events cost a little more to record.
+  explicit Event(Device& device, bool timed = false);
 
   // Whether the work before the last Stream::record() has finished; true if never recorded.
   bool done() const;
   void synchronize() const;
+  // Both events are timed, recorded and done.
+  double seconds_since(const Event& start) const;
 
  private:
   friend class Stream;
@@ -41,7 +55,7 @@ class Stream {
   // Within this card; the ranges must not overlap.
   void copy(DevicePtr to, DevicePtr from, size_t bytes);
   void fill(DevicePtr to, uint8_t value, size_t bytes);
-  void launch(cuda::Function function, unsigned blocks, unsigned threads, void** arguments);
+  void launch(const Launch& launch);
 
   // The event must belong to this stream's card.
   void record(Event& event);
@@ -50,9 +64,13 @@ class Stream {
   void synchronize();
 
  private:
+  friend class Recording;
+  void spoil_recording();
+
   Device& device_;
   cuda::Context context_;
   driver::OwnedStream stream_;
+  Recording* recording_ = nullptr;
 };
 
 }  // namespace oldflame::runtime

@@ -100,11 +100,23 @@
   X(cuEventCreate, (Event * event, unsigned flags))                                               \
   X(cuEventDestroy_v2, (Event event))                                                             \
   X(cuEventRecord, (Event event, Stream stream))                                                  \
+  X(cuEventElapsedTime, (float* milliseconds, Event start, Event end))                            \
   X(cuEventQuery, (Event event))                                                                  \
   X(cuEventSynchronize, (Event event))
 
 // X(exported name, parameters, first driver branch that exports it). Probed, never assumed.
-#define OLDFLAME_CUDA_OPTIONAL_CALLS(X) X(cuDevicePrimaryCtxRelease_v2, (Device device), 450)
+#define OLDFLAME_CUDA_OPTIONAL_CALLS(X)                                                    \
+  X(cuDevicePrimaryCtxRelease_v2, (Device device), 450)                                    \
+  X(cuGraphCreate, (Graph * graph, unsigned flags), 410)                                   \
+  X(cuGraphDestroy, (Graph graph), 410)                                                    \
+  X(cuGraphAddKernelNode,                                                                  \
+    (GraphNode * node, Graph graph, const GraphNode* dependencies, size_t count,           \
+     const KernelNodeParams* params),                                                      \
+    410)                                                                                   \
+  X(cuGraphInstantiate,                                                                    \
+    (GraphExec * exec, Graph graph, GraphNode * failed, char* log, size_t log_bytes), 410) \
+  X(cuGraphExecDestroy, (GraphExec exec), 410)                                             \
+  X(cuGraphLaunch, (GraphExec exec, Stream stream), 410)
 
 namespace oldflame::cuda {
 
@@ -125,10 +137,39 @@ using Module = struct OpaqueModule*;
 using Function = struct OpaqueFunction*;
 using Stream = struct OpaqueStream*;
 using Event = struct OpaqueEvent*;
+using Graph = struct OpaqueGraph*;
+using GraphNode = struct OpaqueGraphNode*;
+using GraphExec = struct OpaqueGraphExec*;
 
-// The emulator's one addition, exported as kPairImagesSymbol. It cannot run machine code, so before
-// a cubin is loaded it is told the zero-ended PTX that the cubin was assembled from.
+// CUDA_KERNEL_NODE_PARAMS_v1
+struct KernelNodeParams {
+  Function function;
+  std::array<unsigned, 3> grid;
+  std::array<unsigned, 3> block;
+  unsigned shared_bytes;
+  void** arguments;
+  void** extra;
+};
+
+// The emulator's additions. The first is exported as kPairImagesSymbol. It cannot run machine code,
+// so before a cubin is loaded it is told the zero-ended PTX that the cubin was assembled from.
 using PairImages = void(const void* cubin, size_t cubin_bytes, const char* ptx);
 inline constexpr const char* kPairImagesSymbol = "oldflameEmulatorPairImages";
+
+// What the kernels did that ran between StartCounting and StopCounting, on all cards. A sector is
+// 32 bytes, and counts once for each warp instruction that asks for it: no cache is assumed.
+struct Counts {
+  int64_t launches;
+  int64_t instructions;  // of PTX, once for each warp
+  int64_t load_sectors, store_sectors;
+  int64_t watched_sectors;  // the load sectors in the watched range
+  int64_t watched_bytes;    // that lanes loaded from it, each once for each warp instruction
+  int64_t shared_requests;  // warp instructions on shared memory
+  int64_t bank_conflicts;   // their passes beyond the fewest that their width allows
+};
+using StartCounting = void(DevicePtr watched, size_t watched_bytes);
+using StopCounting = void(Counts* counts);
+inline constexpr const char* kStartCountingSymbol = "oldflameEmulatorStartCounting";
+inline constexpr const char* kStopCountingSymbol = "oldflameEmulatorStopCounting";
 
 }  // namespace oldflame::cuda
