@@ -14,7 +14,7 @@ foreach(type F32 F16 BF16 Q4_0 Q5_0 Q8_0 Q4_K Q5_K Q6_K)
   endif()
 endforeach()
 
-oldflame_kernel_module(attention_combine attention/combine.cu)
+
 foreach(phase decode prefill)
   oldflame_kernel_module(attention_${phase}_f16 attention/${phase}.cu -DCACHE_READER=AlignedHalves)
   oldflame_kernel_module(attention_${phase}_any attention/${phase}.cu -DCACHE_READER=AnyElements)

@@ -1,6 +1,7 @@
-// Rotary position embedding. A thread takes a pair of elements.
+// Rotary position embedding of queries and keys, and the writes of keys and values to their caches,
+// as the jobs of one launch. A thread takes a pair of elements.
 #include "common/elements.cuh"
-#include "params/pointwise.hpp"
+#include "params/rope.hpp"
 
 namespace oldflame::kernels {
 
@@ -11,41 +12,51 @@ DEVICE float wrap_angle(float angle) {
   return fma(turns, 1.74845553e-7F, fma(turns, -6.28318548F, angle));
 }
 
-DEVICE float angle_of(const RopeParams& p, uint32_t row, uint32_t pair) {
+DEVICE float angle_of(const Rotation& r, uint32_t token, uint32_t pair) {
   const auto index = static_cast<float>(pair);
   // The high part of the ratio is short, so its product is exact: a position of 100,000 would
   // magnify any rounding of the exponent.
-  const float frequency = exp2(index * p.log2_ratio_high) * exp2(index * p.log2_ratio_low);
-  float angle = static_cast<float>(load<int32_t>(p.positions.at(row))) * frequency;
-  if (p.frequency_factors != 0) angle /= load<float>(p.frequency_factors + 4ULL * pair);
-  const float ramp = min(max((index - p.ramp_start) * p.ramp_slope, 0.F), 1.F);
-  return angle * fma((1 - ramp) * p.extrapolation, 1 - p.frequency_scale, p.frequency_scale);
+  const float frequency = exp2(index * r.log2_ratio_high) * exp2(index * r.log2_ratio_low);
+  float angle = static_cast<float>(load<int32_t>(r.positions + 4ULL * token)) * frequency;
+  if (r.frequency_factors != 0) angle /= load<float>(r.frequency_factors + 4ULL * pair);
+  const float ramp = min(max((index - r.ramp_start) * r.ramp_slope, 0.F), 1.F);
+  return angle * fma((1 - ramp) * r.extrapolation, 1 - r.frequency_scale, r.frequency_scale);
 }
 
 KERNEL(kPointwiseThreads, 4) rope(RopeParams p, uint32_t first_block) {
-  uint32_t row = grid_thread_index(first_block);
-  if (row >= p.count) return;
-  const uint32_t pair = p.row_pairs.take(row);
-  const bool turns = pair < p.rotated_pairs;
-  const bool split = turns && p.split_halves;
+  uint32_t batch = grid_thread_index(first_block);
+  if (batch >= p.count) return;
+  const RopeJob& job = p.jobs[int{batch >= p.jobs[1].first} + int{batch >= p.jobs[2].first}];
+  batch -= job.first;
+  const uint32_t pair = job.row_pairs.take(batch);
+  const uint32_t head = job.heads.take(batch);
+  const uint32_t token = job.tokens.take(batch);
 
-  const uint32_t bytes = float_bytes(p.in.type);
-  const uint32_t first = (split ? pair : 2 * pair) * bytes;
-  const uint32_t second = first + (split ? p.rotated_pairs : 1) * bytes;
-  const Address in = p.in.at(row);
-  float x = load_element(p.in.type, in + first);
-  float y = load_element(p.in.type, in + second);
+  const bool turns = pair < job.rotation.pairs;
+  const bool split = turns && job.rotation.split_halves;
+  const uint32_t first = split ? pair : 2 * pair;
+  const uint32_t second = first + (split ? job.rotation.pairs : 1);
+  const Address in = job.in.at(token, head, batch);
+  float x = load_element(job.type, in + first * float_bytes(job.type));
+  float y = load_element(job.type, in + second * float_bytes(job.type));
   if (turns) {
-    const float angle = wrap_angle(angle_of(p, row, pair));
-    const float c = cosine(angle) * p.magnitude;
-    const float s = sine(angle) * p.magnitude;
+    const float angle = wrap_angle(angle_of(job.rotation, token, pair));
+    const float c = cosine(angle) * job.rotation.magnitude;
+    const float s = sine(angle) * job.rotation.magnitude;
     const float turned_x = x * c - y * s;
     y = x * s + y * c;
     x = turned_x;
   }
-  const Address out = p.out.at(row);
-  store_element(p.in.type, out + first, x);
-  store_element(p.in.type, out + second, y);
+
+  const auto write = [&](DType type, Address row) {
+    store_element(type, row + first * float_bytes(type), x);
+    store_element(type, row + second * float_bytes(type), y);
+  };
+  if (job.out.data != 0) write(job.type, job.out.at(token, head, batch));
+  if (job.cache.data == 0) return;
+  const int64_t row = job.index_type == DType::kI64 ? load<int64_t>(job.indices + 8ULL * token)
+                                                    : load<int32_t>(job.indices + 4ULL * token);
+  if (row >= 0 && row < job.cache_rows) write(job.cache_type, job.cache.at(row, head, 0));
 }
 
 }  // namespace oldflame::kernels

@@ -3,13 +3,15 @@
 #include <array>
 
 #include "kernels/params/attention.hpp"
+#include "ops/fused.hpp"
 #include "ops/score_bias.hpp"
-#include "ops/tuning.hpp"
 
 namespace oldflame::ops {
 namespace {
 
 using kernels::kAttentionTileKeys;
+
+static_assert(4 * kernels::kMaxSplitTiles <= Context::kTicketBytes);
 
 Refusal refuse_cache(std::string_view role, const Tensor& cache) {
   if (auto no = refuse_unless_plain(role, cache)) return no;
@@ -23,10 +25,6 @@ Refusal refuse_cache(std::string_view role, const Tensor& cache) {
   return {};
 }
 
-kernels::Heads heads_of(const Tensor& tensor) {
-  return {tensor.data, tensor.stride[1], tensor.stride[2], tensor.stride[3]};
-}
-
 bool is_aligned_f16(const Tensor& cache) {
   return cache.type == DType::kF16 && cache.rows_aligned_to(16);
 }
@@ -37,11 +35,22 @@ struct Plan {
   int blocks_per_multiprocessor;
 };
 
-Plan choose_kernel(const runtime::DeviceInfo& card, const Attention& op, int64_t rows) {
-  const Tuning tuning = tuning_for(card.kernel_set);
+int64_t group_of(const Attention& op) { return op.q.extent[2] / op.k.extent[2]; }
+
+// A group that the decode kernels cannot hold goes to the tiled one, so that it reads the cache
+// once.
+bool is_decoding(const Context& context, const Attention& op) {
+  const int target = context.info().target;
+  return group_of(op) <= kernels::attention_decode_rows(target) &&
+         op.q.extent[1] * group_of(op) <= kernels::attention_tile_rows(target) / 2;
+}
+
+Plan choose_kernel(const Context& context, const Attention& op, int64_t rows) {
+  const runtime::DeviceInfo& card = context.info();
+  const Tuning& tuning = context.tuning();
   const std::string_view variant = is_aligned_f16(op.k) && is_aligned_f16(op.v) ? "f16" : "any";
   const int prefill_rows = kernels::attention_tile_rows(card.target);
-  if (rows > prefill_rows / 2) {
+  if (!is_decoding(context, op)) {
     const int64_t size = op.v.extent[0];
     const char* name = size <= 64 ? "prefill_64" : size <= 128 ? "prefill_128" : "prefill_256";
     return {{"attention_prefill", name, variant}, prefill_rows, tuning.attention_prefill_blocks};
@@ -78,22 +87,31 @@ Refusal refusal(const Attention& op) {
   return refuse_if_too_many(std::max(op.out.elements(), 2 * op.k.extent[1]));
 }
 
-void run(Context& context, const Attention& op) {
+bool can_hand_over(const Context& context, const Attention& op, const Tensor& in) {
+  const Tensor by_query = op.out.transposed(1, 2);
+  return is_decoding(context, op) && op.out.extent[0] % kernels::kGroupSize == 0 &&
+         in.extent[0] == op.out.extent[0] * op.out.extent[2] && is_same_memory(by_query, in);
+}
+
+void run(Context& context, const Attention& op) { run(context, op, {}); }
+
+void run(Context& context, const Attention& op, const Handover& next) {
   require("attention", refusal(op));
   if (op.out.elements() == 0) return;
 
   const int64_t keys = op.k.extent[1];
   const int64_t value_size = op.v.extent[0];
-  const int64_t group = op.q.extent[2] / op.k.extent[2];
+  const int64_t group = group_of(op);
   const int64_t rows = op.q.extent[1] * group;
-  const Plan plan = choose_kernel(context.info(), op, rows);
+  const Plan plan = choose_kernel(context, op, rows);
   const int64_t row_tiles = divide_up(rows, plan.tile_rows);
   const int64_t tiles = row_tiles * op.k.extent[2] * op.q.extent[3];
 
-  const int64_t split_bytes = op.out.rows() * (value_size + 2) * 4;
+  const int64_t split_bytes = op.out.rows() * kernels::partial_bytes(value_size);
   const int64_t most_splits = std::min(
       {divide_up(int64_t{plan.blocks_per_multiprocessor} * context.info().multiprocessors, tiles),
-       keys / kLeastKeysPerSplit, static_cast<int64_t>(context.scratch_bytes()) / split_bytes});
+       tiles <= kernels::kMaxSplitTiles ? keys / context.tuning().attention_split_keys : 1,
+       static_cast<int64_t>(context.scratch_bytes()) / split_bytes});
   const int64_t keys_per_split =
       round_up(divide_up(keys, std::max<int64_t>(most_splits, 1)), kAttentionTileKeys);
   const int64_t splits = divide_up(keys, keys_per_split);
@@ -107,13 +125,17 @@ void run(Context& context, const Attention& op) {
       .mask = heads_of(mask),
       .sinks = op.bias.sinks ? op.bias.sinks->data : 0,
       .partials = splits > 1 ? context.scratch() : 0,
+      .tickets = splits > 1 ? context.tickets() : 0,
+      .next = next,
       .key_type = op.k.type,
       .value_type = op.v.type,
       .key_size = static_cast<uint32_t>(op.k.extent[0]),
-      .value_size = Divisor::of(value_size),
+      .value_size = static_cast<uint32_t>(value_size),
+      .queries = static_cast<uint32_t>(op.q.extent[1]),
+      .rows = static_cast<uint32_t>(rows),
       .keys = static_cast<uint32_t>(keys),
       .keys_per_split = static_cast<uint32_t>(keys_per_split),
-      .rows = Divisor::of(rows),
+
       .group = Divisor::of(group),
       .splits = Divisor::of(splits),
       .row_tiles = Divisor::of(row_tiles),
@@ -121,7 +143,7 @@ void run(Context& context, const Attention& op) {
       .batches_per_key_batch = Divisor::of(op.q.extent[3] / op.k.extent[3]),
       .mask_heads = Divisor::of(mask.extent[2]),
       .mask_batches = Divisor::of(mask.extent[3]),
-      .outputs = static_cast<uint32_t>(op.out.elements()),
+
       .scale = op.bias.scale,
       .soft_cap = op.soft_cap,
       .slopes = slopes_of(op.bias, op.q.extent[2])};
@@ -134,10 +156,6 @@ void run(Context& context, const Attention& op) {
                  {tiles * splits, kernels::kAttentionThreads,
                   elements * (1.5 * plan.tile_rows + 10), elements * 4},
                  p);
-  if (splits > 1) {
-    context.launch({"attention_combine", "combine"},
-                   grid_of_items(p.outputs, static_cast<int>(8 * splits)), p);
-  }
 }
 
 }  // namespace oldflame::ops

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
+
 #include <stdexcept>
 
 #include "kernels/images.hpp"
@@ -40,10 +40,14 @@ std::string Kernel::full_module_name() const {
                          : fmt::format("{}_{}", module, cards::normalised(variant));
 }
 
-Context::Context(runtime::Device& device, Limits limits) : limits_(limits), stream_(device) {}
+Context::Context(runtime::Device& device, Limits limits)
+    : limits_(limits), tuning_(default_tuning(device.info().kernel_set)), stream_(device) {}
 
 runtime::DevicePtr Context::scratch() {
-  if (!scratch_) scratch_.emplace(stream_, limits_.scratch_bytes, runtime::Reuse::kNever);
+  if (!scratch_) {
+    scratch_.emplace(stream_, limits_.scratch_bytes, runtime::Reuse::kNever);
+    stream_.fill(tickets(), 0, kTicketBytes);
+  }
   return scratch_->address();
 }
 
@@ -55,7 +59,7 @@ std::set<std::string> Context::kernels_used() const {
   return names;
 }
 
-void Context::launch_in_pieces(Kernel kernel, const Grid& grid, void* params) {
+void Context::launch_in_pieces(Kernel kernel, const Grid& grid, std::span<const std::byte> params) {
   if (grid.blocks > kMaxBlocks) {
     throw std::invalid_argument(
         fmt::format("{} needs {} blocks, more than a card takes; use smaller tensors", kernel.name,
@@ -67,10 +71,8 @@ void Context::launch_in_pieces(Kernel kernel, const Grid& grid, void* params) {
   }
   const int64_t piece = blocks_per_launch(info(), grid, limits_.launch_seconds);
   for (int64_t first = 0; first < grid.blocks; first += piece) {
-    auto first_block = static_cast<uint32_t>(first);
-    std::array<void*, 2> arguments = {params, &first_block};
-    stream_.launch(found->second, std::min(piece, grid.blocks - first), grid.threads,
-                   arguments.data());
+    stream_.launch({found->second, static_cast<unsigned>(std::min(piece, grid.blocks - first)),
+                    static_cast<unsigned>(grid.threads), params, static_cast<uint32_t>(first)});
     ++launches_;
   }
 }

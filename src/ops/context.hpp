@@ -5,9 +5,11 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 
+#include "ops/tuning.hpp"
 #include "runtime/buffer.hpp"
 #include "runtime/stream.hpp"
 
@@ -16,7 +18,8 @@ namespace oldflame::ops {
 // All the scratch memory of one Context. Larger jobs are done in pieces.
 inline constexpr size_t kScratchBytes = size_t{32} << 20;
 
-// Tests lower these to reach the piecewise paths with small tensors.
+// Tests lower these to reach the piecewise paths with small tensors. Scratch memory is a multiple
+// of 8 KiB.
 struct Limits {
   size_t scratch_bytes = kScratchBytes;
   // A launch that is expected to take longer is split, since a display's watchdog allows about 2 s.
@@ -51,15 +54,28 @@ class Context {
   runtime::Device& device() const { return stream_.device(); }
   const runtime::DeviceInfo& info() const { return device().info(); }
 
-  // Allocates the scratch memory on the first call, which may throw runtime::OutOfMemory. A host
-  // calls it before it fills the card.
+  // Starts as the defaults of the card's kernel set.
+  Tuning& tuning() { return tuning_; }
+  const Tuning& tuning() const { return tuning_; }
+
+  // Memory for the use of one operator at a time. The first call allocates all scratch memory, and
+  // may throw runtime::OutOfMemory. A host calls it before it fills the card.
   runtime::DevicePtr scratch();
-  bool has_scratch() const { return scratch_.has_value(); }
-  size_t scratch_bytes() const { return limits_.scratch_bytes; }
+  size_t scratch_bytes() const {
+    return limits_.scratch_bytes - 2 * handover_bytes() - kTicketBytes;
+  }
+  // Two areas that carry activations from one launch to the next: one is read while one is written.
+  runtime::DevicePtr handover(int which) {
+    return scratch() + scratch_bytes() + which * handover_bytes();
+  }
+  size_t handover_bytes() const { return limits_.scratch_bytes / 32; }
+  // Words that are 0 between launches.
+  runtime::DevicePtr tickets() { return handover(2); }
+  static constexpr size_t kTicketBytes = 4096;
 
   template <typename Params>
-  void launch(Kernel kernel, const Grid& grid, Params params) {
-    launch_in_pieces(kernel, grid, &params);
+  void launch(Kernel kernel, const Grid& grid, const Params& params) {
+    launch_in_pieces(kernel, grid, std::as_bytes(std::span(&params, 1)));
   }
 
   int64_t launches() const { return launches_; }
@@ -67,9 +83,10 @@ class Context {
   std::set<std::string> kernels_used() const;
 
  private:
-  void launch_in_pieces(Kernel kernel, const Grid& grid, void* params);
+  void launch_in_pieces(Kernel kernel, const Grid& grid, std::span<const std::byte> params);
 
   Limits limits_;
+  Tuning tuning_;
   runtime::Stream stream_;
   std::optional<runtime::Buffer> scratch_;
   std::map<Kernel, cuda::Function> functions_;

@@ -82,6 +82,11 @@ Operand make_operand(const Tensor& tensor, const Extents& shape, int first_axis)
   return operand;
 }
 
+bool has_vector_rows(const Tensor& tensor) {
+  return tensor.type == DType::kF32 && tensor.has_contiguous_rows() && tensor.extent[0] % 4 == 0 &&
+         tensor.rows_aligned_to(16);
+}
+
 Tensor in_items(Tensor tensor, int64_t items, int64_t stride) {
   tensor.extent[0] = items;
   tensor.stride[0] = stride;

@@ -38,6 +38,14 @@ bool repeats_to(const Tensor& tensor, const Extents& shape, int first_axis = 0);
 Operand make_operand(const Tensor& tensor, const Extents& shape, int first_axis = 0);
 inline Operand make_operand(const Tensor& tensor) { return make_operand(tensor, tensor.extent); }
 
+// Of a tensor shaped [head size, index, heads, batches].
+inline kernels::Heads heads_of(const Tensor& tensor) {
+  return {tensor.data, tensor.stride[1], tensor.stride[2], tensor.stride[3]};
+}
+
+// Whether it is F32 with rows of whole, aligned vectors of four.
+bool has_vector_rows(const Tensor& tensor);
+
 // The same memory with each row seen as `items` items, `stride` bytes apart.
 Tensor in_items(Tensor tensor, int64_t items, int64_t stride);
 

@@ -10,11 +10,6 @@ Refusal refuse_operand(std::string_view role, const Tensor& tensor, const Tensor
   return refuse(role, tensor, "repeat to fill the output, " + describe(out));
 }
 
-bool has_vector_rows(const Tensor& tensor) {
-  return tensor.type == DType::kF32 && tensor.has_contiguous_rows() && tensor.extent[0] % 4 == 0 &&
-         tensor.rows_aligned_to(16);
-}
-
 }  // namespace
 
 Refusal refusal(const Map& op) {

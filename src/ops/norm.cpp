@@ -1,5 +1,6 @@
 #include "ops/norm.hpp"
 
+#include "ops/fused.hpp"
 #include "ops/launching.hpp"
 
 namespace oldflame::ops {
@@ -14,6 +15,11 @@ Refusal refuse_factor(std::string_view role, const std::optional<Tensor>& factor
   return refuse_unless_float_rows(role, *factor);
 }
 
+bool takes_vectors(const Norm& op) {
+  return has_vector_rows(op.in) && has_vector_rows(op.out) &&
+         (!op.weight || has_vector_rows(*op.weight)) && (!op.bias || has_vector_rows(*op.bias));
+}
+
 }  // namespace
 
 Refusal refusal(const Norm& op) {
@@ -25,18 +31,27 @@ Refusal refusal(const Norm& op) {
   return refuse_if_too_many(op.in.elements());
 }
 
-void run(Context& context, const Norm& op) {
+bool can_hand_over(const Context& /*context*/, const Norm& op, const Tensor& in) {
+  return takes_vectors(op) && op.out.is_contiguous() && op.out.extent[0] == in.extent[0] &&
+         is_same_memory(op.out, in);
+}
+
+void run(Context& context, const Norm& op) { run(context, op, {}); }
+
+void run(Context& context, const Norm& op, const Handover& next) {
   require("norm", refusal(op));
   if (op.in.elements() == 0) return;
   const auto by_row = [&](const Tensor& tensor) { return make_operand(tensor, op.in.extent, 1); };
-  context.launch({"norm", "norm"}, grid_of_rows(op.in.rows(), op.in.extent[0]),
+  context.launch({"norm", takes_vectors(op) ? "norm_vectors" : "norm_elements"},
+                 grid_of_rows(op.in.rows(), op.in.extent[0]),
                  kernels::NormParams{.out = by_row(op.out),
                                      .in = by_row(op.in),
                                      .weight = op.weight ? by_row(*op.weight) : Operand(),
                                      .bias = op.bias ? by_row(*op.bias) : Operand(),
                                      .length = static_cast<uint32_t>(op.in.extent[0]),
                                      .epsilon = op.epsilon,
-                                     .centre = op.centre});
+                                     .centre = op.centre,
+                                     .next = next});
 }
 
 }  // namespace oldflame::ops

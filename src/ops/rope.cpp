@@ -5,6 +5,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "kernels/params/rope.hpp"
+#include "ops/fused.hpp"
 #include "ops/launching.hpp"
 
 namespace oldflame::ops {
@@ -16,7 +18,7 @@ double pair_that_turns(const Rope& op, double turns) {
          (2 * std::log(op.base));
 }
 
-void set_yarn(const Rope& op, kernels::RopeParams& p) {
+void set_yarn(const Rope& op, kernels::Rotation& p) {
   const double start = std::max(0.0, std::floor(pair_that_turns(op, op.beta_fast)));
   const double end = std::min(op.rotated - 1.0, std::ceil(pair_that_turns(op, op.beta_slow)));
   p.extrapolation = op.extrapolation;
@@ -25,11 +27,53 @@ void set_yarn(const Rope& op, kernels::RopeParams& p) {
   p.magnitude *= 1 - 0.1F * std::log(op.frequency_scale);
 }
 
+kernels::Rotation rotation_of(const Rope& op) {
+  const double log2_ratio = -2 * std::log2(static_cast<double>(op.base)) / op.rotated;
+  const auto high =
+      std::bit_cast<float>(std::bit_cast<uint32_t>(static_cast<float>(log2_ratio)) & 0xFFFFF000);
+  kernels::Rotation rotation = {
+      .positions = op.positions.data,
+      .frequency_factors = op.frequency_factors ? op.frequency_factors->data : 0,
+      .pairs = static_cast<uint32_t>(op.rotated / 2),
+      .split_halves = op.split_halves,
+      .log2_ratio_high = high,
+      .log2_ratio_low = static_cast<float>(log2_ratio - high),
+      .frequency_scale = op.frequency_scale,
+      .magnitude = op.attention_factor};
+  if (op.extrapolation != 0) set_yarn(op, rotation);
+  return rotation;
+}
+
+// Returns its pairs. Values that only go to the cache are one head that does not turn.
+int64_t describe_job(const RopeJob& job, kernels::RopeJob& p) {
+  const Tensor in = job.rope != nullptr ? job.rope->in : job.store->in.transposed(1, 2);
+  p.type = in.type;
+  p.in = heads_of(in.transposed(1, 2));
+  p.row_pairs = Divisor::of(in.extent[0] / 2);
+  p.heads = Divisor::of(in.extent[1]);
+  p.tokens = Divisor::of(in.extent[2]);
+  if (job.rope != nullptr) {
+    p.out = heads_of(job.rope->out.transposed(1, 2));
+    p.rotation = rotation_of(*job.rope);
+  }
+  if (job.store != nullptr) {
+    const Tensor& table = job.store->table;
+    p.cache_type = table.type;
+    p.index_type = job.store->indices.type;
+    p.cache = {table.data, table.stride[1], in.extent[0] * table.stride[0]};
+    p.indices = job.store->indices.data;
+    p.cache_rows = table.extent[1];
+  }
+  return in.elements() / 2;
+}
+
 }  // namespace
 
 Refusal refusal(const Rope& op) {
-  if (!is_float(op.in.type) || !op.in.has_contiguous_rows() || op.in.extent[0] % 2 != 0) {
-    return refuse("input", op.in, "be a float type with contiguous rows of even length");
+  if (!is_float(op.in.type) || !op.in.has_contiguous_rows() || op.in.extent[0] % 2 != 0 ||
+      op.in.rank() > 4) {
+    return refuse("input", op.in,
+                  "be a float type with contiguous rows of even length, in four axes");
   }
   if (op.out.type != op.in.type || op.out.extent != op.in.extent || !op.out.has_contiguous_rows()) {
     return refuse("output", op.out, "have the input's type and shape, with contiguous rows");
@@ -38,8 +82,8 @@ Refusal refusal(const Rope& op) {
     return "the rotated elements must be an even number, and no more than a head holds";
   }
   if (op.positions.type != DType::kI32 || op.positions.extent[0] != op.in.extent[2] ||
-      op.positions.rank() > 1) {
-    return refuse("positions", op.positions, "be I32, one for each token");
+      op.positions.rank() > 1 || !op.positions.has_contiguous_rows()) {
+    return refuse("positions", op.positions, "be contiguous I32, one for each token");
   }
   if (const auto& factors = op.frequency_factors) {
     if (auto no = refuse_unless_float_rows("frequency factors", *factors)) return no;
@@ -52,25 +96,23 @@ Refusal refusal(const Rope& op) {
 
 void run(Context& context, const Rope& op) {
   require("rope", refusal(op));
-  if (op.in.elements() == 0) return;
+  const RopeJob job = {&op};
+  if (op.in.elements() > 0) run(context, std::span(&job, 1));
+}
 
-  const double log2_ratio = -2 * std::log2(static_cast<double>(op.base)) / op.rotated;
-  const auto high =
-      std::bit_cast<float>(std::bit_cast<uint32_t>(static_cast<float>(log2_ratio)) & 0xFFFFF000);
-  kernels::RopeParams p = {
-      .out = make_operand(op.out, op.in.extent, 1),
-      .in = make_operand(op.in, op.in.extent, 1),
-      .positions = make_operand(op.positions.transposed(0, 2), op.in.extent, 1),
-      .frequency_factors = op.frequency_factors ? op.frequency_factors->data : 0,
-      .row_pairs = Divisor::of(op.in.extent[0] / 2),
-      .count = static_cast<uint32_t>(op.in.elements() / 2),
-      .rotated_pairs = static_cast<uint32_t>(op.rotated / 2),
-      .split_halves = op.split_halves,
-      .log2_ratio_high = high,
-      .log2_ratio_low = static_cast<float>(log2_ratio - high),
-      .frequency_scale = op.frequency_scale,
-      .magnitude = op.attention_factor};
-  if (op.extrapolation != 0) set_yarn(op, p);
+bool is_plain_cache_write(const ScatterRows& op) {
+  return op.in.type == DType::kF32 && is_float(op.table.type) && op.in.rank() <= 2 &&
+         op.in.extent[0] % 2 == 0 && op.in.has_contiguous_rows() &&
+         op.table.has_contiguous_rows() && op.indices.has_contiguous_rows() &&
+         op.table.extent[1] < kernels::kMaxIndex;
+}
+
+void run(Context& context, std::span<const RopeJob> jobs) {
+  kernels::RopeParams p = {};
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    p.jobs[i].first = p.count;
+    p.count += describe_job(jobs[i], p.jobs[i]);
+  }
   context.launch({"rope", "rope"}, grid_of_items(p.count, 0), p);
 }
 

@@ -75,6 +75,21 @@ Tensor Tensor::transposed(int axis, int other_axis) const {
   return result;
 }
 
+bool overlap(const Tensor& a, const Tensor& b) {
+  const auto end_of = [](const Tensor& t) {
+    const kernels::BlockSize block = block_size(t.type);
+    DevicePtr end = t.data + block.bytes + ((t.extent[0] >> block.elements_log2) - 1) * t.stride[0];
+    for (int axis = 1; axis < kMaxRank; ++axis) end += (t.extent[axis] - 1) * t.stride[axis];
+    return end;
+  };
+  return a.data < end_of(b) && b.data < end_of(a);
+}
+
+bool is_same_memory(const Tensor& a, const Tensor& b) {
+  return a.data == b.data && a.type == b.type && a.elements() == b.elements() &&
+         a.is_contiguous() && b.is_contiguous();
+}
+
 std::string_view name_of(DType type) {
   constexpr auto kNames = std::to_array<std::string_view>(
       {"F32", "F16", "BF16", "I32", "I64", "Q4_0", "Q5_0", "Q8_0", "Q4_K", "Q5_K", "Q6_K"});

@@ -27,6 +27,8 @@ struct Tensor {
   // Rearranged by pack_weights(); the strides then describe the layout it had before.
   bool packed = false;
 
+  bool operator==(const Tensor&) const = default;
+
   static Tensor contiguous(DevicePtr data, DType type, std::initializer_list<int64_t> extents);
   // A contiguous tensor of this type and shape.
   Tensor contiguous_at(DevicePtr address) const;
@@ -45,6 +47,11 @@ struct Tensor {
   Tensor slice(int axis, int64_t first, int64_t count) const;
   Tensor transposed(int axis, int other_axis) const;
 };
+
+// Whether the ranges of addresses that the two span have a byte in common.
+bool overlap(const Tensor& a, const Tensor& b);
+// Whether both are contiguous runs of the same elements, whatever their shapes.
+bool is_same_memory(const Tensor& a, const Tensor& b);
 
 // As in model file names: "F16", "Q4_K".
 std::string_view name_of(DType type);

@@ -1,5 +1,5 @@
-// The numbers that choose among kernels. All are estimated from instruction counts and rated
-// speeds; none has been measured on its card.
+// The numbers that choose among kernels and shape their launches. They change speed, never which
+// results are right.
 #pragma once
 
 #include "cards/cards.hpp"
@@ -7,34 +7,34 @@
 namespace oldflame::ops {
 
 struct Tuning {
-  // Up to this many columns, passes of mat-vec beat a tile that is mostly padding.
+  // Up to this many columns, passes of mat-vec beat a tile that is mostly padding. At least 8.
   int matvec_columns_quantised;
   int matvec_columns_float;
-  // Instructions in one trip of the quantised mat-vec loop, for one column.
-  int matvec_trip_instructions;
-  // Attention splits its keys until each multiprocessor has this many blocks.
+  // What a mat-vec thread spends outside its loop, in percent of one trip of the loop. More gives
+  // each row fewer threads, with more trips each.
+  int matvec_overhead_quantised;
+  int matvec_overhead_float;
+  // The most threads in a mat-vec block whose rows need fewer: 32, 64 or 128.
+  int matvec_block_threads;
+  // Attention splits its keys until each multiprocessor has this many blocks,
   int attention_decode_blocks;
   int attention_prefill_blocks;
+  // but leaves a block at least this many keys: a multiple of 128.
+  int attention_split_keys;
+
+  bool operator==(const Tuning&) const = default;
 };
 
-constexpr Tuning tuning_for(cards::KernelSet set) {
+// All estimated, from instruction counts and rated speeds; none has been measured on its card.
+constexpr Tuning default_tuning(cards::KernelSet set) {
   switch (set) {
-    case cards::KernelSet::kKepler: return {32, 16, 600, 4, 2};
-    case cards::KernelSet::kMaxwell: return {32, 16, 600, 4, 2};
-    case cards::KernelSet::kP100: return {16, 16, 600, 4, 1};
-    case cards::KernelSet::kPascal: return {24, 16, 220, 4, 2};
-    case cards::KernelSet::kVolta: return {24, 16, 220, 4, 2};
+    case cards::KernelSet::kKepler:
+    case cards::KernelSet::kMaxwell: return {32, 16, 30, 120, 128, 4, 2, 128};
+    case cards::KernelSet::kP100: return {16, 16, 30, 120, 128, 4, 1, 128};
+    case cards::KernelSet::kPascal:
+    case cards::KernelSet::kVolta: return {24, 16, 90, 120, 128, 4, 2, 128};
   }
   return {};
 }
-
-// What a mat-vec thread spends outside its loop, and a trip of the loop on float weights.
-inline constexpr int kMatvecFixedInstructions = 120;
-inline constexpr int kMatvecFloatTripInstructions = 160;
-// Mat-vec threads that a multiprocessor holds at once.
-inline constexpr int kMatvecResidentThreads = 512;
-
-// A shorter range of keys is not worth the launch that merges the splits.
-inline constexpr int kLeastKeysPerSplit = 256;
 
 }  // namespace oldflame::ops

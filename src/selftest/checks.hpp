@@ -5,7 +5,7 @@
 #include <array>
 #include <vector>
 
-#include "selftest/lab.hpp"
+#include "selftest/layer.hpp"
 
 namespace oldflame::selftest {
 
@@ -42,6 +42,13 @@ struct AttentionCase {
 
 Check attention_check(const AttentionCase& shape, Scope scope = Scope::kFull);
 
+// With `expected_launches` above 0, the layer must take just so many.
+Check layer_check(const LayerShape& shape, int64_t expected_launches = 0,
+                  Scope scope = Scope::kFull);
+
+std::vector<Check> all_checks();
+
+void add_layer_checks(std::vector<Check>& checks);
 void add_matmul_checks(std::vector<Check>& checks);
 void add_attention_checks(std::vector<Check>& checks);
 void add_pointwise_checks(std::vector<Check>& checks);

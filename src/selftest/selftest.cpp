@@ -36,21 +36,25 @@ Result check_coverage(const ops::Context& context) {
 
 }  // namespace
 
-std::vector<Result> run(runtime::Device& device, Scope scope,
-                        const std::function<void(const Result&)>& progress) {
+std::vector<Check> all_checks() {
   std::vector<Check> checks;
   add_transfer_checks(checks);
   add_pointwise_checks(checks);
   add_matmul_checks(checks);
   add_attention_checks(checks);
+  add_layer_checks(checks);
+  return checks;
+}
 
+std::vector<Result> run(runtime::Device& device, Scope scope,
+                        const std::function<void(const Result&)>& progress) {
   std::vector<Result> results;
   const auto report = [&](Result result) {
     results.push_back(std::move(result));
     if (progress) progress(results.back());
   };
   ops::Context context(device, {.scratch_bytes = kScratchBytes});
-  for (const Check& check : checks) {
+  for (const Check& check : all_checks()) {
     if (scope == Scope::kFull || check.scope == Scope::kQuick) report(run_check(context, check));
   }
   if (scope == Scope::kFull) report(check_coverage(context));

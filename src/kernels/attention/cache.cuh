@@ -46,10 +46,27 @@ struct AnyElements {
 
   template <DType kType>
   DEVICE void dequantise(Address row, uint32_t octet) {
-    const Block<kType> block(row + octet / 4 * Block<kType>::kBytes);
-    const Scales<kType> scales(block.scale(0), 0, 0);
-    UNROLL for (uint32_t e = 0; e < kOctet; ++e) {
-      values[e] = scales.weight(0, block.code(0, octet % 4 * kOctet + e));
+    // Blocks are aligned to two bytes only. An octet's codes lie in eight consecutive bytes, and
+    // their fifth bits in one.
+    const Address block = row + octet / 4 * Block<kType>::kBytes;
+    uint32_t codes[kOctet] = {};
+    visit_code<kType>(0, octet % 4 * kOctet, [&](Field field) {
+      const uint32_t mask = (1U << field.width) - 1;
+      if (field.width == 1) {
+        const uint32_t bits = fetch_half_word(block + (field.byte & ~1U)) >> field.byte % 2 * 8;
+        UNROLL for (int e = 0; e < kOctet; ++e)
+          codes[e] |= (bits >> e & 1) << field.position;
+        return;
+      }
+      UNROLL for (int e = 0; e < kOctet; e += 2) {
+        const uint32_t bits = fetch_half_word(block + field.byte + e) >> field.bit;
+        codes[e] |= bits & mask;
+        codes[e + 1] |= bits >> 8 & mask;
+      }
+    });
+    const Scales<kType> scales(fetch_half_word(block), 0, 0);
+    UNROLL for (int e = 0; e < kOctet; ++e) {
+      values[e] = scales.weight(0, codes[e] ^ Block<kType>::kCodeFlip);
     }
   }
 

@@ -1,21 +1,20 @@
 // Streaming-softmax attention for a few query rows, in FP32. Each warp takes 32 keys at a time by
-// itself: first a lane scores one key against every row, then the lanes spread along the values.
+// itself: first two lanes score two keys against every row, then the lanes spread along the values.
 // Masked keys and their values are never read.
 #include "../common/reduce.cuh"
 #include "cache.cuh"
-#include "rows.cuh"
+#include "results.cuh"
 
 namespace oldflame::kernels {
 
-constexpr int kWarps = kAttentionThreads / kWarpSize;
 constexpr int kInFlight = CacheOctet::kLoadsInFlight;
 
 template <int kRows>
 struct DecodeMemory {
   float vectors[kRows][kMaxHeadSize];  // the queries, and at the end the block's sums
-  float weights[kWarps][kWarpSize][kRows];
-  float greatest[kWarps][kRows];
-  float total[kWarps][kRows];
+  float weights[kAttentionWarps][kWarpSize][kRows];
+  float greatest[kAttentionWarps][kRows];
+  float total[kAttentionWarps][kRows];
   QueryRow rows[kRows];
 };
 
@@ -24,7 +23,7 @@ class Decoder {
  public:
   DEVICE Decoder(const AttentionParams& p, uint32_t block, DecodeMemory<kRows>& shared)
       : p_(p), share_(p, block, kRows), shared_(shared) {
-    const uint32_t octets = p.value_size.value / kOctet;
+    const uint32_t octets = p.value_size / kOctet;
     lanes_log2_ = octets <= 8 ? 3 : octets <= 16 ? 4 : 5;
     UNROLL for (float& greatest : greatest_)
       greatest = kLowestScore;
@@ -36,22 +35,22 @@ class Decoder {
     const Address values = share_.problem.first_of(p_, p_.v);
     NO_UNROLL for (uint32_t first = share_.first_key + warp() * kWarpSize; first < share_.end_key;
                    first += kAttentionThreads) {
-      const uint32_t key = first + lane();
-      float scores[kRows];
-      bool visible = false;
-      UNROLL for (int r = 0; r < kRows; ++r) {
-        scores[r] = shared_.rows[r].bias(p_, share_, key);
-        visible = visible || scores[r] != kMinusInfinity;
-      }
-      const uint32_t visible_lanes = lanes_where(visible);
+      const MaskTile<kRows, 1> mask(p_, share_, shared_.rows, first + lane(), 0);
+      const uint32_t visible_lanes = lanes_where(mask.shows_any());
       if (visible_lanes == 0) continue;
-      if (visible) score(keys + key * p_.k.stride, scores);
+      float scores[kRows];
+      find_dots(keys + first * p_.k.stride, visible_lanes, scores);
+      UNROLL for (int r = 0; r < kRows; ++r) {
+        const float score = p_.soft_cap != 0 ? soft_capped(p_, scores[r]) : scores[r] * p_.scale;
+        scores[r] = mask.biased(score, shared_.rows[r].slope, r);
+      }
       weigh(scores);
       sync_warp();
       add_values(values + first * p_.v.stride, visible_lanes);
       sync_warp();
     }
     merge_warps();
+    merge_splits(p_, share_, kRows);
   }
 
  private:
@@ -70,26 +69,36 @@ class Decoder {
     sync_block();
   }
 
-  // Adds the scaled dot products to the biases in `scores`.
-  DEVICE void score(Address key, float (&scores)[kRows]) const {
-    float dots[kRows] = {};
-    NO_UNROLL for (uint32_t first = 0; first < p_.key_size / kOctet; first += kInFlight) {
-      CacheOctet octets[kInFlight];
-      UNROLL for (int i = 0; i < kInFlight; ++i) {
-        if (first + i < p_.key_size / kOctet) octets[i].fetch(p_.key_type, key, first + i);
+  // Neighbouring lanes take alternate octets of both their keys: each load then uses whole sectors,
+  // and each read of a query serves two keys.
+  DEVICE void find_dots(Address keys, uint32_t visible_lanes, float (&own_dots)[kRows]) const {
+    constexpr int kOctets = max(kInFlight / 2, 1);
+    const uint32_t odd = lane() % 2;
+    float dots[2][kRows] = {};
+    NO_UNROLL for (uint32_t first = 0; first < p_.key_size / kOctet; first += 2 * kOctets) {
+      CacheOctet octets[kOctets][2];
+      UNROLL for (int i = 0; i < 2 * kOctets; ++i) {
+        const uint32_t key = lane() - odd + i % 2;
+        const uint32_t octet = first + odd + i / 2 * 2;
+        if ((visible_lanes >> key & 1) != 0 && octet < p_.key_size / kOctet) {
+          octets[i / 2][i % 2].fetch(p_.key_type, keys + key * p_.k.stride, octet);
+        }
       }
-      UNROLL for (int i = 0; i < kInFlight * kOctet; i += 4) {
+      UNROLL for (int i = 0; i < kOctets * kOctet; i += 4) {
+        const uint32_t element = (first + odd + i / kOctet * 2) * kOctet + i % kOctet;
         UNROLL for (int r = 0; r < kRows; ++r) {
-          const Float4 q = vector_at<Float4>(shared_.vectors[r][first * kOctet + i]);
-          UNROLL for (int e = 0; e < 4; ++e) {
-            dots[r] = fma(octets[i / kOctet][i % kOctet + e], q[e], dots[r]);
+          const Float4 q = vector_at<Float4>(shared_.vectors[r][element]);
+          UNROLL for (int n = 0; n < 2 * 4; ++n) {
+            dots[n % 2][r] =
+                fma(octets[i / kOctet][n % 2][i % kOctet + n / 2], q[n / 2], dots[n % 2][r]);
           }
         }
       }
     }
     UNROLL for (int r = 0; r < kRows; ++r) {
-      scores[r] =
-          biased(p_.soft_cap != 0 ? soft_capped(p_, dots[r]) : dots[r] * p_.scale, scores[r]);
+      const float even_key = dots[0][r];
+      const float odd_key = dots[1][r];
+      own_dots[r] = (odd != 0 ? odd_key : even_key) + shuffle_xor(odd != 0 ? even_key : odd_key, 1);
     }
   }
 
@@ -108,7 +117,7 @@ class Decoder {
   }
 
   DEVICE void add_values(Address values, uint32_t visible_lanes) {
-    if (own_octet() >= p_.value_size.value / kOctet) return;
+    if (own_octet() >= p_.value_size / kOctet) return;
     const uint32_t step = kWarpSize >> lanes_log2_;  // keys that the warp covers at once
     NO_UNROLL for (uint32_t first = lane() >> lanes_log2_; first < kWarpSize;
                    first += kInFlight * step) {
@@ -147,7 +156,7 @@ class Decoder {
     sync_block();
 
     // The warps add their sums in turn, which keeps the result the same from run to run.
-    NO_UNROLL for (uint32_t turn = 0; turn < kWarps; ++turn) {
+    NO_UNROLL for (uint32_t turn = 0; turn < kAttentionWarps; ++turn) {
       if (turn == warp() && lane() == own_octet()) {
         UNROLL for (int r = 0; r < kRows; ++r) {
           const float fade = exp(greatest_[r] - block_greatest(r));
@@ -161,23 +170,21 @@ class Decoder {
       sync_block();
     }
 
-    NO_UNROLL for (uint32_t r = warp(); r < min<uint32_t>(kRows, p_.rows.value - share_.first_row);
-                   r += kWarps) {
+    NO_UNROLL for (uint32_t r = warp(); r < min<uint32_t>(kRows, p_.rows - share_.first_row);
+                   r += kAttentionWarps) {
       const float greatest = block_greatest(r);
       float total = 0;
-      UNROLL for (int w = 0; w < kWarps; ++w) {
+      UNROLL for (int w = 0; w < kAttentionWarps; ++w) {
         total = fma(shared_.total[w][r], exp(shared_.greatest[w][r] - greatest), total);
       }
-      const RowWriter writer(p_, share_, share_.first_row + r, greatest, total, lane() == 0);
-      NO_UNROLL for (uint32_t i = lane(); i < p_.value_size.value; i += kWarpSize) {
-        writer.write(i, shared_.vectors[r][i]);
-      }
+      RowWriter::of_block(p_, share_, share_.first_row + r, greatest, total, lane() == 0)
+          .write_by_warp([&](uint32_t i) { return vector_at<Float4>(shared_.vectors[r][i]); });
     }
   }
 
   DEVICE float block_greatest(uint32_t r) const {
     float greatest = shared_.greatest[0][r];
-    UNROLL for (int w = 1; w < kWarps; ++w)
+    UNROLL for (int w = 1; w < kAttentionWarps; ++w)
       greatest = max(greatest, shared_.greatest[w][r]);
     return greatest;
   }
@@ -197,8 +204,8 @@ DEVICE void decode(const AttentionParams& p, uint32_t first_block) {
   Decoder<kRows>(p, block_index(first_block), shared).run();
 }
 
-KERNEL(kAttentionThreads, 5) decode_1(AttentionParams p, uint32_t first) { decode<1>(p, first); }
-KERNEL(kAttentionThreads, 4) decode_2(AttentionParams p, uint32_t first) { decode<2>(p, first); }
+KERNEL(kAttentionThreads, 4) decode_1(AttentionParams p, uint32_t first) { decode<1>(p, first); }
+KERNEL(kAttentionThreads, 3) decode_2(AttentionParams p, uint32_t first) { decode<2>(p, first); }
 #if __CUDA_ARCH__ > 300
 KERNEL(kAttentionThreads, 3) decode_4(AttentionParams p, uint32_t first) { decode<4>(p, first); }
 KERNEL(kAttentionThreads, 2) decode_8(AttentionParams p, uint32_t first) { decode<8>(p, first); }

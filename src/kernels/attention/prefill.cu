@@ -3,26 +3,27 @@
 // totals stay in registers. A tile of 128 keys that is masked for every row is skipped.
 #include "../common/reduce.cuh"
 #include "cache.cuh"
-#include "rows.cuh"
+#include "results.cuh"
 
 namespace oldflame::kernels {
 
 constexpr int kRowLanes = 16;
-constexpr int kTileRows = attention_tile_rows(kTarget);
-constexpr int kRows = kTileRows * kRowLanes / kAttentionThreads;  // of a thread
-constexpr int kKeys = kAttentionTileKeys / kRowLanes;             // of a thread: lane + 16 i
+constexpr int kBlockRows = attention_tile_rows(kTarget);
+constexpr int kRows = kBlockRows * kRowLanes / kAttentionThreads;  // of a thread
+constexpr int kKeys = kAttentionTileKeys / kRowLanes;              // of a thread: lane + 16 i
 constexpr int kDepthChunk = 32;
 constexpr int kChunkFloats = kDepthChunk * kAttentionTileKeys;
 constexpr int kChunkOctets = kChunkFloats / kOctet / kAttentionThreads;  // of a thread
 constexpr int kInFlight = CacheOctet::kLoadsInFlight;
 
 using RowFloats = float __attribute__((ext_vector_type(kRows)));
+using Mask = MaskTile<kRows, kKeys>;
 
 struct PrefillMemory {
   float chunk[kChunkFloats];  // keys as [element][key], then values as [key][element]
-  float queries[kDepthChunk][kTileRows];
-  RowFloats weights[kTileRows / kRows][kAttentionTileKeys];
-  QueryRow rows[kTileRows];
+  float queries[kDepthChunk][kBlockRows];
+  RowFloats weights[kBlockRows / kRows][kAttentionTileKeys];
+  QueryRow rows[kBlockRows];
 };
 
 // Values are padded with zeros to kValueSize.
@@ -30,14 +31,16 @@ template <int kValueSize>
 class Prefiller {
  public:
   DEVICE Prefiller(const AttentionParams& p, uint32_t block, PrefillMemory& shared)
-      : p_(p), share_(p, block, kTileRows), shared_(shared) {}
+      : p_(p), share_(p, block, kBlockRows), shared_(shared) {}
 
   DEVICE void run() {
-    if (thread_index() < kTileRows) shared_.rows[thread_index()].locate(p_, share_, thread_index());
+    if (thread_index() < kBlockRows)
+      shared_.rows[thread_index()].locate(p_, share_, thread_index());
     sync_block();
     NO_UNROLL for (uint32_t first = share_.first_key; first < share_.end_key;
                    first += kAttentionTileKeys) {
-      if (!any_in_block(sees_any(first))) continue;
+      const Mask mask(p_, share_, own_rows(), first + lane(), kRowLanes);
+      if (!any_in_block(mask.shows_any())) continue;
       RowFloats scores[kKeys] = {};
       NO_UNROLL for (uint32_t element = 0; element < p_.key_size; element += kDepthChunk) {
         stage_keys(first, element);
@@ -46,7 +49,7 @@ class Prefiller {
         add_dots(scores);
         sync_block();
       }
-      weigh(first, scores);
+      weigh(mask, scores);
       const uint32_t keys = min<uint32_t>(share_.end_key - first, kAttentionTileKeys);
       NO_UNROLL for (uint32_t key = 0; key < keys; key += kChunkKeys) {
         stage_values(first + key);
@@ -56,27 +59,17 @@ class Prefiller {
       }
     }
     write_rows();
+    merge_splits(p_, share_, kBlockRows);
   }
 
  private:
   static constexpr int kChunkKeys = kChunkFloats / kValueSize;
-  static constexpr int kVectors = kValueSize / kRowLanes / 4;  // of a thread, 64 elements apart
+  static constexpr int kVectors = kValueSize / kRowLanes / 4;  // of a thread, 64 floats apart
 
   static DEVICE uint32_t lane() { return thread_index() % kRowLanes; }
   static DEVICE uint32_t row_set() { return thread_index() / kRowLanes; }
 
-  DEVICE float bias(int r, uint32_t first, int i) const {
-    return shared_.rows[row_set() * kRows + r].bias(p_, share_, first + lane() + kRowLanes * i);
-  }
-
-  DEVICE bool sees_any(uint32_t first) const {
-    bool sees = false;
-    NO_UNROLL for (int r = 0; r < kRows; ++r) {
-      UNROLL for (int i = 0; i < kKeys; ++i)
-        sees |= bias(r, first, i) != kMinusInfinity;
-    }
-    return sees;
-  }
+  DEVICE const QueryRow* own_rows() const { return shared_.rows + row_set() * kRows; }
 
   // A thread stages one key, chosen so that each lane's eight keys land in two runs of four.
   DEVICE void stage_keys(uint32_t first, uint32_t element) const {
@@ -99,9 +92,9 @@ class Prefiller {
   }
 
   DEVICE void stage_queries(uint32_t element) const {
-    constexpr int kCount = kDepthChunk * kTileRows / kAttentionThreads;
-    const uint32_t row = thread_index() % kTileRows;
-    const uint32_t first = thread_index() / kTileRows * kCount;
+    constexpr int kCount = kDepthChunk * kBlockRows / kAttentionThreads;
+    const uint32_t row = thread_index() % kBlockRows;
+    const uint32_t first = thread_index() / kBlockRows * kCount;
     const Address query = shared_.rows[row].query + 4 * (element + first);
     const bool inside = element + first < p_.key_size;
     UNROLL for (int i = 0; i < kCount; ++i) {
@@ -126,7 +119,7 @@ class Prefiller {
   }
 
   // Turns dot products into weights in shared memory, raising the running maxima.
-  DEVICE void weigh(uint32_t first, RowFloats (&scores)[kKeys]) {
+  DEVICE void weigh(const Mask& mask, RowFloats (&scores)[kKeys]) {
     if (p_.soft_cap != 0) {
       UNROLL for (RowFloats& key : scores) {
         UNROLL for (int r = 0; r < kRows; ++r)
@@ -137,7 +130,7 @@ class Prefiller {
     UNROLL for (int r = 0; r < kRows; ++r) {
       float next = greatest_[r];
       UNROLL for (int i = 0; i < kKeys; ++i) {
-        scores[i][r] = biased(scores[i][r] * scale, bias(r, first, i));
+        scores[i][r] = mask.biased(scores[i][r] * scale, own_rows()[r].slope, r, i);
         next = max(next, scores[i][r]);
       }
       next = reduce_lanes<Max, kRowLanes>(next);
@@ -156,6 +149,8 @@ class Prefiller {
     }
   }
 
+  // A row holds the first four elements of each octet, then the last four, so that neither these
+  // stores nor the loads of add_values() have bank conflicts.
   DEVICE void stage_values(uint32_t first_key) const {
     constexpr uint32_t kRowOctets = kValueSize / kOctet;
     const Address values = share_.problem.first_of(p_, p_.v);
@@ -164,15 +159,15 @@ class Prefiller {
       CacheOctet octets[kInFlight];
       UNROLL for (int i = 0; i < kInFlight; ++i) {
         const uint32_t key = first_key + slot(done + i) / kRowOctets;
-        if (key < share_.end_key && octet < p_.value_size.value / kOctet) {
+        if (key < share_.end_key && octet < p_.value_size / kOctet) {
           octets[i].fetch(p_.value_type, values + key * p_.v.stride, octet);
         }
       }
       UNROLL for (int i = 0; i < kInFlight; ++i) {
         const CacheOctet& v = octets[i];
-        float* const to = shared_.chunk + slot(done + i) * kOctet;
+        float* const to = shared_.chunk + slot(done + i) / kRowOctets * kValueSize + 4 * octet;
         vector_at<Float4>(to[0]) = {v[0], v[1], v[2], v[3]};
-        vector_at<Float4>(to[4]) = {v[4], v[5], v[6], v[7]};
+        vector_at<Float4>(to[kValueSize / 2]) = {v[4], v[5], v[6], v[7]};
       }
     }
   }
@@ -198,13 +193,12 @@ class Prefiller {
       total_[r] = reduce_lanes<Sum, kRowLanes>(total_[r]);
     UNROLL for (int r = 0; r < kRows; ++r) {
       const uint32_t row = share_.first_row + row_set() * kRows + r;
-      if (row >= p_.rows.value) return;
-      const RowWriter writer(p_, share_, row, greatest_[r], total_[r], lane() == 0);
+      if (row >= p_.rows) return;
+      const RowWriter writer =
+          RowWriter::of_block(p_, share_, row, greatest_[r], total_[r], lane() == 0);
       UNROLL for (int n = 0; n < kVectors; ++n) {
-        const uint32_t first = 64 * n + 4 * lane();
-        if (first >= p_.value_size.value) break;
-        UNROLL for (int e = 0; e < 4; ++e)
-          writer.write(first + e, sums_[r][n][e]);
+        const uint32_t place = 64 * n + 4 * lane();
+        writer.write(place % (kValueSize / 2) * 2 + place / (kValueSize / 2) * 4, sums_[r][n]);
       }
     }
   }

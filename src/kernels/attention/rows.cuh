@@ -1,4 +1,4 @@
-// What the attention kernels share: finding a block's rows, scoring, and writing results.
+// What the attention kernels share: finding a block's rows, and scoring.
 #pragma once
 
 #include "../common/math.cuh"
@@ -21,8 +21,8 @@ struct Problem {
     return cache.at(0, key_head, p.batches_per_key_batch.quotient(batch));
   }
   DEVICE Address partial(const AttentionParams& p, uint32_t row, uint32_t split) const {
-    const uint32_t slot = (index * p.rows.value + row) * p.splits.value + split;
-    return p.partials + slot * (p.value_size.value + 2) * 4;
+    const uint32_t slot = (index * p.rows + row) * p.splits.value + split;
+    return p.partials + slot * partial_bytes(p.value_size);
   }
 
   uint32_t index, batch, key_head;
@@ -32,12 +32,13 @@ struct Problem {
 struct AttentionShare {
   DEVICE AttentionShare(const AttentionParams& p, uint32_t block, uint32_t tile_rows)
       : split(p.splits.take(block)),
+        tile(block),
         first_row(p.row_tiles.take(block) * tile_rows),
         problem(p, block),
         first_key(split * p.keys_per_split),
         end_key(min(first_key + p.keys_per_split, p.keys)) {}
 
-  uint32_t split, first_row;
+  uint32_t split, tile, first_row;
   Problem problem;
   uint32_t first_key, end_key;
 };
@@ -45,7 +46,7 @@ struct AttentionShare {
 // Kept in shared memory for each of a block's rows. Rows past the last repeat it.
 struct QueryRow {
   DEVICE void locate(const AttentionParams& p, const AttentionShare& share, uint32_t index) {
-    const uint32_t row = min(share.first_row + index, p.rows.value - 1);
+    const uint32_t row = min(share.first_row + index, p.rows - 1);
     const uint32_t head = share.problem.head(p, row);
     query = share.problem.row_of(p, p.q, row);
     mask = p.mask.at(p.group.quotient(row), p.mask_heads.remainder(head),
@@ -53,53 +54,54 @@ struct QueryRow {
     slope = slope_of(p.slopes, head);
   }
 
-  DEVICE float bias(const AttentionParams& p, const AttentionShare& share, uint32_t key) const {
-    if (key >= share.end_key) return kMinusInfinity;
-    return p.mask.data != 0 ? slope * widen_half(fetch_half_word(mask + 2 * key), 0) : 0;
-  }
-
   Address query, mask;
   float slope;
+};
+
+// The mask's bits for kRows rows and kKeys keys, `key_step` apart. No load depends on a condition,
+// so all are in flight together.
+template <int kRows, int kKeys>
+class MaskTile {
+ public:
+  DEVICE MaskTile(const AttentionParams& p, const AttentionShare& share, const QueryRow* rows,
+                  uint32_t first_key, int key_step) {
+    if (p.mask.data != 0) {
+      UNROLL for (int i = 0; i < kKeys; ++i) {
+        const uint32_t key = min(first_key + i * key_step, share.end_key - 1);
+        UNROLL for (int r = 0; r < kRows; ++r)
+          bits_[i][r] = fetch_half_word(rows[r].mask + 2 * key);
+      }
+    }
+    UNROLL for (int i = 0; i < kKeys; ++i) {
+      const bool inside = first_key + i * key_step < share.end_key;
+      UNROLL for (uint32_t& bits : bits_[i])
+        bits = inside ? bits : kHidden;
+    }
+  }
+
+  DEVICE bool shows_any() const {
+    uint32_t differences = 0;
+    UNROLL for (const auto& key : bits_) {
+      UNROLL for (const uint32_t bits : key)
+        differences |= bits ^ kHidden;
+    }
+    return differences != 0;
+  }
+
+  // A hidden key stays hidden even if its cell of the cache holds no number.
+  DEVICE float biased(float score, float slope, int row, int key = 0) const {
+    const uint32_t bits = bits_[key][row];
+    return bits == kHidden ? kMinusInfinity : fma(slope, widen_half(bits, 0), score);
+  }
+
+ private:
+  static constexpr uint32_t kHidden = 0xFC00;  // minus infinity
+
+  uint32_t bits_[kKeys][kRows] = {};
 };
 
 DEVICE float soft_capped(const AttentionParams& p, float dot) {
   return p.soft_cap * tanh(dot * p.scale * reciprocal(p.soft_cap));
 }
-
-// A masked key stays masked even if its cell of the cache holds no number.
-DEVICE float biased(float score, float bias) {
-  return bias == kMinusInfinity ? kMinusInfinity : score + bias;
-}
-
-// What turns a row's weighted sum into its output, given its greatest score and its total weight.
-DEVICE float normaliser(const AttentionParams& p, uint32_t head, float greatest, float total) {
-  if (p.sinks != 0) total += exp(load<float>(p.sinks + 4 * head) - greatest);
-  return total != 0 ? reciprocal(total) : 0;
-}
-
-// Where a block leaves one row: the output, or with several splits its slot among the partials.
-struct RowWriter {
-  // One thread of each row is the `leader`.
-  DEVICE RowWriter(const AttentionParams& p, const AttentionShare& share, uint32_t row,
-                   float greatest, float total, bool leader) {
-    if (p.splits.value == 1) {
-      address = share.problem.row_of(p, p.out, row);
-      factor = normaliser(p, share.problem.head(p, row), greatest, total);
-      return;
-    }
-    address = share.problem.partial(p, row, share.split);
-    if (leader) {
-      write(p.value_size.value, greatest);
-      write(p.value_size.value + 1, total);
-    }
-  }
-
-  DEVICE void write(uint32_t element, float sum) const {
-    store(address + 4 * element, sum * factor);
-  }
-
-  Address address;
-  float factor = 1;
-};
 
 }  // namespace oldflame::kernels

@@ -59,6 +59,11 @@ DEVICE float shuffle_xor(float value, int lanes) {
   return __nvvm_shfl_sync_bfly_f32(kAllLanes, value, lanes, kWarpSize - 1);
 }
 
+// From `lane` of this thread's aligned set of eight.
+DEVICE uint32_t shuffle_in_eight(uint32_t value, int lane) {
+  return __nvvm_shfl_sync_idx_i32(kAllLanes, static_cast<int>(value), lane, 0x1807);
+}
+
 // Memory -----------------------------------------------------------------------------------------
 
 template <typename T>
@@ -68,6 +73,32 @@ DEVICE T load(Address address) {
 template <typename T>
 DEVICE void store(Address address, T value) {
   *reinterpret_cast<__attribute__((address_space(1))) T*>(address) = value;
+}
+
+// Whether this block is the last of `blocks` to call it with this ticket, and so may read what they
+// all wrote before, through load_from_other_blocks(). The ticket starts and ends as 0.
+DEVICE bool is_last_to_arrive(Address ticket, uint32_t blocks) {
+  __nvvm_membar_gl();
+  sync_block();
+  uint32_t before = 0;
+  if (thread_index() == 0) {
+    asm volatile("atom.global.inc.u32 %0, [%1], %2;"
+                 : "=r"(before)
+                 : "l"(ticket), "r"(blocks - 1)
+                 : "memory");
+    __nvvm_membar_gl();
+  }
+  return any_in_block(before == blocks - 1);
+}
+
+// Past the L1 cache, which other blocks' writes do not reach.
+DEVICE Float4 load_from_other_blocks(Address address) {
+  float x, y, z, w;
+  asm volatile("ld.global.cg.v4.f32 {%0, %1, %2, %3}, [%4];"
+               : "=f"(x), "=f"(y), "=f"(z), "=f"(w)
+               : "l"(address)
+               : "memory");
+  return {x, y, z, w};
 }
 
 // Four words of shared memory at once; `first` is aligned to 16 bytes.

@@ -61,35 +61,34 @@ class Activations {
 };
 
 constexpr uint32_t kWeightWords = Tile::kWeightWords * kTileRows;
-constexpr uint32_t kResultStride = kTileRows + 4;
+
 constexpr uint32_t kSharedWords =
-    max(kWeightWords + Activations::kWords, kPassColumns* kResultStride);
+    max(kWeightWords + Activations::kWords, uint32_t{kPassColumns} * kTileRows);
 
 // Results pass through shared memory so that each thread writes its own row: the writes coalesce
 // whatever the output's alignment, and the row's scale is already at hand.
 DEVICE void write_results(const MatrixParams& p, const Tile& tile, uint32_t* shared, uint32_t row,
                           uint32_t first_column, uint32_t batch, float row_factor) {
+  const Product& product = p.products[0];
   UNROLL for (int pass = 0; pass < kTileColumns / kPassColumns; ++pass) {
     const uint32_t first = first_column + pass * kPassColumns;
     if (first >= p.columns) return;
     if (pass > 0) sync_block();
-    tile.visit(pass, [&](uint32_t r, uint32_t c, float sum) {
-      shared[c * kResultStride + r] = as_word(sum);
-    });
+    tile.put_results(pass, shared);
     sync_block();
 
-    const uint32_t count = row < p.rows ? min<uint32_t>(p.columns - first, kPassColumns) : 0;
-    Address out = p.out.at(first, batch) + 4ULL * row;
-    Address addend = p.addend.at(first, batch) + 4ULL * row;
+    const uint32_t count = row < product.rows ? min<uint32_t>(p.columns - first, kPassColumns) : 0;
+    Address out = product.out.at(first, batch) + 4ULL * row;
+    Address addend = product.addend.at(first, batch) + 4ULL * row;
     NO_UNROLL for (uint32_t c = 0; c < count; ++c) {
-      float value = as_float(shared[c * kResultStride + thread_index()]) * row_factor;
+      float value = as_float(shared[Tile::result_index(thread_index(), c)]) * row_factor;
       if constexpr (scales_columns(kArithmetic)) {
         const float range = as_float(fetch1(p.column_ranges + 4 * (batch * p.columns + first + c)));
         value *= inverse_of_scale(range_scale(range, column_limit_log2(kArithmetic)));
       }
-      store(out, p.addend.data != 0 ? value + load<float>(addend) : value);
-      out += p.out.stride;
-      addend += p.addend.stride;
+      store(out, product.addend.data != 0 ? value + load<float>(addend) : value);
+      out += product.out.stride;
+      addend += product.addend.stride;
     }
   }
 }
@@ -97,17 +96,19 @@ DEVICE void write_results(const MatrixParams& p, const Tile& tile, uint32_t* sha
 KERNEL(kMatrixThreads, kArithmetic == Arithmetic::kFloat ? 3 : 2)
 matmul(MatrixParams p, uint32_t first_block) {
   static SHARED uint32_t shared[kSharedWords];
+  const Product& product = p.products[0];
   uint32_t batch = block_index(first_block);
   const uint32_t column_tile = p.column_tiles.take(batch);
   const uint32_t row = p.row_tiles.take(batch) * kTileRows + thread_index();
-  const uint32_t read_row = min(row, p.rows - 1);
+  const uint32_t read_row = min(row, product.rows - 1);
   const uint32_t weights_batch = p.batches_per_weights.quotient(batch);
   const uint32_t steps = (p.depth + kGroupSize - 1) / kGroupSize;
 
   float row_scale = 1;
   if constexpr (kScalesRows) {
-    row_scale = range_scale(load<float>(p.row_ranges + 4 * (weights_batch * p.rows + read_row)),
-                            row_limit_log2(kArithmetic));
+    row_scale =
+        range_scale(load<float>(p.row_ranges + 4 * (weights_batch * product.rows + read_row)),
+                    row_limit_log2(kArithmetic));
   }
 
   Weights weights(p, read_row, weights_batch);
@@ -118,17 +119,22 @@ matmul(MatrixParams p, uint32_t first_block) {
   };
 
   Tile tile;
-  if (kPrefetches) fetch(0);
-  NO_UNROLL for (uint32_t step = 0; step < steps; ++step) {
+  const auto take_step = [&](uint32_t step, int step_of_round) __attribute__((always_inline)) {
     if (!kPrefetches) fetch(step);
     Tile::stage(weights, row_scale, shared);
     activations.stage(shared + kWeightWords);
     // Ahead of the barrier, or ptxas sinks the loads to the end of the step.
-    const bool last = step + 1 == steps;
-    if (kPrefetches && !last) fetch(step + 1);
+    if (kPrefetches && step + 1 < steps) fetch(step + 1);
     sync_block();
-    tile.multiply(shared, shared + kWeightWords, last || step % 2 == 1);
+    tile.multiply(shared, shared + kWeightWords, step_of_round);
     sync_block();
+  };
+
+  if (kPrefetches) fetch(0);
+  NO_UNROLL for (uint32_t first = 0; first < steps; first += Tile::kRoundSteps) {
+    take_step(first, 0);
+    if (Tile::kRoundSteps == 2 && first + 1 < steps) take_step(first + 1, 1);
+    tile.settle();
   }
 
   write_results(p, tile, shared, row, column_tile * kTileColumns, batch,

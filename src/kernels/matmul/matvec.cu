@@ -1,5 +1,8 @@
-// Weights of one type times 1, 2, 4 or 8 columns, for decoding. Between 8 and 128 threads share a
-// set of rows, so short rows keep their lanes busy and small matrices still fill the card.
+// Weights of one type times 1, 2, 4 or 8 columns, for decoding: up to three matrices in one launch,
+// with an optional gate. Between 8 and 128 threads share a set of rows, so short rows keep their
+// lanes busy and small matrices still fill the card.
+#include "../common/math.cuh"
+#include "handover.cuh"
 #include "matvec_sums.cuh"
 
 namespace oldflame::kernels {
@@ -53,18 +56,51 @@ DEVICE void fold_rest(float* values, uint32_t lanes) {
   }
 }
 
+// Eight lanes take each column of the block's group of rows.
+template <int kColumns>
+DEVICE void apply_gate(const MatrixParams& p, uint32_t group,
+                       float (&products)[2][kColumns][kGroupSize]) {
+  if (thread_index() >= max(kColumns * kGroupQuads, kWarpSize)) return;
+  const uint32_t column = thread_index() / kGroupQuads;
+  const uint32_t first = thread_index() % kGroupQuads * 4;
+  const bool present = column < p.columns;
+  Float4 x = {};
+  if (present) {
+    const Float4 second = vector_at<Float4>(products[1][column][first]);
+    x = vector_at<Float4>(products[0][column][first]);
+    UNROLL for (int e = 0; e < 4; ++e) {
+      x[e] *= sigmoid(x[e] * fma(p.gate.cubic * x[e], x[e], p.gate.linear)) * second[e];
+    }
+    store(p.gate.out.at(column, 0) + 4 * (group * kGroupSize + first), x);
+  }
+  if (p.gate.next.data != 0) hand_over(p.gate.next, column, group * kGroupSize + first, x, present);
+}
+
 template <int kColumns>
 DEVICE void matvec(const MatrixParams& p, uint32_t first_block) {
   constexpr int kRows = matvec_rows(kTarget, kType, kColumns);
+  constexpr int kGroupSets = kGroupSize / kRows;
+  static SHARED float gate_inputs[2][kColumns][kGroupSize];
+  const bool gated = p.gate.out.data != 0;
+
   MatvecShare share;
   share.lanes = 1U << p.lanes_log2;
   share.lane = thread_index() & (share.lanes - 1);
   share.batch = block_index(first_block);
   share.column_tile = p.column_tiles.take(share.batch);
-  const uint32_t row_set = (p.row_tiles.take(share.batch) * (kMatrixThreads >> p.lanes_log2)) +
-                           (thread_index() >> p.lanes_log2);
+  const uint32_t tile = p.row_tiles.take(share.batch);
+  const uint32_t set = thread_index() >> p.lanes_log2;
+  const uint32_t which =
+      gated ? set / kGroupSets
+            : int{tile >= p.products[1].first_tile} + int{tile >= p.products[2].first_tile};
+  const Product& product = p.products[which];
+  const uint32_t row_set =
+      gated ? tile * kGroupSets + set % kGroupSets
+            : (tile - product.first_tile) * (block_threads() >> p.lanes_log2) + set;
+  share.weights = product.weights;
+  share.rows = product.rows;
   // Threads past the last row repeat it, since every lane must reach the shuffles.
-  share.first_row = min(row_set, (p.rows - 1) / kRows) * kRows;
+  share.first_row = min(row_set, (share.rows - 1) / kRows) * kRows;
 
   float sums[kColumns][kRows] = {};
   if constexpr (is_quantised(kType)) {
@@ -86,18 +122,28 @@ DEVICE void matvec(const MatrixParams& p, uint32_t first_block) {
   static_assert(kRows % kKept == 0, "a lane's results lie in one column");
   const uint32_t row = row_set * kRows + first % kRows;
   const uint32_t column = share.column_tile * kColumns + first / kRows;
-  if (!owner || column >= p.columns) return;
-  const Address out = p.out.at(column, share.batch) + 4ULL * row;
-  const Address addend = p.addend.at(column, share.batch) + 4ULL * row;
-  UNROLL for (int i = 0; i < kKept; ++i) {
-    if (row + i >= p.rows) return;
-    store(out + 4 * i, p.addend.data != 0 ? values[i] + load<float>(addend + 4 * i) : values[i]);
+  if (owner && column < p.columns) {
+    const Address out = product.out.at(column, share.batch) + 4ULL * row;
+    const Address addend = product.addend.at(column, share.batch) + 4ULL * row;
+    UNROLL for (int i = 0; i < kKept; ++i) {
+      if (row + i >= share.rows) break;
+      if (product.addend.data != 0) values[i] += load<float>(addend + 4 * i);
+      store(out + 4 * i, values[i]);
+      if (gated) gate_inputs[which][column][row % kGroupSize + i] = values[i];
+    }
   }
+  if (!gated) return;
+  sync_block();
+  apply_gate(p, tile, gate_inputs);
 }
 
-KERNEL(kMatrixThreads, 4) matvec_1(MatrixParams p, uint32_t first) { matvec<1>(p, first); }
-KERNEL(kMatrixThreads, 4) matvec_2(MatrixParams p, uint32_t first) { matvec<2>(p, first); }
-KERNEL(kMatrixThreads, 3) matvec_4(MatrixParams p, uint32_t first) { matvec<4>(p, first); }
-KERNEL(kMatrixThreads, 2) matvec_8(MatrixParams p, uint32_t first) { matvec<8>(p, first); }
+#define MATVEC(columns, blocks)                                      \
+  KERNEL(gate_threads(matvec_rows(kTarget, kType, columns)), blocks) \
+  matvec_##columns(MatrixParams p, uint32_t first_block) { matvec<columns>(p, first_block); }
+
+MATVEC(1, 4)
+MATVEC(2, 4)
+MATVEC(4, 3)
+MATVEC(8, 2)
 
 }  // namespace oldflame::kernels

@@ -9,6 +9,8 @@ namespace oldflame::kernels {
 
 // Which part of the problem a thread has. It takes every `lanes`-th step along the rows.
 struct MatvecShare {
+  Matrices weights;
+  uint32_t rows;
   uint32_t first_row, column_tile, batch;
   uint32_t lane, lanes;
 };
@@ -35,7 +37,7 @@ DEVICE void add_groups_by_fma(const Groups<kType, kRows>& groups, Address activa
         const Float4 x = fetch_floats(activations + n * kPreparedPanelBytes + j * kPieceStride);
         UNROLL for (int e = 0; e < 4; ++e) {
           UNROLL for (int r = 0; r < kRows; ++r) {
-            parts[n][r] = fma(groups.codes[r].denormal(4 * j + e), x[e], parts[n][r]);
+            parts[n][r] = fma(groups.codes[r].summand(4 * j + e), x[e], parts[n][r]);
           }
         }
       }
@@ -101,20 +103,30 @@ DEVICE void sum_quantised(const MatrixParams& p, const MatvecShare& share,
   const uint32_t groups = p.depth / kGroupSize;
   const uint32_t panels = (groups + kPanelCells - 1) / kPanelCells;
   const uint32_t tile = share.batch * p.column_tiles.value + share.column_tile;
-  Address activations = p.in.data + (tile * panels + share.lane / kPanelCells) * kPanelBytes +
-                        share.lane % kPanelCells * 16;
-  CellAddress<kType> cell(p.weights.data, groups, share.first_row, share.lane);
+  // Lanes that share scales must stay in step. Past the end of the row they read a group again,
+  // with a scale of zero.
+  constexpr bool kInStep = Groups<kType, kRows>::kSharesBlockScales;
+  const uint32_t start = kInStep && share.lane >= groups ? share.lane % kPanelCells : share.lane;
+  const uint32_t end = kInStep ? groups + share.lane : groups;
+  Address activations =
+      p.in.data + (tile * panels + start / kPanelCells) * kPanelBytes + start % kPanelCells * 16;
+  CellAddress<kType> cell(share.weights.data, groups, share.first_row, start);
+  const uint32_t cell_step = share.lanes / kPanelCells * quantisation(kType).panel_bytes();
+  const uint32_t activation_step = share.lanes / kPanelCells * kPanelBytes;
 
-  NO_UNROLL for (uint32_t group = share.lane; group < groups; group += share.lanes) {
+  NO_UNROLL for (uint32_t group = share.lane; group < end;) {
     Groups<kType, kRows> weights;
     weights.fetch(cell);
+    if (kInStep && group >= groups) weights.block_scales[0] = 0;
     if constexpr (has_dp4a(kTarget)) {
       add_groups_by_dp4a(weights, activations, sums);
     } else {
       add_groups_by_fma(weights, activations, sums);
     }
-    cell.skip_panels(share.lanes / kPanelCells);
-    activations += share.lanes / kPanelCells * kPanelBytes;
+    group += share.lanes;
+    const bool moves = !kInStep || group < groups;
+    cell.skip(moves ? cell_step : 0);
+    activations += moves ? activation_step : 0;
   }
 
   if constexpr (!has_dp4a(kTarget)) {
@@ -135,7 +147,7 @@ DEVICE void sum_floats(const MatrixParams& p, const MatvecShare& share,
   // Rows and columns past the edge repeat the last one, and their sums are dropped.
   Address rows[kRows];
   UNROLL for (int r = 0; r < kRows; ++r) {
-    rows[r] = p.weights.at(min(share.first_row + r, p.rows - 1), weights_batch);
+    rows[r] = share.weights.at(min(share.first_row + r, share.rows - 1), weights_batch);
   }
   Address columns[kColumns];
   UNROLL for (int n = 0; n < kColumns; ++n) {

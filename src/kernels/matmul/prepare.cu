@@ -1,10 +1,8 @@
 // Lays activations out as each matrix kernel wants them, padded with zeros to whole tiles, so that
 // the work is done once and not by every block. Eight lanes take a group.
-#include "../common/reduce.cuh"
 #include "../params/pointwise.hpp"
-#include "../weights/codes.cuh"
+#include "handover.cuh"
 #include "range.cuh"
-#include "scaling.cuh"
 
 namespace oldflame::kernels {
 
@@ -25,14 +23,6 @@ struct Quad {
     }
   }
 
-  // The start of this group's first piece, for mat-vec.
-  DEVICE Address piece(const PrepareParams& p) const {
-    const uint32_t panels = (p.groups.value + kPanelCells - 1) / kPanelCells;
-    const uint32_t panel = tile * panels + group / kPanelCells;
-    return p.out + (panel * p.tile_columns.value + column_in_tile) * matvec_panel_bytes(kTarget) +
-           group % kPanelCells * 16;
-  }
-
   // For the tiled kernel, a group of a tile is an image of shared memory: rows of one unit a
   // column.
   DEVICE Address unit(const PrepareParams& p, Arithmetic arithmetic, uint32_t row,
@@ -48,72 +38,13 @@ struct Quad {
   Float4 values = {};
 };
 
-// The sum over the weights that share a scale with this lane's: the group, or half of it.
-DEVICE float sum_under_scale(const PrepareParams& p, Float4 values) {
-  const float half = reduce_lanes<Sum, kGroupQuads / 2>(values.x + values.y + values.z + values.w);
-  const float other = shuffle_xor(half, kGroupQuads / 2);
-  return p.weights.scales == 2 ? half : half + other;
-}
-
-#if __CUDA_ARCH__ >= 610
-
-// A group as signed bytes and a scale. `term` is what the weights' zero adds to an integer sum, or,
-// for weights with a minimum, the float that the minimum multiplies.
-struct Bytes {
-  DEVICE Bytes(const PrepareParams& p, Float4 x, int32_t origin) {
-    const float greatest =
-        reduce_lanes<Max, kGroupQuads>(max(max(abs(x.x), abs(x.y)), max(abs(x.z), abs(x.w))));
-    // Two bits fewer make the scale's product with kSumOriginValue exact.
-    scale = as_float(as_word(greatest * (1.F / 127)) & ~3U);
-    const float inverse = greatest > 1e-30F ? reciprocal(scale) : 0;
-    UNROLL for (int e = 0; e < 4; ++e) {
-      x[e] = round_to_even(x[e] * inverse);
-      word |= (round_to_int(x[e]) & 0xFF) << 8 * e;
-    }
-    const float sum = sum_under_scale(p, x);
-    term =
-        p.weights.has_minimum ? as_word(sum * scale) : origin - p.weights.zero * round_to_int(sum);
-  }
-
-  uint32_t word = 0;
-  float scale;
-  uint32_t term;
-};
-
-// Two pieces of bytes, then (first term, second term, scale).
 KERNEL(kPointwiseThreads, 4) prepare_matvec(PrepareParams p, uint32_t first_block) {
   const Quad q(p, first_block);
-  const Bytes bytes(p, q.values, 0);
-  if (!q.present) return;
-  const Address piece = q.piece(p);
-  store(piece + q.quad / 4 * kPieceStride + q.quad % 4 * 4, bytes.word);
-  if (q.quad % 4 == 0) store(piece + 2 * kPieceStride + q.quad, bytes.term);
-  if (q.quad == 0) store(piece + 2 * kPieceStride + 8, bytes.scale);
+  const uint32_t panels = (p.groups.value + kPanelCells - 1) / kPanelCells;
+  const uint32_t tile_bytes = panels * p.tile_columns.value * matvec_panel_bytes(kTarget);
+  hand_over({p.out + q.tile * tile_bytes, p.tile_columns.value, p.depth, p.weights},
+            q.column_in_tile, q.group * kGroupSize + 4 * q.quad, q.values, q.present);
 }
-
-#else
-
-// Eight pieces of floats, each undoing the shift of the code it will meet, then a term for each
-// scale: what the weights' zero adds to the sum, or the float that their minimum multiplies.
-KERNEL(kPointwiseThreads, 4) prepare_matvec(PrepareParams p, uint32_t first_block) {
-  const Quad q(p, first_block);
-  const float sum = sum_under_scale(p, q.values);
-  if (!q.present) return;
-  Float4 lifted;
-  UNROLL for (int e = 0; e < 4; ++e) {
-    const int shift = code_shift(p.weights.bits, static_cast<int>(4 * q.quad) + e);
-    lifted[e] = q.values[e] * power_of_two(kActivationLiftLog2 - shift);
-  }
-  const Address piece = q.piece(p);
-  store(piece + q.quad * kPieceStride, lifted);
-  if (q.quad % 4 == 0) {
-    const float factor = p.weights.has_minimum ? 1 : static_cast<float>(-p.weights.zero);
-    store(piece + kGroupQuads * kPieceStride + q.quad,
-          sum * factor * power_of_two(kActivationLiftLog2 + kDenormalLog2));
-  }
-}
-
-#endif
 
 KERNEL(kPointwiseThreads, 4) prepare_float(PrepareParams p, uint32_t first_block) {
   const Quad q(p, first_block);
@@ -128,7 +59,7 @@ KERNEL(kPointwiseThreads, 4) prepare_float(PrepareParams p, uint32_t first_block
 // Eight rows of bytes, two of terms and one of scales.
 KERNEL(kPointwiseThreads, 4) prepare_native(PrepareParams p, uint32_t first_block) {
   const Quad q(p, first_block);
-  const Bytes bytes(p, q.values, kSumOrigin);
+  const Bytes bytes(p.weights, q.values, kSumOrigin);
   if (!q.present) return;
   store(q.unit(p, Arithmetic::kDp4a, q.quad), bytes.word);
   if (q.quad % 4 == 0) store(q.unit(p, Arithmetic::kDp4a, kGroupQuads + q.quad / 4), bytes.term);

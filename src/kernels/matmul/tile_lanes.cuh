@@ -1,7 +1,8 @@
 // The tile engines that give each thread 8 rows by 4 or 8 columns: FP32, half2 and DP4A.
 //
 // An engine writes a step's weights to shared memory (stage), adds the step's products to its sums
-// (multiply), and at the end hands the sums over 32 columns at a time (visit).
+// (multiply), and at the end writes the sums to shared memory, 32 columns at a time (put_results),
+// where result_index() finds them. It takes its steps in rounds, and settles its sums after each.
 #pragma once
 
 #include "scaling.cuh"
@@ -16,12 +17,20 @@ inline constexpr int kPassColumns = 32;
 template <int kTileColumns>
 class LaneTile {
  public:
-  template <typename Visit>
-  DEVICE void visit(int pass, Visit put) const {
+  static constexpr int kRoundSteps = 1;
+  DEVICE void settle() {}
+
+  static DEVICE uint32_t result_index(uint32_t row, uint32_t column) {
+    return column * kTileRows + row;
+  }
+
+  DEVICE void put_results(int pass, uint32_t* shared) const {
     UNROLL for (int c = 0; c < 4; ++c) {
-      UNROLL for (int r = 0; r < kRows; ++r) {
-        put(r / 4 * (kTileRows / 2) + first_row() + r % 4, first_column() + c,
-            sums_[4 * pass + c][r]);
+      UNROLL for (int run = 0; run < 2; ++run) {
+        const float* sums = sums_[4 * pass + c] + 4 * run;
+        vector_at<Float4>(
+            shared[result_index(run * kTileRows / 2 + first_row(), first_column() + c)]) = {
+            sums[0], sums[1], sums[2], sums[3]};
       }
     }
   }
@@ -73,7 +82,7 @@ class FloatTile : public LaneTile<tile_columns(kTarget, Arithmetic::kFloat)> {
     weights.to_floats([&](int k, float w) { shared[k * kTileRows + thread_index()] = as_word(w); });
   }
 
-  DEVICE void multiply(uint32_t* weights, uint32_t* activations, bool /*settle*/) {
+  DEVICE void multiply(uint32_t* weights, uint32_t* activations, int /*step_of_round*/) {
     // Unrolled further, the loop would outgrow the instruction cache.
     constexpr int kUnrolled = 16;
     NO_UNROLL for (int first = 0; first < kGroupSize; first += kUnrolled) {
@@ -87,10 +96,11 @@ class FloatTile : public LaneTile<tile_columns(kTarget, Arithmetic::kFloat)> {
   }
 };
 
-// Each half of a word sums alternate products, and the two are settled into FP32 every second step.
+// Each half of a word sums alternate products, and the two are settled into FP32 after each round.
 template <typename Weights>
 class Half2Tile : public LaneTile<tile_columns(kTarget, Arithmetic::kHalf2)> {
  public:
+  static constexpr int kRoundSteps = 2;
   static constexpr int kWeightWords = kGroupSize / 2;
   static constexpr int kScaleLog2 = 0;
 
@@ -101,17 +111,18 @@ class Half2Tile : public LaneTile<tile_columns(kTarget, Arithmetic::kHalf2)> {
       shared[k * kTileRows + thread_index()] = pairs[k];
   }
 
-  DEVICE void multiply(uint32_t* weights, uint32_t* activations, bool settle) {
+  DEVICE void multiply(uint32_t* weights, uint32_t* activations, int step_of_round) {
     UNROLL for (int k = 0; k < kWeightWords; ++k) {
       const auto w = rows_at(weights, k);
       const auto x = columns_at(activations, k);
-      for_each_sum([&](int c, int r) { halves_[c][r] = fma_half2(w[r], x[c], halves_[c][r]); });
+      const bool starts = step_of_round == 0 && k == 0;
+      for_each_sum(
+          [&](int c, int r) { halves_[c][r] = fma_half2(w[r], x[c], starts ? 0 : halves_[c][r]); });
     }
-    if (!settle) return;
-    for_each_sum([&](int c, int r) {
-      sums_[c][r] += sum_of_halves(halves_[c][r]);
-      halves_[c][r] = 0;
-    });
+  }
+
+  DEVICE void settle() {
+    for_each_sum([&](int c, int r) { sums_[c][r] += sum_of_halves(halves_[c][r]); });
   }
 
  private:
@@ -136,7 +147,7 @@ class Dp4aTile : public LaneTile<tile_columns(kTarget, Arithmetic::kDp4a)> {
     if (kFormat.has_minimum) own[(kGroupQuads + 1) * kTileRows] = as_word(scales.minimum);
   }
 
-  DEVICE void multiply(uint32_t* weights, uint32_t* activations, bool /*settle*/) {
+  DEVICE void multiply(uint32_t* weights, uint32_t* activations, int /*step_of_round*/) {
     constexpr int kQuads = kGroupQuads / kFormat.scales;
     UNROLL for (int s = 0; s < kFormat.scales; ++s) {
       const auto terms = columns_at(activations, kGroupQuads + s);

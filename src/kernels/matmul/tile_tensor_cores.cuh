@@ -13,6 +13,7 @@ class TensorCoreTile {
  public:
   static constexpr int kWeightWords = kGroupSize / 2;
   static constexpr int kScaleLog2 = 0;
+  static constexpr int kRoundSteps = 1;
 
   static DEVICE void stage(const Weights& weights, float scale, uint32_t* shared) {
     uint32_t pairs[kWeightWords];
@@ -23,7 +24,7 @@ class TensorCoreTile {
     }
   }
 
-  DEVICE void multiply(uint32_t* weights, uint32_t* activations, bool /*settle*/) {
+  DEVICE void multiply(uint32_t* weights, uint32_t* activations, int /*step_of_round*/) {
     const uint32_t own = lane() % 4 + 4 * (lane() / 16);
     UNROLL for (int k = 0; k < kOctets; ++k) {
       Word4 w[kSquares];
@@ -41,14 +42,21 @@ class TensorCoreTile {
     }
   }
 
+  DEVICE void settle() {}
+
+  // A warp's results of one register lie in four columns; the twist gives each its own banks.
+  static DEVICE uint32_t result_index(uint32_t row, uint32_t column) {
+    return column * kTileRows + (row ^ (column & 2) ^ (column & 4) << 2);
+  }
+
   // Which element of an 8 x 8 product each register holds is fixed by the instruction.
-  template <typename Visit>
-  DEVICE void visit(int pass, Visit put) const {
+  DEVICE void put_results(int pass, uint32_t* shared) const {
     UNROLL for (int square = 0; square < kSquares; ++square) {
       UNROLL for (uint32_t i = 0; i < 8; ++i) {
         const uint32_t row = (lane() & 1) + (i & 2) + 4 * (lane() / 16);
         const uint32_t column = (i & 4) + (lane() & 2) + (i & 1);
-        put(16 * square + row_of(row), column_of(column), sums_[pass][square][i]);
+        shared[result_index(16 * square + row_of(row), column_of(column))] =
+            as_word(sums_[pass][square][i]);
       }
     }
   }

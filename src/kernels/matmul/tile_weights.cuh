@@ -14,8 +14,9 @@ class FloatWeights {
   static constexpr int kScaleLog2 = 0;
 
   DEVICE FloatWeights(const MatrixParams& p, uint32_t row, uint32_t batch)
-      : row_(p.weights.at(row, batch)), row_vectors_(p.depth / kElements) {}
+      : row_(p.products[0].weights.at(row, batch)), row_vectors_(p.depth / kElements) {}
 
+  // The steps come in order.
   DEVICE void fetch(uint32_t step) {
     const Address first = row_ + 16 * kVectors * step;
     UNROLL for (uint32_t v = 0; v < kVectors; ++v) {
@@ -62,9 +63,13 @@ class QuantisedWeights {
   static constexpr int kScaleLog2 = -48;
 
   DEVICE QuantisedWeights(const MatrixParams& p, uint32_t row, uint32_t /*batch*/)
-      : matrix_(p.weights.data), groups_(p.depth / kGroupSize), row_(row) {}
+      : address_(p.products[0].weights.data, p.depth / kGroupSize, row, 0),
+        first_cell_(row / kCellRows * (p.depth / kGroupSize)) {}
 
-  DEVICE void fetch(uint32_t step) { group_.fetch({matrix_, groups_, row_, step}); }
+  DEVICE void fetch(uint32_t step) {
+    group_.fetch(address_);
+    address_.next_group(first_cell_ + step);
+  }
 
   template <typename Put>
   DEVICE void to_floats(Put put) const {
@@ -96,8 +101,8 @@ class QuantisedWeights {
   DEVICE Scales<kType> scales() const { return group_.scales(0); }
 
  private:
-  Address matrix_;
-  uint32_t groups_, row_;
+  CellAddress<kType> address_;
+  uint32_t first_cell_;
   Groups<kType, 1> group_;
 };
 

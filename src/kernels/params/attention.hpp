@@ -14,15 +14,10 @@ inline constexpr int kMaxHeadSize = 256;
 constexpr int attention_decode_rows(int target) { return target == 30 ? 2 : 8; }
 constexpr int attention_tile_rows(int target) { return target == 30 ? 16 : 32; }
 
-// [head size, index, heads, batches]
-struct Heads {
-  Address data;
-  int64_t stride, head_stride, batch_stride;
+inline constexpr int kMaxSplitTiles = 1024;
 
-  constexpr Address at(uint32_t index, uint32_t head, uint32_t batch) const {
-    return data + index * stride + head * head_stride + batch * batch_stride;
-  }
-};
+// A split leaves a row's sums, then a vector with their greatest score and their total weight.
+constexpr uint32_t partial_bytes(uint32_t value_size) { return 4 * value_size + 16; }
 
 // The query heads that share a key head are rows of one problem, (query, head in group), so a block
 // reads each key and value once for all of them. A block's index is (batch, key head, row tile,
@@ -30,16 +25,15 @@ struct Heads {
 struct AttentionParams {
   Heads out, q, k, v, mask;
   Address sinks;
-  // With several splits, each (batch, key head, row, split) leaves value_size sums here, then its
-  // greatest score and its total weight.
-  Address partials;
+  Address partials;  // one for each (batch, key head, row, split), if there are several splits
+  Address tickets;   // a word for each tile, which is 0 between launches
+  Handover next;
   DType key_type, value_type;
-  uint32_t key_size;
-  Divisor value_size;
+  uint32_t key_size, value_size, queries, rows;
   uint32_t keys, keys_per_split;
-  Divisor rows, group, splits, row_tiles, key_heads;
+  Divisor group, splits, row_tiles, key_heads;
   Divisor batches_per_key_batch, mask_heads, mask_batches;
-  uint32_t outputs;  // elements of `out`
+
   float scale, soft_cap;
   Slopes slopes;
 };

@@ -35,6 +35,16 @@ struct Divisor {
   }
 };
 
+// [head size, index, heads, batches], where the index counts tokens or keys.
+struct Heads {
+  Address data;
+  int64_t stride, head_stride, batch_stride;
+
+  constexpr Address at(uint32_t index, uint32_t head, uint32_t batch) const {
+    return data + index * stride + head * head_stride + batch * batch_stride;
+  }
+};
+
 inline constexpr int kMaxInnerAxes = 7;
 
 // A tensor as a function from a flat index to an address. Axes that follow each other in memory are

@@ -1,7 +1,7 @@
 // Parameters and shapes of the matrix kernels. `target` is a compile target, such as 35 for sm_35.
 #pragma once
 
-#include "packed.hpp"
+#include "handover.hpp"
 
 namespace oldflame::kernels {
 
@@ -19,14 +19,31 @@ struct Matrices {
   }
 };
 
-struct MatrixParams {
+struct Product {
   Matrices out, addend, weights;
+  uint32_t rows;
+  uint32_t first_tile = ~0U;  // an unused product has none
+};
+
+inline constexpr int kMaxProducts = 3;
+
+// out = first * sigmoid(first * (linear + cubic * first^2)) * second, of the first two products:
+// SiLU and GELU both have that form. A block then takes one group of rows from each.
+struct Gate {
+  Matrices out;  // absent if there is no gate
+  float linear, cubic;
+  Handover next;
+};
+
+struct MatrixParams {
+  Product products[kMaxProducts];  // of the same activations; the tiled kernel takes one
+  Gate gate;
   Matrices in;                        // of prepared activations, only `data` is used
   Address row_ranges, column_ranges;  // greatest magnitudes, where half precision needs them
-  uint32_t rows, columns, depth;
+  uint32_t columns, depth;
   Divisor column_tiles, row_tiles;  // a block's index is (batch, row tile, column tile)
   Divisor batches_per_weights;
-  uint32_t lanes_log2;  // mat-vec: threads that share a set of rows, from 8 to kMatrixThreads
+  uint32_t lanes_log2;  // mat-vec: threads that share a set of rows, from 8 to the block's
 };
 
 struct RangeParams {
@@ -59,6 +76,11 @@ constexpr bool has_dp4a(int target) { return target >= 61; }
 constexpr int matvec_rows(int target, DType type, int columns) {
   if (target > 30) return columns == 1 ? 8 : 4;
   return columns <= 2 && quantisation(type).bits <= 5 ? 4 : 2;
+}
+
+// A gate's block has at least eight lanes for each set of rows in two groups.
+constexpr int gate_threads(int rows) {
+  return 2 * kGroupSize / rows * 8 > kMatrixThreads ? 2 * kMatrixThreads : kMatrixThreads;
 }
 
 // Activations prepared for one column of one panel: pieces of 16 bytes, interleaved as the

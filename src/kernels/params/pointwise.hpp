@@ -1,7 +1,7 @@
 // Parameters of the kernels that give a thread to an element, or a block to a row.
 #pragma once
 
-#include "indexing.hpp"
+#include "handover.hpp"
 
 namespace oldflame::kernels {
 
@@ -35,6 +35,7 @@ struct NormParams {
   uint32_t length;
   float epsilon;
   bool centre;
+  Handover next;
 };
 
 // ALiBi gives the first `plain_heads` heads, a power of two, one series of slopes, and the rest the
@@ -51,20 +52,6 @@ struct SoftmaxParams {
   uint32_t length;
   float scale;
   Slopes slopes;
-};
-
-struct RopeParams {
-  Operand out, in, positions;  // indexed by row
-  Address frequency_factors;
-  Divisor row_pairs;
-  uint32_t count;  // of pairs
-  uint32_t rotated_pairs;
-  bool split_halves;
-  float log2_ratio_high, log2_ratio_low;  // their sum: between the frequencies of adjacent pairs
-  float frequency_scale;
-  float magnitude;
-  float extrapolation;
-  float ramp_start, ramp_slope;  // YaRN blends from extrapolation to interpolation over these pairs
 };
 
 }  // namespace oldflame::kernels

@@ -65,6 +65,7 @@ class Block {
  public:
   static constexpr uint32_t kBytes = block_size(kType).bytes;
   static constexpr uint32_t kGroups = (1 << block_size(kType).elements_log2) / kGroupSize;
+  static constexpr uint32_t kCodeFlip = kType == DType::kQ8_0 ? 0x80 : 0;  // it is stored signed
 
   DEVICE explicit Block(Address address) : address_(address) {}
 
@@ -100,8 +101,6 @@ class Block {
   }
 
  private:
-  static constexpr uint32_t kCodeFlip = kType == DType::kQ8_0 ? 0x80 : 0;  // it is stored signed
-
   DEVICE uint32_t read(Field field) const {
     const uint32_t byte = load<uint8_t>(address_ + field.byte);
     return (byte >> field.bit & ((1U << field.width) - 1)) << field.position;

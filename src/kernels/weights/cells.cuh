@@ -23,12 +23,22 @@ struct CellAddress {
     block_scales = panel + kFormat.block_scale_offset() + row * 4;
   }
 
-  DEVICE void skip_panels(uint32_t panels) {
-    const uint32_t bytes = panels * kFormat.panel_bytes();
+  // By whole panels.
+  DEVICE void skip(uint32_t bytes) {
     codes += bytes;
     extra += bytes;
     scales += bytes;
     block_scales += bytes;
+  }
+
+  // On to the next group of the same rows; `cell` is the number of the one that it leaves.
+  DEVICE void next_group(uint32_t cell) {
+    const bool leaves_panel = cell % kPanelCells == kPanelCells - 1;
+    const uint32_t bytes = leaves_panel ? kFormat.panel_bytes() - kPieceStride + 16 : 16;
+    codes += bytes;
+    extra += bytes;
+    scales += bytes;
+    block_scales += leaves_panel ? kFormat.panel_bytes() : 0;
   }
 
   Address codes, extra, scales, block_scales;
@@ -57,13 +67,21 @@ template <DType kType, int kRows>
 struct Groups {
   static constexpr Quantisation kFormat = quantisation(kType);
 
+  // With whole cells, eight lanes hold a panel, and in Q4_K each loads one row's block scales for
+  // all: two vector loads would ask for that sector twice, which is 2.8% more traffic.
+  static constexpr bool kSharesBlockScales = kType == DType::kQ4_K && kRows == kCellRows;
+
   DEVICE void fetch_scales(const CellAddress<kType>& cell) {
     if constexpr (kRows == 1) {
       scale_pairs[0] = fetch_half_word(cell.scales);
     } else {
       fetch_words<kRows / 2>(cell.scales, 0, scale_pairs);
     }
-    if constexpr (kFormat.has_block_scale) fetch_words<kRows>(cell.block_scales, 16, block_scales);
+    if constexpr (kSharesBlockScales) {
+      block_scales[0] = fetch1(cell.block_scales + thread_index() % kPanelCells * 4);
+    } else if constexpr (kFormat.has_block_scale) {
+      fetch_words<kRows>(cell.block_scales, 16, block_scales);
+    }
   }
 
   DEVICE void fetch(const CellAddress<kType>& cell) {
@@ -81,6 +99,9 @@ struct Groups {
   }
 
   DEVICE Scales<kType> scales(int row) const {
+    if constexpr (kSharesBlockScales) {
+      return {scale_pairs[row / 2], row % 2, shuffle_in_eight(block_scales[0], row)};
+    }
     return {scale_pairs[row / 2], row % 2, kFormat.has_block_scale ? block_scales[row] : 0};
   }
 

@@ -43,6 +43,12 @@ struct Codes {
     return as_float(window & kMask << code_shift(kBits, i));
   }
 
+  // denormal(), but cheaper for a dot product: of a word's eight 4-bit codes, code 3 comes as its
+  // whole byte, unshifted, which adds 16 times code 7. The activations make up for that.
+  DEVICE float summand(int i) const {
+    return kBits == 4 && i % 8 == 3 ? as_float(words[i / 8] >> 24) : denormal(i);
+  }
+
   DEVICE uint32_t quad(int j) const {
     if constexpr (kInRuns) {
       const int word = j * 4 * kBits / 32;

@@ -1,0 +1,37 @@
+// Parameters of rotary position embedding.
+#pragma once
+
+#include "pointwise.hpp"
+
+namespace oldflame::kernels {
+
+inline constexpr int kMaxRopeJobs = 3;
+
+struct Rotation {
+  Address positions, frequency_factors;
+  uint32_t pairs;  // leading pairs of a head that turn; 0 for values
+  bool split_halves;
+  float log2_ratio_high, log2_ratio_low;  // their sum: between the frequencies of adjacent pairs
+  float frequency_scale;
+  float magnitude;
+  float extrapolation;
+  float ramp_start, ramp_slope;  // YaRN blends from extrapolation to interpolation over these pairs
+};
+
+// Results go to `out`, to the rows of `cache` that the tokens' indices name, or to both.
+struct RopeJob {
+  uint32_t first = ~0U;  // its first thread; an unused job has none
+  DType type, cache_type, index_type;
+  Heads in, out, cache;
+  Address indices;
+  uint32_t cache_rows;
+  Divisor row_pairs, heads, tokens;
+  Rotation rotation;
+};
+
+struct RopeParams {
+  RopeJob jobs[kMaxRopeJobs];
+  uint32_t count;  // of pairs
+};
+
+}  // namespace oldflame::kernels

@@ -1,0 +1,52 @@
+// The launches that do the work of several operators, for run_sequence(). Their operators have been
+// accepted, are not empty, and do not write what another of the same launch reads or writes.
+#pragma once
+
+#include <span>
+
+#include "kernels/params/handover.hpp"
+#include "ops/attention.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/matmul.hpp"
+#include "ops/norm.hpp"
+#include "ops/rope.hpp"
+#include "ops/rows.hpp"
+
+namespace oldflame::ops {
+
+using kernels::Handover;
+
+// Whether the operator's output is `in`, the input of a mat-vec, and it can also write it to
+// `next`.
+bool can_hand_over(const Context& context, const Norm& op, const Tensor& in);
+bool can_hand_over(const Context& context, const Attention& op, const Tensor& in);
+void run(Context& context, const Norm& op, const Handover& next);
+void run(Context& context, const Attention& op, const Handover& next);
+
+// A rotation, a write to a cache, or a rotation and the write of its result.
+struct RopeJob {
+  const Rope* rope = nullptr;
+  const ScatterRows* store = nullptr;
+};
+
+// Whether it can be a job's `store`.
+bool is_plain_cache_write(const ScatterRows& op);
+void run(Context& context, std::span<const RopeJob> jobs);
+
+// Products of one input by weights of one type, all ready for mat-vec.
+struct Matvecs {
+  std::span<const MatMul* const> products;
+  const Map* gate = nullptr;  // of the first product's result, times the second's
+  Handover in;                // the input, if it was handed over
+  Handover next;              // for the gate's result
+};
+
+// Whether the kernels take it as it lies, in one tile of columns.
+bool is_plain_matvec(const Context& context, const MatMul& op);
+// Whether it is a gate that the kernels know, on whole groups of rows.
+bool is_plain_gate(const Map& op);
+// Where to hand over the input of a plain mat-vec; empty if it is too large.
+Handover handover_for(Context& context, const MatMul& op, int area);
+void run(Context& context, const Matvecs& op);
+
+}  // namespace oldflame::ops

@@ -1,0 +1,140 @@
+// Shaping and launching mat-vec, for one product or for several of one input.
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <limits>
+#include <optional>
+
+#include "ops/fused.hpp"
+#include "ops/matmul_launch.hpp"
+
+namespace oldflame::ops {
+namespace {
+
+using kernels::kGroupSize;
+
+// Mat-vec threads that a multiprocessor holds at once.
+constexpr int kResidentThreads = 512;
+
+ColumnTiles tiles_of(const MatMul& op) {
+  return {op, static_cast<int64_t>(std::bit_ceil<uint64_t>(
+                  std::min<int64_t>(op.in.extent[1], kernels::kMaxMatvecColumns)))};
+}
+
+// The gate's function as x * sigmoid(x * (linear + cubic * x^2)).
+std::optional<kernels::Gate> gate_of(Unary function) {
+  if (function == Unary::kSilu) return kernels::Gate{.linear = 1};
+  if (function == Unary::kGeluQuick) return kernels::Gate{.linear = 1.702F};
+  if (function == Unary::kGelu) return kernels::Gate{.linear = 1.59576912F, .cubic = 0.0713548163F};
+  return std::nullopt;
+}
+
+// More lanes to a row fill the card better, but idle on short rows and pay the fixed cost more
+// often. The cost is a thread's time by the number of threads, plus half a card's worth for the
+// last, part-empty wave.
+int choose_lanes(const Context& context, const Tensor& weights, const ColumnTiles& tiles,
+                 int64_t row_sets) {
+  const bool quantised = is_quantised(weights.type);
+  const int64_t trips = quantised ? tiles.groups : weights.row_bytes() / 16;
+  const int overhead = quantised ? context.tuning().matvec_overhead_quantised
+                                 : context.tuning().matvec_overhead_float;
+  const int64_t tail = int64_t{context.info().multiprocessors} * kResidentThreads / 2;
+  int best = 0;
+  int64_t least = std::numeric_limits<int64_t>::max();
+  for (int lanes = 8; lanes <= kernels::kMatrixThreads; lanes *= 2) {
+    const int64_t cost = (divide_up(trips, lanes) * 100 * divide_up(tiles.width, 2) + overhead) *
+                         (row_sets * lanes + tail);
+    if (cost < least) {
+      least = cost;
+      best = lanes;
+    }
+  }
+  return best;
+}
+
+// Blocks shrink until every multiprocessor has a few, so that small matrices spread evenly.
+int choose_threads(const Context& context, int lanes, int64_t row_sets) {
+  int threads = context.tuning().matvec_block_threads;
+  while (threads > 32 && row_sets * lanes / threads < int64_t{4} * context.info().multiprocessors) {
+    threads /= 2;
+  }
+  return std::max(threads, lanes);
+}
+
+void launch(Context& context, const Matvecs& op, DevicePtr scratch) {
+  const MatMul& first = *op.products.front();
+  const DType type = first.weights.type;
+  const ColumnTiles tiles = tiles_of(first);
+  kernels::MatrixParams p = matrix_params(first, tiles);
+  if (op.in.data != 0) {
+    p.in = {op.in.data, 4 * first.in.extent[0]};
+  } else if (is_quantised(type)) {
+    prepare_input(context, "prepare_matvec", type, tiles, scratch, p);
+  }
+
+  const int rows = kernels::matvec_rows(context.info().target, type, static_cast<int>(tiles.width));
+  int threads = kernels::gate_threads(rows);
+  int lanes = threads * rows / (2 * kGroupSize);
+  if (op.gate == nullptr) {
+    int64_t row_sets = 0;
+    for (const MatMul* product : op.products) {
+      row_sets += divide_up(product->out.extent[0], rows) * tiles.in_all;
+    }
+    lanes = choose_lanes(context, first.weights, tiles, row_sets);
+    threads = choose_threads(context, lanes, row_sets);
+  } else {
+    p.gate = *gate_of(op.gate->unary);
+    p.gate.out = matrices_of(op.gate->out);
+    p.gate.next = op.next;
+  }
+  const int tile_rows = rows * threads / lanes;
+  int64_t row_tiles = 0;
+  for (size_t i = 0; i < op.products.size(); ++i) {
+    p.products[i] = product_of(*op.products[i], row_tiles);
+    row_tiles += divide_up(p.products[i].rows, tile_rows);
+  }
+  if (op.gate != nullptr) row_tiles = first.out.extent[0] / kGroupSize;
+  p.row_tiles = Divisor::of(row_tiles);
+  p.lanes_log2 = std::countr_zero<unsigned>(lanes);
+
+  constexpr std::array kNames = {"matvec_1", "matvec_2", "matvec_4", "matvec_8"};
+  context.launch({"matvec", kNames.at(std::countr_zero<uint64_t>(tiles.width)), name_of(type)},
+                 matrix_grid(first.weights, tiles, row_tiles, tile_rows, threads), p);
+}
+
+}  // namespace
+
+int64_t matvec_scratch_needed(const Context& context, const MatMul& op) {
+  if (!is_quantised(op.weights.type)) return 0;
+  const ColumnTiles tiles = tiles_of(op);
+  return tiles.in_all * tiles.width * divide_up(tiles.groups, kernels::kPanelCells) *
+         kernels::matvec_panel_bytes(context.info().target);
+}
+
+void launch_matvec(Context& context, const MatMul& op, DevicePtr scratch) {
+  const std::array products = {&op};
+  launch(context, {products}, scratch);
+}
+
+bool is_plain_matvec(const Context& context, const MatMul& op) {
+  return op.in.rank() <= 2 && op.in.extent[1] <= kernels::kMaxMatvecColumns &&
+         is_ready(op.weights) && op.in.type == DType::kF32 && is_ready(op.in) &&
+         matvec_scratch_needed(context, op) <= static_cast<int64_t>(context.scratch_bytes());
+}
+
+bool is_plain_gate(const Map& op) {
+  return op.binary == Binary::kMul && gate_of(op.unary) && has_vector_rows(op.out) &&
+         op.out.extent == op.a.extent && op.out.extent == op.b->extent &&
+         op.out.extent[0] % kGroupSize == 0;
+}
+
+Handover handover_for(Context& context, const MatMul& op, int area) {
+  const int64_t bytes = std::max(matvec_scratch_needed(context, op), 4 * op.in.elements());
+  if (bytes > static_cast<int64_t>(context.handover_bytes())) return {};
+  return {context.handover(area), static_cast<uint32_t>(tiles_of(op).width),
+          static_cast<uint32_t>(op.in.extent[0]), kernels::quantisation(op.weights.type)};
+}
+
+void run(Context& context, const Matvecs& op) { launch(context, op, context.scratch()); }
+
+}  // namespace oldflame::ops

@@ -1,0 +1,207 @@
+#include "ops/sequence.hpp"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "kernels/params/matmul.hpp"
+#include "kernels/params/rope.hpp"
+#include "ops/fused.hpp"
+#include "ops/launching.hpp"
+
+namespace oldflame::ops {
+namespace {
+
+// What the parts of one launch touch. They run in no order, so none may write what another uses.
+class Footprint {
+ public:
+  using Tensors = std::initializer_list<const Tensor*>;  // null entries are ignored
+
+  bool clashes(Tensors writes, Tensors reads) const {
+    return touches(writes, writes_) || touches(writes, reads_) || touches(reads, writes_);
+  }
+
+  // Adds a part unless it clashes.
+  bool add(Tensors writes, Tensors reads) {
+    if (clashes(writes, reads)) return false;
+    writes_.insert(writes_.end(), writes);
+    reads_.insert(reads_.end(), reads);
+    return true;
+  }
+
+ private:
+  static bool touches(Tensors some, const std::vector<const Tensor*>& others) {
+    return std::ranges::any_of(some, [&](const Tensor* one) {
+      return one != nullptr && std::ranges::any_of(others, [&](const Tensor* other) {
+               return other != nullptr && overlap(*one, *other);
+             });
+    });
+  }
+
+  std::vector<const Tensor*> writes_, reads_;
+};
+
+const Tensor* pointer_to(const std::optional<Tensor>& tensor) {
+  return tensor ? &*tensor : nullptr;
+}
+
+bool is_same_view(const Tensor& a, const Tensor& b) {
+  return a == b || (a.extent == b.extent && is_same_memory(a, b));
+}
+
+class Sequencer {
+ public:
+  Sequencer(Context& context, std::span<const Step> steps) : context_(context), rest_(steps) {}
+
+  void run_all() {
+    while (!rest_.empty()) {
+      const Handover in = std::exchange(handed_over_, {});
+      if (run_matvecs(in) || run_rope_jobs() || run_producer<Norm>() || run_producer<Attention>())
+        continue;
+      run(context_, rest_.front());
+      skip(1);
+    }
+  }
+
+ private:
+  void skip(size_t count) { rest_ = rest_.subspan(count); }
+
+  // The step `ahead` places on, if it is an Op that is accepted.
+  template <typename Op>
+  const Op* peek(size_t ahead) const {
+    const Op* const op = ahead < rest_.size() ? std::get_if<Op>(&rest_[ahead]) : nullptr;
+    return op != nullptr && !refusal(*op) ? op : nullptr;
+  }
+
+  const MatMul* peek_matvec(size_t ahead) const {
+    const auto* const op = peek<MatMul>(ahead);
+    return op != nullptr && op->out.elements() > 0 && is_plain_matvec(context_, *op) ? op : nullptr;
+  }
+
+  const Handover& hand_over_to(const MatMul& consumer) {
+    area_ = 1 - area_;
+    return handed_over_ = handover_for(context_, consumer, area_);
+  }
+
+  template <typename Op>
+  bool run_producer() {
+    const auto* const op = peek<Op>(0);
+    const MatMul* const consumer = op != nullptr ? peek_matvec(1) : nullptr;
+    if (consumer == nullptr || !can_hand_over(context_, *op, consumer->in)) return false;
+    run(context_, *op, hand_over_to(*consumer));
+    skip(1);
+    return true;
+  }
+
+  // A block writes a group of both products and then of the gate, so the gate may overwrite either.
+  const Map* gate_after(std::vector<const MatMul*>& products, const Tensor* input) const {
+    const auto* const gate = products.size() == 2 ? peek<Map>(2) : nullptr;
+    if (gate == nullptr || !is_plain_gate(*gate)) return nullptr;
+    if (is_same_view(gate->a, products[1]->out)) std::swap(products[0], products[1]);
+    if (!is_same_view(gate->a, products[0]->out) || !is_same_view(*gate->b, products[1]->out))
+      return nullptr;
+    Footprint others;
+    for (const MatMul* product : products) {
+      const bool replaced = is_same_view(gate->out, product->out);
+      others.add({}, {replaced ? nullptr : &product->out, pointer_to(product->addend),
+                      &product->weights, input});
+    }
+    return others.clashes({&gate->out}, {}) ? nullptr : gate;
+  }
+
+  bool run_matvecs(const Handover& in) {
+    const MatMul* const first = peek_matvec(0);
+    if (first == nullptr) return false;
+    // An input that has a prepared copy is not read, and its memory may be in use again.
+    const bool reads_input = in.data == 0 && !is_quantised(first->weights.type);
+    std::vector<const MatMul*> products;
+    Footprint footprint;
+    for (const MatMul* op = first; op != nullptr && products.size() < kernels::kMaxProducts;
+         op = peek_matvec(products.size())) {
+      const auto changes_input = [op](const MatMul* earlier) {
+        return overlap(earlier->out, op->in);
+      };
+      if (op->in != first->in || op->weights.type != first->weights.type ||
+          std::ranges::any_of(products, changes_input) ||
+          !footprint.add({&op->out},
+                         {&op->weights, pointer_to(op->addend), reads_input ? &op->in : nullptr})) {
+        break;
+      }
+      products.push_back(op);
+    }
+
+    Matvecs launch = {.gate = gate_after(products, reads_input ? &first->in : nullptr), .in = in};
+    launch.products = products;
+    skip(products.size() + (launch.gate != nullptr ? 1 : 0));
+    const MatMul* const consumer = launch.gate != nullptr ? peek_matvec(0) : nullptr;
+    if (consumer != nullptr && is_same_view(launch.gate->out, consumer->in)) {
+      launch.next = hand_over_to(*consumer);
+    }
+    run(context_, launch);
+    return true;
+  }
+
+  // A write of what a rotation makes joins that rotation's job.
+  static RopeJob* job_that_feeds(std::vector<RopeJob>& jobs, const ScatterRows& store) {
+    const auto found = std::ranges::find_if(jobs, [&](const RopeJob& job) {
+      return job.store == nullptr && is_same_memory(job.rope->out, store.in) &&
+             job.rope->out.extent[2] == store.in.extent[1] && job.rope->out.extent[3] == 1;
+    });
+    return found != jobs.end() ? &*found : nullptr;
+  }
+
+  bool run_rope_jobs() {
+    std::vector<RopeJob> jobs;
+    Footprint footprint;
+    size_t taken = 0;
+    // Three jobs together must stay within the kernel's 32-bit index.
+    const auto has_room_for = [&](const Tensor& in) {
+      return jobs.size() < kernels::kMaxRopeJobs && in.elements() > 0 &&
+             in.elements() < kernels::kMaxIndex / 2;
+    };
+    for (;; ++taken) {
+      if (const auto* const rope = peek<Rope>(taken)) {
+        if (!has_room_for(rope->in) ||
+            !footprint.add({&rope->out},
+                           {&rope->in, &rope->positions, pointer_to(rope->frequency_factors)})) {
+          break;
+        }
+        jobs.push_back({rope});
+        continue;
+      }
+      const auto* const store = peek<ScatterRows>(taken);
+      if (store == nullptr || !is_plain_cache_write(*store)) break;
+      RopeJob* const feeder = job_that_feeds(jobs, *store);
+      if (feeder == nullptr && !has_room_for(store->in)) break;
+      if (!footprint.add({&store->table},
+                         {&store->indices, feeder == nullptr ? &store->in : nullptr}))
+        break;
+      (feeder != nullptr ? *feeder : jobs.emplace_back()).store = store;
+    }
+    if (taken < 2) return false;
+    run(context_, jobs);
+    skip(taken);
+    return true;
+  }
+
+  Context& context_;
+  std::span<const Step> rest_;
+  Handover handed_over_;  // to the first of `rest_`
+  int area_ = 0;
+};
+
+}  // namespace
+
+Refusal refusal(const Step& step) {
+  return std::visit([](const auto& op) { return refusal(op); }, step);
+}
+
+void run(Context& context, const Step& step) {
+  std::visit([&](const auto& op) { run(context, op); }, step);
+}
+
+void run_sequence(Context& context, std::span<const Step> steps) {
+  Sequencer(context, steps).run_all();
+}
+
+}  // namespace oldflame::ops

@@ -1,0 +1,32 @@
+// Running operators one after another in as few launches as can be.
+#pragma once
+
+#include <span>
+#include <variant>
+
+#include "ops/attention.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/matmul.hpp"
+#include "ops/norm.hpp"
+#include "ops/rope.hpp"
+#include "ops/rows.hpp"
+#include "ops/softmax.hpp"
+
+namespace oldflame::ops {
+
+using Step =
+    std::variant<Map, Copy, MatMul, Norm, Rope, Softmax, Attention, GatherRows, ScatterRows>;
+
+Refusal refusal(const Step& step);
+void run(Context& context, const Step& step);
+
+// Has the effect of running each step in turn: every output is written, so a caller need not know
+// which are read later. Neighbouring steps share a launch where their addresses allow:
+//
+//   up to three mat-vecs of one input         the projections to queries, keys and values
+//   two such mat-vecs and their gate          a feed-forward layer's first half
+//   rotations and writes to a cache           of queries, keys and values
+//   a norm, attention or gate before mat-vec  it also lays its result out for that mat-vec
+void run_sequence(Context& context, std::span<const Step> steps);
+
+}  // namespace oldflame::ops
