@@ -3,7 +3,8 @@ oldflame_layer(oldflame_ggml_headers INTERFACE)
 
 add_library(oldflame_ggml MODULE
   card.cpp card_buffer.cpp device.cpp fallbacks.cpp fusion.cpp graph.cpp host.cpp layout.cpp
-  packed_weights.cpp pinned_buffer.cpp registry.cpp rivals.cpp stream.cpp translate.cpp)
+  packed_weights.cpp pinned_buffer.cpp registry.cpp reorder.cpp replays.cpp rivals.cpp stream.cpp
+  translate.cpp)
 oldflame_product(oldflame_ggml)
 target_link_libraries(oldflame_ggml PRIVATE
   oldflame_ggml_headers oldflame_ops oldflame_runtime oldflame_selftest fmt::fmt-header-only

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "ggml/layout.hpp"
+#include "ggml/replays.hpp"
 #include "ops/context.hpp"
 
 namespace oldflame::ggml {
@@ -48,6 +49,9 @@ class Card {
     }
   }
   bool has_failed() const { return failed_; }
+
+  // Only within use().
+  Replays replays;
 
   // As the host sees this card.
   Object device_object;

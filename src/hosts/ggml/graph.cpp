@@ -29,53 +29,86 @@ void keep_plain(const Card& card, ops::Context& context, const Tensor& tensor) {
                        PackedWeights::Until::kRemoved);
 }
 
-// Only a node's first source can be read packed. Returns whether `step` takes it as it lies.
-bool resolve_packing(const Card& card, ops::Context& context, const Tensor& first, Step& step) {
-  if (first.empty()) return false;
-  PackedWeights& packed = buffer_of(card, first).packed;
-  if (auto* product = std::get_if<ops::MatMul>(&step)) {
-    return packed.resolve(context, product->weights,
-                          /*may_pack=*/host().usage_of(first.storage()) == Usage::kWeights);
-  }
+// Only the whole first source of a product or a gather can be read packed. Null for other steps.
+ops::Tensor* packable_operand(Step& step) {
+  if (auto* product = std::get_if<ops::MatMul>(&step)) return &product->weights;
   auto* const gather = std::get_if<ops::GatherRows>(&step);
-  return gather != nullptr && packed.resolve(context, gather->table, /*may_pack=*/false);
+  return gather != nullptr ? &gather->table : nullptr;
 }
 
-void prepare_operands(const Card& card, ops::Context& context, const Tensor& node, Step& step) {
+// A node, and what it does with the nodes fused into it.
+struct Planned {
+  const Tensor* node;
+  Step step;
+};
+
+// Unpacks, for good, whatever the node needs plain.
+void unpack_operands(const Card& card, ops::Context& context, const Tensor& node, Step& step) {
   keep_plain(card, context, node);
   for (size_t i = 1; i < node.sources.size(); ++i) {
     if (node.sources[i] != nullptr) keep_plain(card, context, *node.sources[i]);
   }
   const Tensor& first = *node.sources[0];
-  if (!resolve_packing(card, context, first, step)) keep_plain(card, context, first);
+  ops::Tensor* const operand = first.empty() ? nullptr : packable_operand(step);
+  if (operand == nullptr ||
+      !buffer_of(card, first).packed.resolve(context, *operand, /*may_pack=*/false)) {
+    keep_plain(card, context, first);
+  }
 }
 
-// Returns how many of the nodes after it were queued with it.
-int queue_node(const Card& card, ops::Context& context, Graph* graph, int index) {
-  const Tensor& node = *host().node(graph, index);
-  Step step = translate(node);
-  prepare_operands(card, context, node, step);
-  const int fused = runtime::settings().safe ? 0 : fuse(graph, index, step);
-  std::visit([&](const auto& op) { run(context, op); }, step);
-  return fused;
+std::vector<Planned> plan(const Card& card, ops::Context& context, Graph* graph) {
+  std::vector<Planned> planned;
+  const int count = host().node_count(graph);
+  planned.reserve(count);
+  for (int index = 0; index < count; ++index) {
+    const Tensor& node = *host().node(graph, index);
+    if (is_free(node) || !host().is_computed(node)) continue;
+    try {
+      Step& step = planned.emplace_back(&node, translate(node)).step;
+      if (const ops::Refusal reason = refusal_of(step)) throw Declined(*reason);
+      unpack_operands(card, context, node, step);
+      if (!runtime::settings().safe) index += fuse(graph, index, step);
+    } catch (const std::exception& error) {
+      throw std::runtime_error(fmt::format("{} cannot compute {} '{}': {}", card.name(),
+                                           host().describe(&node), node.name.data(), error.what()));
+    }
+  }
+  return planned;
+}
+
+// All unpacking and packing is queued before the first step, so each weight has one layout for the
+// whole graph.
+void queue_steps(const Card& card, ops::Context& context, Graph* graph) {
+  std::vector<Planned> planned = plan(card, context, graph);
+  const auto resolve = [&](const Tensor& node, Step& step, bool may_pack) {
+    const Tensor& first = *node.sources[0];
+    ops::Tensor* const operand = first.empty() ? nullptr : packable_operand(step);
+    if (operand == nullptr) return;
+    buffer_of(card, first)
+        .packed.resolve(context, *operand,
+                        may_pack && host().usage_of(first.storage()) == Usage::kWeights);
+  };
+  for (auto& [node, step] : planned) {
+    if (std::holds_alternative<ops::MatMul>(step)) resolve(*node, step, true);
+  }
+  std::vector<ops::Step> steps;
+  steps.reserve(planned.size());
+  for (auto& [node, step] : planned) {
+    if (std::holds_alternative<ops::GatherRows>(step)) resolve(*node, step, false);
+    append(steps, step);
+  }
+
+  if (!runtime::settings().safe) return ops::run_sequence(context, steps);
+  for (const ops::Step& step : steps) run(context, step);
 }
 
 }  // namespace
 
 void queue_graph(Card& card, Graph* graph) {
   card.use([&](ops::Context& context) {
-    const int count = host().node_count(graph);
-    for (int index = 0; index < count; ++index) {
-      const Tensor& node = *host().node(graph, index);
-      if (is_free(node) || !host().is_computed(node)) continue;
-      try {
-        index += queue_node(card, context, graph, index);
-      } catch (const std::exception& error) {
-        throw std::runtime_error(fmt::format("{} cannot compute {} '{}': {}", card.name(),
-                                             host().describe(&node), node.name.data(),
-                                             error.what()));
-      }
-    }
+    const auto queue = [&] { queue_steps(card, context, graph); };
+    if (runtime::settings().safe) return queue();
+    card.replays.run(context.stream(), graph, queue);
   });
 }
 

@@ -84,6 +84,7 @@ Host connect() {
   library.bind("ggml_nbytes", found.span_bytes);
   library.bind("ggml_graph_n_nodes", found.node_count);
   library.bind("ggml_graph_node", found.node);
+  library.bind("ggml_graph_nodes", found.nodes);
   library.bind("ggml_can_fuse_subgraph_ext", found.can_fuse);
   library.bind("ggml_backend_buffer_init", found.new_buffer);
   library.bind("ggml_backend_buffer_get_usage", found.usage_of);

@@ -50,6 +50,7 @@ struct Host {
   size_t (*span_bytes)(const Tensor*) = nullptr;
   int (*node_count)(Graph*) = nullptr;
   Tensor* (*node)(Graph*, int index) = nullptr;
+  Tensor** (*nodes)(Graph*) = nullptr;
   // Whether nothing else reads the results of the listed nodes, other than those of the outputs.
   bool (*can_fuse)(const Graph*, const int* nodes, int count, const int* ops, const int* outputs,
                    int output_count) = nullptr;

@@ -1,10 +1,24 @@
 #include "ggml/packed_weights.hpp"
 
+#include <atomic>
+#include <utility>
+
 #include "ops/packing.hpp"
 
 namespace oldflame::ggml {
 
+namespace {
+
+std::atomic<uint64_t> changes = 0;
+
+}  // namespace
+
+PackedWeights::~PackedWeights() { ++changes; }
+
+uint64_t PackedWeights::generation() { return changes; }
+
 void PackedWeights::add(const ops::Tensor& weights) {
+  ++changes;
   entries_[weights.data + ops::packed_bytes(weights)] = {weights};
 }
 
@@ -20,6 +34,7 @@ bool PackedWeights::resolve(ops::Context& context, ops::Tensor& weights, bool ma
   Entry* const entry = find_whole(weights);
   if (entry == nullptr) return false;
   if (may_pack && !entry->stays_plain && !entry->weights.packed) {
+    ++changes;
     ops::pack_weights(context, entry->weights);
   }
   weights.packed = entry->weights.packed;
@@ -31,13 +46,18 @@ void PackedWeights::unpack(ops::Context& context, ops::DevicePtr address, size_t
   for (auto next = entries_.upper_bound(address); next != entries_.end(); ++next) {
     Entry& entry = next->second;
     if (entry.weights.data >= address + bytes) break;
-    if (entry.weights.packed) ops::unpack_weights(context, entry.weights);
+    if (entry.weights.packed) {
+      ++changes;
+      ops::unpack_weights(context, entry.weights);
+    }
     if (until == Until::kRemoved) entry.stays_plain = true;
   }
 }
 
 void PackedWeights::assume_plain() {
-  for (auto& [end, entry] : entries_) entry.weights.packed = false;
+  for (auto& [end, entry] : entries_) {
+    if (std::exchange(entry.weights.packed, false)) ++changes;
+  }
 }
 
 PackedWeights::Entry* PackedWeights::find_whole(const ops::Tensor& weights) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <map>
 
 #include "ops/context.hpp"
@@ -14,6 +15,14 @@ namespace oldflame::ggml {
 // their addresses, since the host may discard its descriptions. Used under the card's lock.
 class PackedWeights {
  public:
+  PackedWeights() = default;
+  PackedWeights(const PackedWeights&) = delete;
+  PackedWeights& operator=(const PackedWeights&) = delete;
+  ~PackedWeights();
+
+  // Changes whenever any tensor in the process may have changed its layout.
+  static uint64_t generation();
+
   // Notes packable weights that have ops::packed_bytes() of room.
   void add(const ops::Tensor& weights);
   // Unpacks and forgets whatever overlaps a range that the host has given another use.

@@ -4,7 +4,9 @@
 #include "ggml/fallbacks.hpp"
 #include "ggml/graph.hpp"
 #include "ggml/host.hpp"
+#include "ggml/reorder.hpp"
 #include "runtime/log.hpp"
+#include "runtime/settings.hpp"
 #include "runtime/stats.hpp"
 
 namespace oldflame::ggml {
@@ -82,7 +84,12 @@ void wait_for_event(Object* stream, Event* event) noexcept {
   });
 }
 
-void optimize_graph(Object* /*stream*/, Graph* /*graph*/) noexcept { note_plan_complete(); }
+void optimize_graph(Object* stream, Graph* graph) noexcept {
+  note_plan_complete();
+  stream->card->attempt("ordering a graph", [&] {
+    if (!runtime::settings().safe) gather_products(graph);
+  });
+}
 
 }  // namespace
 

@@ -249,9 +249,16 @@ ops::Refusal refusal(const Concatenation& op) {
   return first ? first : refusal(op.second);
 }
 
-void run(ops::Context& context, const Concatenation& op) {
-  run(context, op.first);
-  run(context, op.second);
+void append(std::vector<ops::Step>& steps, const Step& step) {
+  std::visit(
+      [&]<typename Op>(const Op& op) {
+        if constexpr (std::is_same_v<Op, Concatenation>) {
+          steps.insert(steps.end(), {op.first, op.second});
+        } else {
+          steps.emplace_back(op);
+        }
+      },
+      step);
 }
 
 std::optional<ops::DType> type_of(Type type) {
@@ -293,10 +300,12 @@ std::string_view op_name(const Tensor& node) {
   return static_cast<size_t>(node.op) < names.size() ? names[node.op] : std::string_view();
 }
 
-bool is_free(const Tensor& node) {
+bool is_view(const Tensor& node) {
   const Rule* const rule = rule_for(node);
-  return node.empty() || (rule != nullptr && rule->translate == nullptr);
+  return rule != nullptr && rule->translate == nullptr;
 }
+
+bool is_free(const Tensor& node) { return node.empty() || is_view(node); }
 
 Step translate(const Tensor& node) {
   const Rule* const rule = rule_for(node);

@@ -4,15 +4,10 @@
 #include <optional>
 #include <stdexcept>
 #include <variant>
+#include <vector>
 
 #include "ggml/abi.hpp"
-#include "ops/attention.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/matmul.hpp"
-#include "ops/norm.hpp"
-#include "ops/rope.hpp"
-#include "ops/rows.hpp"
-#include "ops/softmax.hpp"
+#include "ops/sequence.hpp"
 
 namespace oldflame::ggml {
 
@@ -28,7 +23,6 @@ struct Concatenation {
 };
 
 ops::Refusal refusal(const Concatenation& op);
-void run(ops::Context& context, const Concatenation& op);
 
 using Step = std::variant<ops::Map, ops::Copy, Concatenation, ops::MatMul, ops::Norm, ops::Rope,
                           ops::Softmax, ops::Attention, ops::GatherRows, ops::ScatterRows>;
@@ -41,11 +35,16 @@ ops::Tensor operand(const Tensor& tensor);
 // The name of the node's operator, as in "MUL_MAT" or "UNARY".
 std::string_view op_name(const Tensor& node);
 
+// Whether the node's operator only describes memory: a leaf or a view, of any size.
+bool is_view(const Tensor& node);
+
 // Leaves, views and empty results need no work.
 bool is_free(const Tensor& node);
 
 // For a node that is not free. Reads no data, so the node need not be placed. Throws Declined.
 Step translate(const Tensor& node);
+
+void append(std::vector<ops::Step>& steps, const Step& step);
 
 // Why the step's operator will not run it.
 ops::Refusal refusal_of(const Step& step);

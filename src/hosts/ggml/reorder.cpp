@@ -1,0 +1,54 @@
+#include "ggml/reorder.hpp"
+
+#include <algorithm>
+#include <span>
+
+#include "ggml/host.hpp"
+#include "ggml/translate.hpp"
+
+namespace oldflame::ggml {
+namespace {
+
+// A layer's projections lie within about this many nodes.
+constexpr size_t kReach = 24;
+
+bool is_leaf(const Tensor* tensor) {
+  return op_name(*tensor) == "NONE" && tensor->view_source == nullptr;
+}
+
+bool is_projection(const Tensor& node) {
+  return op_name(node) == "MUL_MAT" && is_leaf(node.sources[0]);
+}
+
+// 2 if the projection at the front of `nodes` is followed by its bias, else 1.
+size_t length_with_bias(std::span<Tensor*> nodes) {
+  const bool biased = nodes.size() > 1 && op_name(*nodes[1]) == "ADD" &&
+                      nodes[1]->view_source == nullptr && nodes[1]->sources[0] == nodes[0] &&
+                      is_leaf(nodes[1]->sources[1]);
+  return biased ? 2 : 1;
+}
+
+// Such a node may change what a projection reads, so none moves past it.
+bool writes_in_place(const Tensor& node) { return node.view_source != nullptr && !is_view(node); }
+
+}  // namespace
+
+void gather_products(Graph* graph) {
+  std::span<Tensor*> nodes(host().nodes(graph), host().node_count(graph));
+  while (!nodes.empty()) {
+    if (!is_projection(*nodes.front())) {
+      nodes = nodes.subspan(1);
+      continue;
+    }
+    const Tensor* const input = nodes.front()->sources[1];
+    nodes = nodes.subspan(length_with_bias(nodes));
+    for (size_t i = 0; i < std::min(kReach, nodes.size()) && !writes_in_place(*nodes[i]); ++i) {
+      if (!is_projection(*nodes[i]) || nodes[i]->sources[1] != input) continue;
+      const auto found = nodes.subspan(i).first(length_with_bias(nodes.subspan(i)));
+      std::rotate(nodes.data(), found.data(), found.data() + found.size());
+      break;
+    }
+  }
+}
+
+}  // namespace oldflame::ggml

@@ -1,0 +1,13 @@
+// Putting a graph's nodes in an order that lets them share launches.
+#pragma once
+
+#include "ggml/abi.hpp"
+
+namespace oldflame::ggml {
+
+// Brings together the products of one input by several weights, each with its bias. It runs before
+// the host places the tensors. It must not look at batch sizes: the host keeps one placement, by
+// node position, for all graphs that fit it.
+void gather_products(Graph* graph);
+
+}  // namespace oldflame::ggml
