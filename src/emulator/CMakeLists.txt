@@ -18,7 +18,7 @@ endforeach()
 add_library(oldflame_emulator SHARED
   settings.cpp
   api/call.cpp api/devices.cpp api/errors.cpp api/memory.cpp api/modules.cpp api/optional.cpp
-  api/streams.cpp
+  api/streams.cpp api/counting.cpp
   compile/assemble.cpp compile/builder.cpp compile/compile.cpp compile/lower_control.cpp
   compile/lower_float.cpp compile/lower_integer.cpp compile/lower_memory.cpp
   compile/order_blocks.cpp compile/simplify.cpp compile/symbols.cpp
@@ -26,7 +26,7 @@ add_library(oldflame_emulator SHARED
   device/module.cpp device/stream.cpp
   execute/atomic.cpp execute/block_runner.cpp execute/global_memory.cpp execute/launch.cpp
   execute/operation.cpp execute/race_detector.cpp execute/shared_checker.cpp
-  execute/thread_pool.cpp execute/warp.cpp execute/watchdog.cpp
+  execute/thread_pool.cpp execute/warp.cpp execute/watchdog.cpp execute/counter.cpp
   ptx/availability.cpp ptx/body.cpp ptx/lexer.cpp ptx/mnemonic.cpp ptx/outline.cpp ptx/syntax.cpp)
 oldflame_product(oldflame_emulator)
 set_target_properties(oldflame_emulator PROPERTIES

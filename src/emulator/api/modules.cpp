@@ -77,7 +77,7 @@ Result cuModuleGetFunction(Function* function, Module module, const char* name) 
   });
 }
 
-// The width of the banks changes only speed.
+// The width of the banks changes only the count of bank conflicts.
 Result cuFuncSetSharedMemConfig(Function function, unsigned config) {
   return call([&](Machine& machine) {
     const emulator::Kernel& kernel = machine.current().kernel(function);
@@ -85,6 +85,7 @@ Result cuFuncSetSharedMemConfig(Function function, unsigned config) {
       emulator::refuse(Result::kInvalidValue, "kernel {}: unknown configuration {}",
                        kernel.entry->name, config);
     }
+    kernel.wide_banks = config == kSharedBanksOfEightBytes;
   });
 }
 

@@ -66,8 +66,9 @@ void check_resources(const Kernel& kernel, const cards::Card& card, const Launch
 
 Launch Kernel::prepare(const cards::Card& card, const Extents& grid, const Extents& block,
                        uint32_t dynamic_shared_bytes, void** arguments) const {
-  Launch launch{program, grid, block, dynamic_shared_bytes,
-                std::vector<std::byte>(entry->parameter_bytes)};
+  Launch launch{
+      program,   grid, block, dynamic_shared_bytes, std::vector<std::byte>(entry->parameter_bytes),
+      wide_banks};
   check_shape(*entry, launch);
   check_resources(*this, card, launch);
   for (size_t i = 0; i < entry->parameters.size(); ++i) {

@@ -19,6 +19,7 @@ struct Kernel {
   const ptx::Entry* entry;
   std::shared_ptr<const Program> program;
   std::optional<KernelResources> machine_code;  // if the module is a cubin
+  mutable bool wide_banks = false;              // the one setting that a handle can change
 
   // Refuses what the card would. `arguments` points to each parameter's bytes.
   [[nodiscard]] Launch prepare(const cards::Card& card, const Extents& grid, const Extents& block,

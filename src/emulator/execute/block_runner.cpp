@@ -81,6 +81,12 @@ void BlockRunner::begin_launch(Launch& launch, const cards::Card& card, const Gl
   block_.parameters = launch.parameters;
   block_.global = &memory;
   block_.touched.clear();
+  block_.counter = counter_.begin_launch(launch, card) ? &counter_ : nullptr;
+}
+
+void BlockRunner::end_launch() {
+  report();
+  if (block_.counter != nullptr) counter_.end_launch();
 }
 
 void BlockRunner::number_threads() {
@@ -193,6 +199,9 @@ void BlockRunner::describe(const Fault& fault) const {
          fmt::join(coordinates(fault.thread, launch_->block), ","), fault.what());
 }
 
-void BlockRunner::report() { watchdog_->report(std::exchange(issued_, 0), block_.touched); }
+void BlockRunner::report() {
+  counter_.add_instructions(issued_);
+  watchdog_->report(std::exchange(issued_, 0), block_.touched);
+}
 
 }  // namespace oldflame::emulator

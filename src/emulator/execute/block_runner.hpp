@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "emulator/execute/counter.hpp"
 #include "emulator/execute/launch.hpp"
 #include "emulator/execute/warp.hpp"
 #include "emulator/execute/watchdog.hpp"
@@ -17,7 +18,7 @@ class BlockRunner {
                     Watchdog& watchdog);
   // Throws Error, saying where the kernel faulted and why.
   void run_block(uint64_t linear_id);
-  void end_launch() { report(); }
+  void end_launch();
 
  private:
   struct alignas(64) Slot {
@@ -41,6 +42,7 @@ class BlockRunner {
   void report();
 
   Block block_;
+  Counter counter_;
   const Launch* launch_ = nullptr;
   const Program* program_ = nullptr;
   Watchdog* watchdog_ = nullptr;

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "emulator/execute/block_runner.hpp"
+#include "emulator/execute/counter.hpp"
 #include "emulator/execute/float_mode.hpp"
 #include "emulator/execute/thread_pool.hpp"
 #include "emulator/execute/watchdog.hpp"
@@ -77,6 +78,7 @@ class GridRun {
 void run_launch(Launch& launch, const cards::Card& card, const GlobalMemory& memory) {
   // Never destroyed, since the host may call the driver from its own exit handlers.
   static Workers& workers = *new Workers;
+  count_launch();
   GridRun grid(launch, card, memory);
   workers.pool.run(volume(launch.grid), [&](int thread) { grid.work(workers.runners[thread]); });
   grid.finish();

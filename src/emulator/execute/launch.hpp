@@ -31,6 +31,7 @@ struct Launch {
   Extents block;
   uint32_t dynamic_shared_bytes;
   std::vector<std::byte> parameters;  // complemented
+  bool wide_banks = false;            // as cuFuncSetSharedMemConfig asked
 
   [[nodiscard]] uint32_t warps_per_block() const { return (volume(block) + kLanes - 1) / kLanes; }
 };

@@ -15,6 +15,8 @@ namespace oldflame::emulator {
 
 inline constexpr unsigned kMaxBlockThreads = 1024;
 
+class Counter;
+
 // An allocation that the running launch has touched.
 struct Touched {
   Allocation allocation;
@@ -37,6 +39,7 @@ struct Block {
   std::span<std::byte> shared;
   const GlobalMemory* global = nullptr;
   std::vector<Touched> touched;
+  Counter* counter = nullptr;  // unless counting
   uint32_t local_bytes = 0;
   std::array<uint32_t, kBlockValues> values{};
   std::array<std::array<uint32_t, kMaxBlockThreads>, kLaneValues> lane_values{};
