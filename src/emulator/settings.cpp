@@ -39,6 +39,7 @@ const Settings& settings() {
       .threads = static_cast<int>(
           std::clamp(number("OLDFLAME_EMULATOR_THREADS", usable_cores()), 1.0, 256.0)),
       .watchdog_seconds = number("OLDFLAME_EMULATOR_WATCHDOG_MS", 2000) / 1000,
+      .no_graphs = number("OLDFLAME_EMULATOR_NO_GRAPHS", 0) != 0,
   };
   return read;
 }

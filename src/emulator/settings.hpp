@@ -8,6 +8,7 @@ struct Settings {
   bool wide_fma;
   int threads;
   double watchdog_seconds;
+  bool no_graphs;
 };
 
 // Throws Error if a variable has a value that makes no sense.

@@ -99,9 +99,8 @@ Result cuLaunchKernel(Function function, unsigned grid_x, unsigned grid_y, unsig
     emulator::Launch launch =
         context.kernel(function).prepare(context.card, {grid_x, grid_y, grid_z},
                                          {block_x, block_y, block_z}, shared_bytes, arguments);
-    context.ordered_stream(stream).push([&context, launch = std::move(launch)]() mutable {
-      emulator::run_launch(launch, context.card, context.memory.space());
-    });
+    context.ordered_stream(stream).push(
+        [&context, launch = std::move(launch)]() mutable { context.run(launch); });
   });
 }
 

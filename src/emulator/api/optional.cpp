@@ -1,14 +1,73 @@
 // The calls that only newer drivers export. Each is an indirect function: dlsym runs its resolver,
 // and returns null as for a missing symbol when the emulated branch is too old.
 #include "emulator/api/call.hpp"
+#include "emulator/settings.hpp"
 
 namespace oldflame::cuda {
 namespace {
 
 namespace implementation {
 
+using emulator::call;
+using emulator::Machine;
+using emulator::required;
+
 Result cuDevicePrimaryCtxRelease_v2(Device device) {
-  return emulator::call([&](emulator::Machine& machine) { machine.release(device); });
+  return call([&](Machine& machine) { machine.release(device); });
+}
+
+Result cuGraphCreate(Graph* graph, unsigned flags) {
+  return call([&](Machine& machine) {
+    emulator::check_flags(flags, 0);
+    Graph& result = required(graph);
+    result = machine.current().graphs.add(std::make_shared<emulator::Graph>());
+  });
+}
+
+Result cuGraphDestroy(Graph graph) {
+  return call([&](Machine& machine) { machine.current().graphs.remove(graph); });
+}
+
+Result cuGraphAddKernelNode(GraphNode* node, Graph graph, const GraphNode* dependencies,
+                            size_t count, const KernelNodeParams* params) {
+  return call([&](Machine& machine) {
+    emulator::Context& context = machine.current();
+    GraphNode& result = required(node);
+    const KernelNodeParams& kernel = required(params);
+    if (count != 0) required(dependencies);
+    if (kernel.extra != nullptr) {
+      emulator::refuse(Result::kNotSupported, "the emulator takes no packed arguments");
+    }
+    result = context.graphs.at(graph).add(context.kernel(kernel.function)
+                                              .prepare(context.card, kernel.grid, kernel.block,
+                                                       kernel.shared_bytes, kernel.arguments),
+                                          {dependencies, count});
+  });
+}
+
+Result cuGraphInstantiate(GraphExec* exec, Graph graph, GraphNode* /*failed*/, char* /*log*/,
+                          size_t /*log_bytes*/) {
+  return call([&](Machine& machine) {
+    emulator::Context& context = machine.current();
+    GraphExec& result = required(exec);
+    if (emulator::settings().no_graphs) throw emulator::Error(Result::kNotSupported);
+    result = context.graph_execs.add(std::make_shared<emulator::GraphExec>(
+        std::make_shared<std::vector<emulator::Launch>>(context.graphs.at(graph).schedule())));
+  });
+}
+
+Result cuGraphExecDestroy(GraphExec exec) {
+  return call([&](Machine& machine) { machine.current().graph_execs.remove(exec); });
+}
+
+Result cuGraphLaunch(GraphExec exec, Stream stream) {
+  return call([&](Machine& machine) {
+    emulator::Context& context = machine.current();
+    context.ordered_stream(stream).push(
+        [&context, launches = context.graph_execs.at(exec).launches] {
+          for (emulator::Launch& launch : *launches) context.run(launch);
+        });
+  });
 }
 
 }  // namespace implementation

@@ -50,7 +50,8 @@ Result cuEventCreate(Event* event, unsigned flags) {
   return call([&](Machine& machine) {
     emulator::check_flags(flags, kEventFlags);
     Event& result = required(event);
-    result = machine.current().events.add(std::make_shared<emulator::Event>());
+    result = machine.current().events.add(std::make_shared<emulator::Event>(
+        emulator::Event{.timed = (flags & kEventDisableTiming) == 0}));
   });
 }
 
@@ -61,7 +62,29 @@ Result cuEventDestroy_v2(Event event) {
 Result cuEventRecord(Event event, Stream stream) {
   return call([&](Machine& machine) {
     emulator::Context& context = machine.current();
-    context.events.at(event) = {context.ordered_stream(stream).end()};
+    emulator::Event& recorded = context.events.at(event);
+    emulator::Stream& queue = context.ordered_stream(stream);
+    if (recorded.timed) {
+      recorded.seconds = std::make_shared<double>();
+      queue.push([&context, seconds = recorded.seconds] { *seconds = context.clock_seconds; });
+    }
+    recorded.mark = queue.end();
+    recorded.polls = 0;
+  });
+}
+
+Result cuEventElapsedTime(float* milliseconds, Event start, Event end) {
+  return call([&](Machine& machine) {
+    const emulator::Context& context = machine.owner_of(start);
+    const emulator::Event& first = context.events.at(start);
+    const emulator::Event& last = context.events.at(end);
+    if (!first.seconds || !last.seconds) {
+      emulator::refuse(Result::kInvalidHandle, "an event is untimed, or was never recorded");
+    }
+    context.check();
+    if (!first.mark.is_complete() || !last.mark.is_complete())
+      throw emulator::Error(Result::kNotReady);
+    required(milliseconds) = static_cast<float>(1e3 * (*last.seconds - *first.seconds));
   });
 }
 

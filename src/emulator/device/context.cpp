@@ -58,6 +58,11 @@ void Context::attempt(const std::function<void()>& work) {
   }
 }
 
+void Context::run(Launch& launch) {
+  run_launch(launch, card, memory.space());
+  clock_seconds += 2e-6 + 1e-9 * static_cast<double>(volume(launch.grid) * volume(launch.block));
+}
+
 // Newest stream first: of the orders that are allowed, that is the less expected.
 void Context::finish_all() {
   for (const auto& stream : std::views::reverse(streams_)) stream->end().complete();

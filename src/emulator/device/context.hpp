@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "emulator/device/card_memory.hpp"
+#include "emulator/device/graph.hpp"
 #include "emulator/device/module.hpp"
 #include "emulator/device/stream.hpp"
 #include "emulator/error.hpp"
@@ -56,6 +57,8 @@ class Context {
 
   // Runs queued work, unless earlier work has failed.
   void attempt(const std::function<void()>& work);
+  // For queued work.
+  void run(Launch& launch);
   void finish_all();
   // Throws the sticky error, if there is one.
   void check() const;
@@ -64,6 +67,11 @@ class Context {
   CardMemory memory;
   Handles<Module, cuda::Module> modules;
   Handles<Event, cuda::Event> events;
+  Handles<Graph, cuda::Graph> graphs;
+  Handles<GraphExec, cuda::GraphExec> graph_execs;
+  // What timed events read: a fixed time for each launch and each thread that has run. It lets code
+  // that times kernels be tested, and says nothing about a card's speed.
+  double clock_seconds = 0;
 
  private:
   Handles<Stream, cuda::Stream> stream_handles_;

@@ -60,6 +60,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
 struct Event {
   Mark mark;
   int polls = 0;  // since it was recorded
+  bool timed = false;
+  std::shared_ptr<double> seconds;  // the context's clock at the mark, if timed and recorded
 };
 
 }  // namespace oldflame::emulator
