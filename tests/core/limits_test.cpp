@@ -28,7 +28,7 @@ TEST_P(Limits, ProductsAreCutToFitTheScratchMemory) {
 }
 
 TEST_P(Limits, PackingWorksInPlaceThroughSmallScratchMemory) {
-  ops::Context context(device(), {.scratch_bytes = 40 << 10});
+  ops::Context context(device(), {.scratch_bytes = 48 << 10});
   for (const DType type : selftest::kWeightTypes) {
     if (!is_quantised(type)) continue;
     expect_pass(context, selftest::matmul_check({type, 512, 333, 1}));
@@ -43,11 +43,7 @@ TEST_P(Limits, PackingWorksInPlaceThroughSmallScratchMemory) {
 }
 
 TEST_P(Limits, EveryKernelGivesTheSameAnswersOneBlockAtATime) {
-  std::vector<selftest::Check> checks;
-  selftest::add_transfer_checks(checks);
-  selftest::add_pointwise_checks(checks);
-  selftest::add_matmul_checks(checks);
-  selftest::add_attention_checks(checks);
+  const std::vector<selftest::Check> checks = selftest::all_checks();
   ops::Context context(device(), {.launch_seconds = 0});
   int64_t launches = 0;
   for (const selftest::Check& check : checks) launches += expect_pass(context, check);

@@ -24,14 +24,14 @@ class StatsFile : public ::testing::Test {
 
 TEST_F(StatsFile, SumsProcessesWithoutCountingAParentTwice) {
   const auto body = [] {
-    count_launch();
+    count_launches(1);
     count_card_bytes(300);
     count_card_bytes(-200);
     count_fallback("SORT", "no kernel");
     for (int child = 0; child < 4; ++child) {
       if (fork() != 0) continue;
       for (int i = 0; i < 50; ++i) {
-        count_launch();
+        count_launches(1);
         flush_stats();
       }
       count_fallback("SORT", "no kernel");

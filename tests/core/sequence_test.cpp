@@ -1,0 +1,125 @@
+#include "ops/sequence.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "environment.hpp"
+
+namespace oldflame::testing {
+namespace {
+
+using enum kernels::DType;
+using ops::Step;
+using ops::Tensor;
+using selftest::Lab;
+using selftest::layer_check;
+
+class Layers : public OnCard {};
+
+TEST_P(Layers, DecodeInEightLaunches) {
+  ops::Context context(device());
+  for (const ops::DType type : selftest::kWeightTypes) {
+    for (const int64_t tokens : {1, 2, 4, 8}) {
+      expect_pass(context, layer_check({type, 2, 2, 128, 256, tokens, 300, tokens % 4 == 0}, 8));
+    }
+  }
+}
+
+TEST_P(Layers, StayRightWhereTheyCannotBeFused) {
+  ops::Context context(device());
+  expect_pass(context, layer_check({kQ4_0, 2, 1, 64, 96, 40, 300}));  // a prompt
+  expect_pass(context, layer_check({kF16, 3, 1, 40, 104, 2, 50}));    // no whole groups
+  expect_pass(context, layer_check({kQ8_0, 12, 1, 32, 64, 1, 700}));  // a large query group
+  expect_pass(context, layer_check({kQ4_0, 2, 1, 64, 96, 1, 9, false, ops::Unary::kRelu, kQ8_0}));
+}
+
+INSTANTIATE_TEST_SUITE_P(, Layers, ::testing::ValuesIn(kCardOfEachTarget), card_name);
+
+// Tensors that lie where a test says, as a host's allocator might reuse memory.
+class Arena {
+ public:
+  static constexpr int64_t kRows = 256;
+
+  explicit Arena(Lab& lab) : lab_(lab), memory_(lab.random(kF32, {kRows, 8}).tensor) {}
+
+  Tensor at(int slot) const { return memory_.slice(1, slot, 1); }
+  Step product(int out, int in, std::optional<Tensor> addend = {}) {
+    return ops::MatMul{at(out), lab_.random(kF16, {kRows, kRows}, 0.1).tensor, at(in), addend};
+  }
+  Step gate(int out, int a, int b) const {
+    return ops::Map{at(out), at(a), at(b), ops::Unary::kSilu, ops::Binary::kMul};
+  }
+  Step norm(int out, int in) const { return ops::Norm{at(out), at(in)}; }
+  Step rope(int out, int in) {
+    return ops::Rope{at(out), at(in), lab_.given(kI32, {1}, {5}).tensor, {}, kRows};
+  }
+  Step store(int table, int in) {
+    return ops::ScatterRows{at(table), at(in), lab_.given(kI32, {1}, {0}).tensor};
+  }
+  selftest::Values values() { return lab_.values_of(memory_); }
+
+ private:
+  Lab& lab_;
+  Tensor memory_;
+};
+
+// Holds all memory against that of the same steps run one by one.
+int64_t launches_of(const std::function<std::vector<Step>(Arena&)>& make) {
+  ops::Context context(card("k80"));
+  Lab fused_lab(context, 1);
+  Lab plain_lab(context, 1);
+  Arena fused(fused_lab);
+  Arena plain(plain_lab);
+  ops::run_sequence(context, make(fused));
+  const int64_t launches = context.launches();
+  for (const Step& step : make(plain)) run(context, step);
+
+  const selftest::Values actual = fused.values();
+  const selftest::Values expected = plain.values();
+  double worst = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    const double error = std::abs(actual[i] - expected[i]);
+    worst = error <= worst ? worst : error;  // keeps a NaN
+    if (std::isnan(worst)) break;
+  }
+  EXPECT_LE(worst, 1e-5);
+  return launches;
+}
+
+#define EXPECT_LAUNCHES(count, ...) \
+  EXPECT_EQ(launches_of([](Arena& a) { return std::vector<Step>{__VA_ARGS__}; }), count)
+
+TEST(Sequence, ProductsShareALaunchUnlessOneDisturbsAnother) {
+  EXPECT_LAUNCHES(1, a.product(1, 0), a.product(2, 0), a.product(3, 0));
+  EXPECT_LAUNCHES(2, a.product(1, 0), a.product(2, 0), a.product(3, 0), a.product(4, 0));
+  EXPECT_LAUNCHES(2, a.product(1, 0), a.product(1, 0));
+  EXPECT_LAUNCHES(2, a.product(1, 0), a.product(2, 0, a.at(1)));
+  EXPECT_LAUNCHES(2, a.product(1, 0, a.at(2)), a.product(2, 0));
+  EXPECT_LAUNCHES(2, a.product(1, 0), a.product(2, 1));
+}
+
+TEST(Sequence, AGateMayOverwriteOnlyWhatNoOtherBlockReads) {
+  EXPECT_LAUNCHES(1, a.product(1, 0), a.product(2, 0), a.gate(3, 1, 2));
+  EXPECT_LAUNCHES(1, a.product(1, 0), a.product(2, 0), a.gate(1, 2, 1));
+  EXPECT_LAUNCHES(2, a.product(1, 0), a.product(2, 0), a.gate(0, 1, 2));
+  EXPECT_LAUNCHES(2, a.product(1, 0), a.product(2, 0), a.gate(3, 1, 4));
+  // Handed over, the input is no longer read where it lay.
+  EXPECT_LAUNCHES(3, a.norm(0, 5), a.product(1, 0), a.product(2, 0), a.gate(0, 1, 2),
+                  a.product(4, 0));
+}
+
+TEST(Sequence, AHandoverServesOnlyItsOwnConsumer) {
+  EXPECT_LAUNCHES(2, a.norm(0, 5), a.product(1, 2));
+  EXPECT_LAUNCHES(3, a.norm(0, 5), a.product(1, 0), a.product(2, 1));
+}
+
+TEST(Sequence, RotationsAndCacheWritesShareALaunchUnlessOneDisturbsAnother) {
+  EXPECT_LAUNCHES(1, a.rope(0, 0), a.rope(3, 1), a.store(4, 3), a.store(5, 2));
+  EXPECT_LAUNCHES(2, a.rope(3, 0), a.rope(0, 1));
+  EXPECT_LAUNCHES(2, a.rope(1, 0), a.rope(2, 1));
+  EXPECT_LAUNCHES(2, a.rope(1, 0), a.store(4, 1), a.store(5, 1));
+  EXPECT_LAUNCHES(2, a.store(4, 0), a.rope(0, 0));
+}
+
+}  // namespace
+}  // namespace oldflame::testing
