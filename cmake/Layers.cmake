@@ -25,4 +25,8 @@ function(oldflame_product target)
   target_link_options(${target} PRIVATE
     -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL LINKER:--no-undefined
     LINKER:--as-needed)
+  add_custom_command(TARGET ${target} POST_BUILD
+    COMMAND "${CMAKE_COMMAND}" "-DFILE=$<TARGET_FILE:${target}>"
+      -P "${PROJECT_SOURCE_DIR}/cmake/RemoveRpath.cmake"
+    VERBATIM)
 endfunction()
