@@ -1,5 +1,6 @@
 #include "ggml/device.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <memory>
 
@@ -28,6 +29,8 @@ void get_memory(Object* device, size_t* free, size_t* total) noexcept {
   *free = 0;
   *total = card.device().info().memory_bytes;
   card.attempt("opening the card", [&] { *free = card.free_bytes(); });
+  // llama.cpp divides by the sum over its devices, and fails obscurely if that is 0.
+  *free = std::max<size_t>(*free, 1);
 }
 
 void get_properties(Object* device, DeviceProperties* properties) noexcept {
