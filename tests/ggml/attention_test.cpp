@@ -1,0 +1,147 @@
+// FLASH_ATTN_EXT.
+#include <cmath>
+
+#include "product_error.hpp"
+#include "views.hpp"
+
+namespace oldflame::testing {
+namespace {
+
+OLDFLAME_ON_EVERY_CARD(Attention);
+
+struct Case {
+  int64_t key_size = 64;
+  int64_t value_size = key_size;
+  int64_t queries = 1;
+  int64_t keys = 77;
+  int64_t heads = 4;
+  int64_t key_heads = 2;
+  int64_t batches = 1;
+  ggml_type key_type = GGML_TYPE_F16;
+  ggml_type value_type = key_type;
+  bool masked = true;
+  bool sinks = false;
+  float max_bias = 0;
+  float soft_cap = 0;
+  float value_magnitude = 1;
+};
+
+// Scores then have a deviation of 2, so that a few keys dominate and a wrong one shows.
+constexpr float kQueryMagnitude = 6;
+
+// A sliding causal window, so that whole tiles at both ends are hidden.
+ggml_tensor* mask(Inputs& in, const Case& c) {
+  Floats values;
+  for (int64_t row = 0; row < c.queries * c.batches; ++row) {
+    const int64_t last = c.keys * 3 / 4 + row;
+    for (int64_t key = 0; key < c.keys; ++key) {
+      const bool seen = key <= last && (key >= c.keys / 4 + row / 4 || key == c.keys / 2);
+      values.push_back(!seen ? -INFINITY : c.max_bias > 0 ? static_cast<float>(key - last) : 0);
+    }
+  }
+  return in.given(GGML_TYPE_F16, {c.keys, c.queries, 1, c.batches}, values);
+}
+
+ggml_tensor* attend(Inputs& in, const Case& c) {
+  const auto cache = [&](ggml_type type, int64_t size, float magnitude) {
+    ggml_tensor* const whole =
+        in.stored(type, {size, c.key_heads, c.keys + 3, c.batches}, magnitude);
+    return heads_last(in, window(in, whole, {size, c.key_heads, c.keys, c.batches}));
+  };
+  ggml_tensor* const q = heads_last(in, in.random({c.key_size, c.heads, c.queries, c.batches},
+                                                  -kQueryMagnitude, kQueryMagnitude));
+  ggml_tensor* const k = cache(c.key_type, c.key_size, 1);
+  ggml_tensor* const v = cache(c.value_type, c.value_size, c.value_magnitude);
+  ggml_tensor* const result =
+      ggml_flash_attn_ext(in, q, k, v, c.masked ? mask(in, c) : nullptr,
+                          1 / std::sqrt(static_cast<float>(c.key_size)), c.max_bias, c.soft_cap);
+  ggml_flash_attn_ext_set_prec(result, GGML_PREC_F32);
+  if (c.sinks) ggml_flash_attn_ext_add_sinks(result, in.random({c.heads}, 0, 6));
+  return result;
+}
+
+// An error in a score changes its weight by that share, and so the result by at most that share of
+// a value. The weighted sum and its total add as much again.
+Tolerance tolerance_for(const Case& c, double score_error) {
+  return {.absolute =
+              2 * c.value_magnitude * product_tolerance(score_error, 1, kQueryMagnitude).absolute};
+}
+
+// Every kernel set attends in FP32, so the reference is the CPU with the cache widened to F32.
+void expect_attention(std::string_view card, const Case& c) {
+  SCOPED_TRACE(fmt::format("{} {} sizes {}/{}, {} queries, {} keys, heads {}/{}, {} batches",
+                           ggml_type_name(c.key_type), ggml_type_name(c.value_type), c.key_size,
+                           c.value_size, c.queries, c.keys, c.heads, c.key_heads, c.batches));
+  const Recipe recipe = [&](Inputs& in) { return attend(in, c); };
+  EXPECT_TRUE(agree(Computation(device_of(card), recipe).run(),
+                    Computation(cpu(), recipe, /*widen=*/true).run(),
+                    tolerance_for(c, kFloatError)));
+}
+
+TEST_P(Attention, HeadSizes) {
+  for (const int64_t size : {8, 40, 64, 80, 96, 128, 256}) {
+    for (const int64_t queries : {1, 19}) {
+      expect_attention(GetParam(), {.key_size = size, .queries = queries});
+    }
+  }
+  expect_attention(GetParam(), {.key_size = 192, .value_size = 128});
+  expect_attention(GetParam(), {.key_size = 64, .value_size = 136, .queries = 19});
+}
+
+TEST_P(Attention, GroupsOfHeadsAndBatches) {
+  for (const int64_t queries : {1, 2, 3, 9}) {
+    expect_attention(GetParam(), {.queries = queries, .heads = 14, .key_heads = 2});
+    expect_attention(GetParam(), {.queries = queries, .heads = 3, .key_heads = 3, .batches = 2});
+    expect_attention(GetParam(), {.queries = queries, .heads = 9, .key_heads = 1});
+  }
+}
+
+TEST_P(Attention, ShortAndLongContexts) {
+  for (const int64_t keys : {1, 32, 256, 1100}) {
+    for (const int64_t queries : {1, 35}) {
+      expect_attention(GetParam(), {.queries = queries, .keys = keys, .heads = 2, .key_heads = 1});
+    }
+  }
+}
+
+TEST_P(Attention, CacheTypes) {
+  for (const int64_t queries : {1, 19}) {
+    for (const ggml_type type :
+         {GGML_TYPE_F32, GGML_TYPE_BF16, GGML_TYPE_Q8_0, GGML_TYPE_Q5_0, GGML_TYPE_Q4_0}) {
+      expect_attention(GetParam(), {.queries = queries, .key_type = type});
+    }
+    expect_attention(GetParam(),
+                     {.queries = queries, .key_type = GGML_TYPE_Q8_0, .value_type = GGML_TYPE_F16});
+  }
+}
+
+TEST_P(Attention, SlopesCapsAndSinks) {
+  for (const int64_t queries : {1, 19}) {
+    for (const int64_t keys : {50, 600}) {
+      expect_attention(GetParam(), {.queries = queries, .keys = keys, .sinks = true});
+    }
+    expect_attention(GetParam(), {.queries = queries, .masked = false});
+    expect_attention(GetParam(), {.queries = queries, .heads = 6, .max_bias = 8});
+    expect_attention(GetParam(), {.queries = queries, .soft_cap = 3});
+  }
+}
+
+TEST_P(Attention, ValuesBeyondHalfPrecision) {
+  for (const int64_t queries : {1, 19}) {
+    expect_attention(GetParam(),
+                     {.queries = queries, .key_type = GGML_TYPE_BF16, .value_magnitude = 1e6});
+  }
+}
+
+// The CPU as llama.cpp uses it, which rounds the queries and its running sums to FP16.
+TEST_P(Attention, AgreesWithTheCpusOwnHalfPath) {
+  for (const int64_t queries : {1, 19}) {
+    const Case c = {.queries = queries};
+    expect_like_cpu(
+        fmt::format("{} queries", queries), [&](Inputs& in) { return attend(in, c); },
+        tolerance_for(c, kHalfError));
+  }
+}
+
+}  // namespace
+}  // namespace oldflame::testing
