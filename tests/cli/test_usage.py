@@ -1,0 +1,152 @@
+"""Options, and how the words of a command reach the host."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from scripts import layout
+from tests.cli.launching import K80, NO_KERNEL, PLUG_IN, assert_refused, python
+from tests.support.process import oldflame, run
+
+
+def test_version():
+    assert re.fullmatch(r"oldflame \d+\.\d+\.\d+\n", oldflame("--version").stdout)
+
+
+@pytest.mark.parametrize(
+    ("command", "phrases"),
+    [
+        ((), ("serve", "run", "selftest", "--emulate", "--kernels")),
+        (("serve",), ("MODEL", "--strict", "--stats")),
+        (("run",), ("COMMAND", "--strict", "--stats")),
+        (("selftest",), ("--json", "--quick")),
+    ],
+)
+def test_help(command, phrases):
+    text = oldflame(*command, "--help").stdout
+    assert [phrase for phrase in phrases if phrase not in text] == []
+
+
+@pytest.mark.parametrize(
+    ("words", "phrase"),
+    [
+        ((), "name a command"),
+        (("frobnicate",), "frobnicate"),
+        (("--emulate", "k81", "selftest"), "choose from: gt720"),
+        (("--emulate", "k80@471", "selftest"), "unknown driver branch"),
+        (("--emulate", "k80,", "selftest"), "unknown card ''"),
+        (("--kernels", "fermi", "selftest"), "kepler, maxwell"),
+        (("selftest", "--strict"), "--strict"),
+        (("run",), "run needs a command"),
+        (("run", "--"), "run needs a command"),
+        (("run", "--fast", "--", "true"), "--fast"),
+        (("run", "--stats", "--", "true"), "--stats"),
+        (("serve",), "serve needs a model"),
+        (("serve", "--port", "8080"), "serve needs a model"),
+    ],
+)
+def test_wrong_usage_gives_status_2(words, phrase):
+    assert_refused(oldflame(*words, check=False), phrase, status=2)
+
+
+def test_a_wrong_variable_is_named():
+    result = oldflame("selftest", env={"OLDFLAME_SAFE": "maybe"}, check=False)
+    assert_refused(result, "OLDFLAME_SAFE", "use 1 or 0", status=2)
+
+
+AWKWARD_WORDS = ["-hf", "--", "--strict", "a b", "$(id); `id` *", "", "--help", "é\n"]
+
+
+@pytest.mark.parametrize("separator", [["--"], []])
+def test_run_passes_words_untouched(separator):
+    echo = python("import json, sys; print(json.dumps(sys.argv[1:]))", *AWKWARD_WORDS)
+    assert json.loads(oldflame(*K80, "run", *separator, *echo).stdout) == AWKWARD_WORDS
+
+
+def test_serve_passes_flags_untouched(serve_arguments, small_model):
+    flags = ["-ngl", "-1", "-hft", "x", "--alias", "$(id) *", "--chat-template", "", "-fa", "on"]
+    assert serve_arguments(small_model, *flags) == ["-m", str(small_model), *flags]
+
+
+def test_serve_takes_its_own_options_anywhere(serve_arguments, small_model, tmp_path):
+    stats = tmp_path / "stats.json"
+    passed = serve_arguments(
+        "--strict", small_model, "-c", "64", f"--stats={stats}", "--", "--strict"
+    )
+    assert passed == ["-m", str(small_model), "-c", "64", "--strict"]
+    assert stats.exists()
+
+
+def test_serve_accepts_llama_servers_ways_to_name_a_model(serve_arguments, small_model):
+    for words in (
+        ["--port", "0", "-m", str(small_model)],
+        ["--model", str(small_model)],
+        ["-hf", "user/model:Q4_0"],
+        ["--hf-repo", "user/model", "-m", "not-yet-downloaded.gguf"],
+        ["--models-dir", "models"],
+    ):
+        assert serve_arguments(*words) == words
+    assert serve_arguments(env={"LLAMA_ARG_MODEL": small_model}) == []
+
+
+def environment_of_host(*options, env=None):
+    listing = oldflame(*options, "--", "env", "-0", env=env).stdout
+    return dict(entry.split("=", 1) for entry in listing.split("\0") if entry)
+
+
+def test_options_reach_the_host_as_variables():
+    env = environment_of_host("--emulate", "p40,v100", "--kernels", "maxwell", "run", "--strict")
+    assert env["OLDFLAME_EMULATE"] == "p40,v100"
+    assert env["OLDFLAME_KERNELS"] == "maxwell"
+    assert env["OLDFLAME_STRICT"] == "1"
+    assert env["GGML_BACKEND_PATH"] == str(PLUG_IN)
+    assert env["LLAMA_ARG_DEVICE"] == "Oldflame0,Oldflame1"
+
+
+@pytest.mark.parametrize(
+    ("chosen", "used"), [("Oldflame1", "Oldflame1"), ("Oldflame1,Vulkan0", "Oldflame0,Oldflame1")]
+)
+def test_the_user_may_choose_among_our_devices_only(chosen, used):
+    env = environment_of_host("--emulate", "k80,k80", "run", env={"LLAMA_ARG_DEVICE": chosen})
+    assert env["LLAMA_ARG_DEVICE"] == used
+
+
+def test_the_users_fit_margin_is_kept():
+    env = environment_of_host(*K80, "run", env={"LLAMA_ARG_FIT_TARGET": 777})
+    assert env["LLAMA_ARG_FIT_TARGET"] == "777"
+
+
+def test_a_checkouts_llama_cpp_is_found_without_path():
+    result = oldflame(*K80, "run", "llama-server", "--list-devices", env={"PATH": "/nonexistent"})
+    assert "Oldflame0: Tesla K80 (emulated)" in result.stdout
+    assert result.stderr.count("is an emulated Tesla K80") == 1
+    assert NO_KERNEL in result.stderr
+
+
+@pytest.fixture
+def installed(tmp_path):
+    """Our program and libraries, away from the checkout."""
+    (tmp_path / "prefix/bin").mkdir(parents=True)
+    (tmp_path / "prefix/lib/oldflame").mkdir(parents=True)
+    for library in layout.LIBRARIES.iterdir():
+        (tmp_path / "prefix/lib/oldflame" / library.name).symlink_to(library)
+    return shutil.copy(layout.OLDFLAME, tmp_path / "prefix/bin")
+
+
+def test_a_missing_server_says_how_to_get_it(installed, small_model):
+    result = run(installed, *K80, "serve", small_model, env={"PATH": "/nonexistent"}, check=False)
+    assert_refused(result, "'llama-server' was not found", "conda install")
+
+
+def test_a_missing_plug_in_is_named(installed, tmp_path):
+    (tmp_path / "prefix/lib/oldflame" / PLUG_IN.name).unlink()
+    assert_refused(run(installed, *K80, "run", "true", check=False), PLUG_IN.name, "is missing")
+
+
+def test_a_command_that_cannot_start(tmp_path):
+    assert_refused(oldflame(*K80, "run", "no-such-command", check=False), "was not found on PATH")
+    (tmp_path / "data").write_text("not a program")
+    result = oldflame(*K80, "run", tmp_path / "data", check=False)
+    assert_refused(result, "cannot start", "Permission denied")
