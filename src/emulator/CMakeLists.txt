@@ -1,6 +1,7 @@
 oldflame_layer(oldflame_emulator_headers INTERFACE)
 target_link_libraries(oldflame_emulator_headers INTERFACE
-  oldflame_cards oldflame_driver_abi fmt::fmt-header-only)
+  oldflame_cards oldflame_driver_abi $<COMPILE_ONLY:fmt::fmt>)
+set_source_files_properties(text.cpp PROPERTIES COMPILE_DEFINITIONS FMT_HEADER_ONLY)
 
 # The handlers, once for each instruction set. They are optimised in every build type, because they
 # rely on inlining and on tail calls.
@@ -16,7 +17,7 @@ foreach(build IN ITEMS baseline avx2)
 endforeach()
 
 add_library(oldflame_emulator SHARED
-  settings.cpp
+  settings.cpp text.cpp
   api/call.cpp api/devices.cpp api/errors.cpp api/memory.cpp api/modules.cpp api/optional.cpp
   api/streams.cpp
   compile/assemble.cpp compile/builder.cpp compile/compile.cpp compile/lower_control.cpp

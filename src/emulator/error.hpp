@@ -1,13 +1,11 @@
 // The one exception that the entry points turn into a driver result.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <stdexcept>
 #include <string>
-#include <utility>
 
 #include "abi/cuda.hpp"
+#include "emulator/text.hpp"
 
 namespace oldflame::emulator {
 
@@ -25,14 +23,15 @@ class Error : public std::runtime_error {
 };
 
 template <typename... Args>
-[[noreturn]] void refuse(Result code, fmt::format_string<Args...> text, Args&&... args) {
-  throw Error(code, fmt::format(text, std::forward<Args>(args)...));
+[[noreturn]] void refuse(Result code, fmt::format_string<const Args&...> text,
+                         const Args&... args) {
+  throw Error(code, text_of(text, args...));
 }
 
 template <typename... Args>
-[[noreturn]] void refuse_ptx(int line, fmt::format_string<Args...> text, Args&&... args) {
-  refuse(Result::kInvalidPtx, "PTX line {}: {}", line,
-         fmt::format(text, std::forward<Args>(args)...));
+[[noreturn]] void refuse_ptx(int line, fmt::format_string<const Args&...> text,
+                             const Args&... args) {
+  refuse(Result::kInvalidPtx, "PTX line {}: {}", line, text_of(text, args...));
 }
 
 }  // namespace oldflame::emulator

@@ -94,7 +94,7 @@ const ptx::Operand& Builder::operand(size_t index) const {
 }
 
 void Builder::expect_operands(size_t count) const {
-  if (operand_count() != count) fail(fmt::format("expected {} operands", count));
+  if (operand_count() != count) fail(text_of("expected {} operands", count));
 }
 
 const ptx::Type& Builder::type(const ptx::Mnemonic& mnemonic, size_t index) const {
@@ -144,8 +144,8 @@ Register Builder::read(const ptx::Operand& operand, bool wide) {
       return constant(*address + operand.value, wide);
     found = read_special(operand.name);
   }
-  if (!found) fail(fmt::format("unknown symbol '{}'", operand.name));
-  if (wide && !found->is_wide()) fail(fmt::format("'{}' is not 64 bits wide", operand.name));
+  if (!found) fail(text_of("unknown symbol '{}'", operand.name));
+  if (wide && !found->is_wide()) fail(text_of("'{}' is not 64 bits wide", operand.name));
   if (operand.negated) return compute("not.b32", {found->low_word()});
   return wide ? *found : found->low_word();
 }
@@ -280,7 +280,7 @@ uint32_t Builder::block_of_label(std::string_view label) {
   const size_t* statement = search_scopes(body_, statement_->scope, [&](const ptx::Scope& scope) {
     return look_up(scope.labels, label);
   });
-  if (statement == nullptr) fail(fmt::format("unknown label '{}'", label));
+  if (statement == nullptr) fail(text_of("unknown label '{}'", label));
   return label_blocks_.at(*statement);
 }
 
@@ -288,7 +288,7 @@ const std::vector<std::string_view>& Builder::branch_table(std::string_view name
   const auto* table = search_scopes(body_, statement_->scope, [&](const ptx::Scope& scope) {
     return look_up(scope.branch_tables, name);
   });
-  if (table == nullptr) fail(fmt::format("unknown branch targets '{}'", name));
+  if (table == nullptr) fail(text_of("unknown branch targets '{}'", name));
   return *table;
 }
 

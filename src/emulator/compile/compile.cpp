@@ -43,7 +43,7 @@ constexpr auto kFamilies = std::to_array<Family>({
 });
 
 Builder::Lowering find_lowering(std::string_view opcode) {
-  const std::string word = fmt::format(" {} ", opcode);
+  const std::string word = text_of(" {} ", opcode);
   const auto* found = std::ranges::find_if(kFamilies, [&](const Family& family) {
     return family.opcodes.find(word) != std::string_view::npos;
   });

@@ -65,7 +65,7 @@ void lower_fence(Builder& builder, ptx::Mnemonic& mnemonic) {
 void lower_shuffle(Builder& builder, ptx::Mnemonic& mnemonic) {
   const Register members = read_members(builder, mnemonic, 4);
   const Register results =
-      builder.compute(fmt::format("shfl.{}", mnemonic.take_any({"up", "down", "bfly", "idx"})),
+      builder.compute(text_of("shfl.{}", mnemonic.take_any({"up", "down", "bfly", "idx"})),
                       {builder.read(1), builder.read(2), builder.read(3), members});
   const ptx::Operand& to = builder.operand(0);
   const bool both = to.kind == ptx::Operand::Kind::kPair;
@@ -81,7 +81,7 @@ void lower_vote(Builder& builder, ptx::Mnemonic& mnemonic) {
   }
   const Register members = read_members(builder, mnemonic, 2);
   builder.assign(
-      builder.compute(fmt::format("vote.{}", mnemonic.take_any({"all", "any", "uni", "ballot"})),
+      builder.compute(text_of("vote.{}", mnemonic.take_any({"all", "any", "uni", "ballot"})),
                       {builder.read(1), members}));
 }
 

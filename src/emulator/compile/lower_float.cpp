@@ -13,7 +13,7 @@ namespace {
 std::string_view format_of(const ptx::Type& type) { return type.name.substr(0, 3); }
 
 Register apply(Builder& builder, std::string_view verb, std::string_view format, Register value) {
-  return builder.compute(fmt::format("{}.{}", verb, format), {value});
+  return builder.compute(text_of("{}.{}", verb, format), {value});
 }
 
 std::optional<Rounding> take_rounding(ptx::Mnemonic& mnemonic) {
@@ -36,7 +36,7 @@ Register compute_rounded(Builder& builder, std::string_view name, std::span<cons
 // Limits a 32- or 64-bit integer to the range of `type`.
 Register clamp_to(Builder& builder, Register value, bool is_signed, const ptx::Type& type) {
   const bool wide = value.is_wide();
-  const std::string as = fmt::format("{}{}", is_signed ? 's' : 'u', wide ? 64 : 32);
+  const std::string as = text_of("{}{}", is_signed ? 's' : 'u', wide ? 64 : 32);
   const uint64_t highest = ~uint64_t{0} >> (64 - type.bits + (type.is_signed() ? 1 : 0));
   if (is_signed) {
     value = builder.compute("max." + as,
@@ -68,7 +68,7 @@ void convert_integer(Builder& builder, const ptx::Type& to, const ptx::Type& fro
 void convert_to_integer(Builder& builder, const ptx::Type& to, Register value,
                         std::string_view format) {
   const char sign = to.is_signed() ? 's' : 'u';
-  value = builder.compute(fmt::format("cvt.{}{}.{}", sign, std::max(to.bits, 32), format), {value});
+  value = builder.compute(text_of("cvt.{}{}.{}", sign, std::max(to.bits, 32), format), {value});
   assign_integer(builder, to.bits < 32 ? clamp_to(builder, value, to.is_signed(), to) : value, to);
 }
 
@@ -76,7 +76,7 @@ Register convert_to_float(Builder& builder, std::string_view to, Register value,
                           std::string_view from, Rounding rounding) {
   if (to == from) return value;
   if (to != "f16")
-    return compute_rounded(builder, fmt::format("cvt.{}.{}", to, from), {&value, 1}, rounding);
+    return compute_rounded(builder, text_of("cvt.{}.{}", to, from), {&value, 1}, rounding);
   // A float holds every integer exactly that does not overflow a half.
   if (from[0] != 'f') value = apply(builder, "cvt.f32", from, value);
   if (from != "f64" && rounding == Rounding::kNearest)
@@ -127,7 +127,7 @@ Register compare(Builder& builder, ptx::Mnemonic& mnemonic, const ptx::Type& typ
   char kind = type.name[0];
   if (!type.is_float() && (found->operation == "eq" || found->operation == "ne")) kind = 'b';
   const Register result =
-      builder.compute(fmt::format("{}.{}{}", found->operation, kind, std::max(type.bits, 32)),
+      builder.compute(text_of("{}.{}{}", found->operation, kind, std::max(type.bits, 32)),
                       {input(found->swapped ? 2 : 1), input(found->swapped ? 1 : 2)});
   return found->negated ? builder.compute("not.b32", {result}) : result;
 }
@@ -142,7 +142,7 @@ void lower_float(Builder& builder, ptx::Mnemonic& mnemonic) {
   if (format == "f16" && rounding != Rounding::kNearest) builder.unsupported();
   std::string name(mnemonic.opcode == "mad" ? "fma" : mnemonic.opcode);
   if (const std::string_view accuracy = mnemonic.take_any({"approx", "full"}); !accuracy.empty()) {
-    name += fmt::format(".{}", accuracy);
+    name += text_of(".{}", accuracy);
   }
 
   std::vector<Register> inputs;
@@ -150,7 +150,7 @@ void lower_float(Builder& builder, ptx::Mnemonic& mnemonic) {
     const Register input = builder.read(index, type.is_wide());
     inputs.push_back(flushes ? apply(builder, "ftz", format, input) : input);
   }
-  Register result = compute_rounded(builder, fmt::format("{}.{}", name, format), inputs, rounding);
+  Register result = compute_rounded(builder, text_of("{}.{}", name, format), inputs, rounding);
   if (flushes) result = apply(builder, "ftz", format, result);
   if (mnemonic.take("sat")) result = apply(builder, "sat", format, result);
   builder.assign(result);
@@ -201,7 +201,7 @@ void lower_compare(Builder& builder, ptx::Mnemonic& mnemonic) {
   builder.expect_operands(logic.empty() ? 3 : 4);
   const auto combine = [&](Register value) {
     return logic.empty() ? value
-                         : builder.compute(fmt::format("{}.b32", logic), {value, builder.read(3)});
+                         : builder.compute(text_of("{}.b32", logic), {value, builder.read(3)});
   };
   const ptx::Operand& to = builder.operand(0);
   const Register result = combine(holds);

@@ -40,7 +40,7 @@ Register shift_wide(Builder& builder, Register value, uint32_t count, bool left,
 Register multiply(Builder& builder, const ptx::Mnemonic& mnemonic, std::string_view part) {
   const ptx::Type& type = builder.type(mnemonic);
   if (mnemonic.opcode.ends_with("24")) {
-    return builder.compute(fmt::format("mul24.{}.{}", part, type.name),
+    return builder.compute(text_of("mul24.{}.{}", part, type.name),
                            {builder.read(1), builder.read(2)});
   }
   if (part == "lo") {
@@ -59,7 +59,7 @@ Register multiply(Builder& builder, const ptx::Mnemonic& mnemonic, std::string_v
     return {shift_word(builder, "shl.b32", a, count).low,
             shift_word(builder, "shr." + word_type(type), a, 32 - count).low};
   }
-  return builder.compute(fmt::format("mul.{}.{}", part, type.name), {a, b});
+  return builder.compute(text_of("mul.{}.{}", part, type.name), {a, b});
 }
 
 Register pack(Builder& builder, const ptx::Type& type, const std::vector<ptx::Operand>& parts) {
@@ -108,11 +108,11 @@ Register widen(Builder& builder, Register word, bool is_signed) {
 void lower_integer(Builder& builder, ptx::Mnemonic& mnemonic) {
   const ptx::Type& type = builder.type(mnemonic);
   std::string name(mnemonic.opcode);
-  for (const std::string_view modifier : mnemonic.modifiers) name += fmt::format(".{}", modifier);
+  for (const std::string_view modifier : mnemonic.modifiers) name += text_of(".{}", modifier);
   mnemonic.modifiers.clear();
   const Operation* signless = find_operation(name + (type.is_wide() ? ".b64" : ".b32"));
   name += "." + word_type(type);
-  if (mnemonic.types.size() > 1) name += fmt::format(".{}", mnemonic.types[1].name);
+  if (mnemonic.types.size() > 1) name += text_of(".{}", mnemonic.types[1].name);
   const Operation* operation = signless != nullptr ? signless : &builder.operation(name);
 
   std::vector<Register> inputs;
@@ -148,7 +148,7 @@ void lower_bitwise(Builder& builder, ptx::Mnemonic& mnemonic) {
     low.push_back(input.low_word());
     high.push_back(is_predicate ? input : input.high_word());
   }
-  const Operation& operation = builder.operation(fmt::format("{}.b32", mnemonic.opcode));
+  const Operation& operation = builder.operation(text_of("{}.b32", mnemonic.opcode));
   builder.assign({builder.compute(operation, low).low,
                   type.is_wide() ? builder.compute(operation, high).low : kNoValue});
 }

@@ -54,7 +54,7 @@ struct Transfer {
   uint32_t bytes;
 
   [[nodiscard]] std::string operation(std::string_view verb) const {
-    return fmt::format("{}.{}.{}", verb, kSpaceNames.at(static_cast<size_t>(space)), bytes);
+    return text_of("{}.{}.{}", verb, kSpaceNames.at(static_cast<size_t>(space)), bytes);
   }
 };
 

@@ -42,7 +42,8 @@ const Kernel& Context::kernel(cuda::Function handle) const {
   for (const auto& [module_handle, module] : modules.all()) {
     if (module->owns(kernel)) return *kernel;
   }
-  refuse(Result::kInvalidHandle, "{} is no function of the current context", fmt::ptr(handle));
+  refuse(Result::kInvalidHandle, "{} is no function of the current context",
+         static_cast<const void*>(handle));
 }
 
 void Context::attempt(const std::function<void()>& work) {

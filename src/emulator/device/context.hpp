@@ -30,7 +30,7 @@ class Handles {
   [[nodiscard]] T& at(Handle handle) const {
     if (!contains(handle))
       refuse(Result::kInvalidHandle, "{} is no live handle of the current context",
-             fmt::ptr(handle));
+             static_cast<const void*>(handle));
     return *objects_.at(handle);
   }
   void remove(Handle handle) { objects_.erase(reinterpret_cast<Handle>(&at(handle))); }

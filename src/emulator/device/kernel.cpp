@@ -1,6 +1,4 @@
 // The limits that a launch must keep.
-#include <fmt/ranges.h>
-
 #include <algorithm>
 
 #include "emulator/device/module.hpp"
@@ -21,8 +19,8 @@ void check_extents(std::string_view kernel, std::string_view what, const Extents
                    const Extents& limits) {
   for (size_t axis = 0; axis < extents.size(); ++axis) {
     if (extents[axis] == 0 || extents[axis] > limits[axis]) {
-      refuse(Result::kInvalidValue, "kernel {}: a {} of ({}) is empty or exceeds ({})", kernel,
-             what, fmt::join(extents, ","), fmt::join(limits, ","));
+      refuse(Result::kInvalidValue, "kernel {}: a {} of {} is empty or exceeds {}", kernel, what,
+             text_of_triple(extents), text_of_triple(limits));
     }
   }
 }
@@ -37,8 +35,8 @@ void check_shape(const ptx::Entry& entry, const Launch& launch) {
            entry.name, volume(launch.block), limit);
   }
   if (entry.required_block && !std::ranges::equal(*entry.required_block, launch.block)) {
-    refuse(Result::kInvalidValue, "kernel {}: the block must be ({})", entry.name,
-           fmt::join(*entry.required_block, ","));
+    refuse(Result::kInvalidValue, "kernel {}: the block must be {}", entry.name,
+           text_of_triple(*entry.required_block));
   }
 }
 

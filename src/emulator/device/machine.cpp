@@ -1,13 +1,11 @@
 #include "emulator/device/machine.hpp"
 
-#include <fmt/ranges.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <ranges>
-#include <span>
 
 #include "emulator/settings.hpp"
 
@@ -26,11 +24,12 @@ thread_local ContextStack context_stack;
 
 std::string uuid_text(const Device& device) {
   const cuda::Uuid uuid = device.uuid();
-  const auto part = [&](size_t first, size_t count) {
-    return fmt::join(std::span(uuid).subspan(first, count), "");
-  };
-  return fmt::format("gpu-{:02x}-{:02x}-{:02x}-{:02x}-{:02x}", part(0, 4), part(4, 2), part(6, 2),
-                     part(8, 2), part(10, 6));
+  std::string text = "gpu";
+  for (size_t i = 0; i < uuid.size(); ++i) {
+    const bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
+    text += text_of("{}{:02x}", starts_group ? "-" : "", uuid[i]);
+  }
+  return text;
 }
 
 // As the driver reads CUDA_VISIBLE_DEVICES: the list ends at the first entry that names no one
@@ -128,7 +127,7 @@ void Machine::push_current(cuda::Context handle) {
   const auto found = std::ranges::find(
       devices(), handle, [](Device& device) { return reinterpret_cast<cuda::Context>(&device); });
   if (found == devices_.end())
-    refuse(Result::kInvalidContext, "{} is no context", fmt::ptr(handle));
+    refuse(Result::kInvalidContext, "{} is no context", static_cast<const void*>(handle));
   if (context_stack.depth == context_stack.devices.size()) {
     refuse(Result::kOutOfMemory, "{} contexts were pushed and never popped", context_stack.depth);
   }
@@ -152,7 +151,7 @@ Context& Machine::owner_of(cuda::Event event) {
   for (const Device& device : devices()) {
     if (device.context && device.context->events.contains(event)) return *device.context;
   }
-  refuse(Result::kInvalidHandle, "{} is no live event", fmt::ptr(event));
+  refuse(Result::kInvalidHandle, "{} is no live event", static_cast<const void*>(event));
 }
 
 void* Machine::allocate_pinned(size_t bytes) {

@@ -1,7 +1,5 @@
 #include "emulator/execute/block_runner.hpp"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <bit>
 #include <utility>
@@ -122,9 +120,9 @@ void BlockRunner::run_warps() {
       if (stop.barrier == first.barrier) continue;
       if (first.barrier == nullptr) fail_barrier(*stop.barrier, warp * kLanes, "warp 0 has exited");
       fail_barrier(*first.barrier, 0,
-                   stop.barrier == nullptr ? fmt::format("warp {} has exited", warp)
-                                           : fmt::format("warp {} waits at PTX line {}", warp,
-                                                         program_->line_of(end_of(*stop.barrier))));
+                   stop.barrier == nullptr ? text_of("warp {} has exited", warp)
+                                           : text_of("warp {} waits at PTX line {}", warp,
+                                                     program_->line_of(end_of(*stop.barrier))));
     }
     block_.checker.end_interval();
     if (first.barrier == nullptr) return;
@@ -170,8 +168,8 @@ BlockRunner::Stop BlockRunner::run_warp(uint32_t index, uint32_t first_block) {
     } else if (block.exit != Exit::kReturn) {
       if (path.lanes == warp.present) return {&block, holds};
       fail_barrier(block, index * kLanes + std::countr_zero(path.lanes),
-                   fmt::format("lanes {:#010x} of its warp have exited or gone another way",
-                               warp.present & ~path.lanes));
+                   text_of("lanes {:#010x} of its warp have exited or gone another way",
+                           warp.present & ~path.lanes));
     }
     if (waiting.empty()) return {nullptr, 0};
     path = waiting.take_earliest();
@@ -188,9 +186,9 @@ void BlockRunner::fail_barrier(const BasicBlock& barrier, unsigned thread,
 }
 
 void BlockRunner::describe(const Fault& fault) const {
-  refuse(fault.code, "kernel {}, PTX line {}, block ({}), thread ({}): {}", program_->name,
-         program_->line_of(fault.at), fmt::join(std::span(block_.values).subspan(kBlockId, 3), ","),
-         fmt::join(coordinates(fault.thread, launch_->block), ","), fault.what());
+  refuse(fault.code, "kernel {}, PTX line {}, block {}, thread {}: {}", program_->name,
+         program_->line_of(fault.at), text_of_triple(&block_.values[kBlockId]),
+         text_of_triple(coordinates(fault.thread, launch_->block)), fault.what());
 }
 
 void BlockRunner::report() { watchdog_->report(std::exchange(issued_, 0), block_.touched); }

@@ -101,27 +101,27 @@ void RaceDetector::check_order(const SharedEvent& event, unsigned lane, uint32_t
     if (unordered == 0) return;
   }
   fail(Result::kLaunchFailed, event, lane, granule * layout_.program->shared_granule, "race:",
-       fmt::format(" and the {} by thread {} at PTX line {} have no {} between them",
-                   name_of(earlier), visit.warp * kLanes + std::countr_zero(unordered),
-                   layout_.program->lines[visit.instruction],
-                   visit.warp == event.warp ? "bar.warp.sync" : "barrier"));
+       text_of(" and the {} by thread {} at PTX line {} have no {} between them", name_of(earlier),
+               visit.warp * kLanes + std::countr_zero(unordered),
+               layout_.program->lines[visit.instruction],
+               visit.warp == event.warp ? "bar.warp.sync" : "barrier"));
 }
 
 void RaceDetector::fail(Result code, const SharedEvent& event, unsigned lane, uint32_t offset,
                         const char* problem, const std::string& detail) const {
   const Program& program = *layout_.program;
-  std::string place = fmt::format("{:#x}", offset);
+  std::string place = text_of("{:#x}", offset);
   for (const SharedVariable& variable : program.shared_variables) {
     if (offset >= variable.offset) {
-      place = fmt::format("{}+{}", variable.name, offset - variable.offset);
+      place = text_of("{}+{}", variable.name, offset - variable.offset);
     }
   }
   if (offset >= program.dynamic_shared_offset) {
-    place = fmt::format("dynamic offset {}", offset - program.dynamic_shared_offset);
+    place = text_of("dynamic offset {}", offset - program.dynamic_shared_offset);
   }
   throw Fault(code, event.at, event.warp * kLanes + lane,
-              fmt::format("{} {}-byte shared {} at {}{}", problem, event.bytes,
-                          name_of(event.access), place, detail));
+              text_of("{} {}-byte shared {} at {}{}", problem, event.bytes, name_of(event.access),
+                      place, detail));
 }
 
 }  // namespace oldflame::emulator

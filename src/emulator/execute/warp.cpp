@@ -18,10 +18,10 @@ struct LaneAccess {
 
   [[noreturn]] void fail(Result code, std::string_view problem, std::string_view detail) const {
     constexpr std::array<std::string_view, 4> kNames = {"global", "shared", "local", "parameter"};
-    throw Fault(code, at, warp.index * kLanes + lane,
-                fmt::format("{} {}-byte {} {} at {:#x}{}", problem, request.bytes,
-                            kNames.at(static_cast<size_t>(space)), name_of(request.access), address,
-                            detail));
+    throw Fault(
+        code, at, warp.index * kLanes + lane,
+        text_of("{} {}-byte {} {} at {:#x}{}", problem, request.bytes,
+                kNames.at(static_cast<size_t>(space)), name_of(request.access), address, detail));
   }
 
   void leave_generic_space() {
@@ -40,8 +40,8 @@ struct LaneAccess {
     const Allocation& allocation = touched->allocation;
     if (!allocation.holds(address, request.bytes)) {
       fail(Result::kIllegalAddress, "out-of-bounds",
-           fmt::format(", offset {} of an allocation of {} bytes",
-                       static_cast<int64_t>(address - allocation.address), allocation.bytes));
+           text_of(", offset {} of an allocation of {} bytes",
+                   static_cast<int64_t>(address - allocation.address), allocation.bytes));
     }
     touched->traffic += request.bytes;
     return allocation.host + (address - allocation.address);
@@ -105,7 +105,7 @@ void check_members(const Instruction* at, const Warp& warp, const uint32_t* memb
     const LaneMask named = members[lane] & warp.present;
     if ((named >> lane & 1U) == 0) {
       fail_collective(at, warp, lane,
-                      fmt::format("lane {} is not in its own mask {:#010x}", lane, members[lane]));
+                      text_of("lane {} is not in its own mask {:#010x}", lane, members[lane]));
     }
     LaneMask arrived = 0;
     for (unsigned other = 0; other < kLanes; ++other) {
@@ -113,8 +113,8 @@ void check_members(const Instruction* at, const Warp& warp, const uint32_t* memb
     }
     if (const LaneMask missing = named & ~(arrived & warp.active); missing != 0) {
       fail_collective(at, warp, lane,
-                      fmt::format("missing lanes {:#010x} in a warp instruction with mask {:#010x}",
-                                  missing, members[lane]));
+                      text_of("missing lanes {:#010x} in a warp instruction with mask {:#010x}",
+                              missing, members[lane]));
     }
     rest &= ~named;
   }
@@ -122,9 +122,9 @@ void check_members(const Instruction* at, const Warp& warp, const uint32_t* memb
 
 void check_whole_warp(const Instruction* at, const Warp& warp) {
   if (warp.active == kAllLanes) return;
-  fail_collective(at, warp, std::countr_zero(warp.active),
-                  fmt::format("missing lanes {:#010x} in an instruction that needs the whole warp",
-                              ~warp.active));
+  fail_collective(
+      at, warp, std::countr_zero(warp.active),
+      text_of("missing lanes {:#010x} in an instruction that needs the whole warp", ~warp.active));
 }
 
 }  // namespace oldflame::emulator
