@@ -13,7 +13,10 @@ bool is_own_option(std::string_view word) {
   return word == "--strict" || takes_value(word.substr(0, word.find('=')));
 }
 
-bool is_help(std::string_view word) { return word == "-h" || word == "--help"; }
+// llama-server has these too, so they are ours only before any of its words.
+bool is_question(std::string_view word) {
+  return word == "-h" || word == "--help" || word == "--version";
+}
 
 }  // namespace
 
@@ -27,7 +30,8 @@ Arguments split_arguments(const Words& words) {
     if (command == "run" && !is_option) break;
     ++next;
     if (word == "--" && (command == "run" || command == "serve")) break;
-    if (command == "serve" && !is_own_option(word) && !(is_help(word) && split.passed.empty())) {
+    if (command == "serve" && !is_own_option(word) &&
+        !(is_question(word) && split.passed.empty())) {
       split.passed.push_back(word);
       continue;
     }

@@ -11,8 +11,9 @@ from tests.cli.launching import K80, NO_KERNEL, PLUG_IN, assert_refused, python
 from tests.support.process import oldflame, run
 
 
-def test_version():
-    assert re.fullmatch(r"oldflame \d+\.\d+\.\d+\n", oldflame("--version").stdout)
+@pytest.mark.parametrize("command", [(), ("serve",)])
+def test_version(command):
+    assert re.fullmatch(r"oldflame \d+\.\d+\.\d+\n", oldflame(*command, "--version").stdout)
 
 
 @pytest.mark.parametrize(
