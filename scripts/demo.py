@@ -111,6 +111,8 @@ def demo(model: Path | None, log_path: Path) -> None:
         "OLDFLAME_STATS": str(stats_path),
         "PATH": f"{layout.LLAMA / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
     }
+    if emulated:
+        env.pop("CUDA_VISIBLE_DEVICES", None)  # it speaks of real cards, and could hide this one
 
     print(f"Starting: {' '.join(['oldflame', *options, 'serve', os.path.relpath(model)])}")
     command = [str(layout.OLDFLAME), *options, "serve", str(model), *SERVER_FLAGS]

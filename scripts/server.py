@@ -12,7 +12,8 @@ from pathlib import Path
 import requests
 
 LOOPBACK = "127.0.0.1"
-STOP_SECONDS = 30
+SETTLE_SECONDS = 0.3
+STOP_SECONDS = 10
 LOG_TAIL_LINES = 20
 
 
@@ -54,6 +55,8 @@ def serving(
             server = Server(process, f"http://{LOOPBACK}:{port}", log_path, http)
             _wait_until_ready(server, patience)
             yield server
+            # llama-server can hang if it is signalled while it tidies up after a request.
+            time.sleep(SETTLE_SECONDS)
         finally:
             stop(process)
 

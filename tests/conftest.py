@@ -17,7 +17,6 @@ def pytest_addoption(parser):
     parser.addoption(
         "--scored-tokens",
         type=int,
-        default=100,
         help="tokens that each case of the real-model sweep scores; its time is proportional",
     )
 

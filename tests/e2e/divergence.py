@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import pytest
-
 from scripts import layout
 from tests.support.cache import cached, identity
 from tests.support.card import SHOW_PLACEMENT, assert_wholly_on, run_on
 from tests.support.process import run
+from tests.support.whole_log import whole_log
 
 PASSAGE = Path(__file__).with_name("passage.txt")
 PERPLEXITY = layout.llama_tool("llama-perplexity")
@@ -22,7 +21,6 @@ SCORED_TOKENS = 100
 
 # The table's one row: perplexity, its ratio to the reference's, then the KL divergence.
 _ROW = re.compile(r"^ +1 +(\S+) ± +\S+ +\S+ ± +\S+ +(\S+) ±", re.MULTILINE)
-_ATTEMPTS = 8
 
 
 def bound_for(file_type):
@@ -46,8 +44,8 @@ class Reference:
     scored_tokens: int = SCORED_TOKENS
     timeout: int = 300
 
-    def compare_on_card(self, card, *flags, **options):
-        comparison = self._compare(partial(run_on, card, **options), self.model, flags)
+    def compare_on_card(self, card, *flags):
+        comparison = self._compare(partial(run_on, card), self.model, flags)
         assert_wholly_on(card, comparison.log)
         return comparison
 
@@ -73,10 +71,7 @@ class Reference:
     def _compare(self, runner, model, flags):
         against = ("--kl-divergence", "--kl-divergence-base", self._predictions())
         command = (*self._command(model), *against, *SHOW_PLACEMENT, *flags)
-        # llama.cpp prints from a thread that it does not wait for at exit, so on a busy machine a
-        # successful run can lose its last lines. Only such a run is repeated, never a bad figure.
-        for _ in range(_ATTEMPTS):
-            result = runner(*command, timeout=self.timeout)
-            if row := _ROW.search(result.stdout):
-                return Comparison(float(row[2]), float(row[1]), result.stderr)
-        pytest.fail(f"llama-perplexity printed no divergence:\n{result.output[-4000:]}")
+        result = runner(*command, env=whole_log(), timeout=self.timeout)
+        row = _ROW.search(result.stdout)
+        assert row, f"llama-perplexity printed no divergence:\n{result.output[-4000:]}"
+        return Comparison(float(row[2]), float(row[1]), result.stderr)

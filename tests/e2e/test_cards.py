@@ -6,16 +6,14 @@ import pytest
 
 from tests.e2e.divergence import BATCH_MODES, Reference, bound_for
 from tests.support.card import CARDS, run_on
-
-# These runs are about placement; test_kernel_sets.py measures accuracy over more tokens.
-SCORED_TOKENS = 20
+from tests.support.whole_log import whole_log
 
 
 @pytest.mark.parametrize("mode", BATCH_MODES)
 @pytest.mark.parametrize(("switch", "logged"), [("on", "enabled"), ("off", "disabled")])
 @pytest.mark.parametrize("card", CARDS)
 def test_every_layer_runs_on_the_card(card, switch, logged, mode, small_model, record_property):
-    reference = Reference(small_model, SCORED_TOKENS)
+    reference = Reference(small_model)
     comparison = reference.compare_on_card(card, "--flash-attn", switch, *BATCH_MODES[mode])
     record_property("KL", comparison.divergence)
     assert re.search(rf"flash_attn += {logged}", comparison.log)
@@ -28,7 +26,7 @@ def test_the_cpu_only_looks_up_the_input_embedding(switch, small_model):
         "k80",
         *("llama-completion", "--model", small_model, "--flash-attn", switch, "--threads", 1),
         *("--prompt", "hello", "--predict", 4, "--no-conversation", "--verbose"),
-        env={"GGML_SCHED_DEBUG": 2},
+        env=whole_log() | {"GGML_SCHED_DEBUG": 2},
     )
     splits = set(re.findall(r"## SPLIT #(\d+): (\w+)", result.stderr))
     assert splits == {("0", "CPU"), ("1", "Oldflame0")}

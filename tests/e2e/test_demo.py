@@ -48,6 +48,5 @@ def test_no_card_gets_the_credit_unless_a_kernel_ran(tmp_path):
         describe_computation(log, stats)
 
 
-@pytest.mark.full
 def test_the_real_model_answers_correctly(real_model, tmp_path):
-    assert "Paris" in demo(tmp_path, "--model", real_model, timeout=900).stdout
+    assert "Paris" in demo(tmp_path, "--model", real_model, timeout=600).stdout

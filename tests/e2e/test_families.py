@@ -15,7 +15,6 @@ FAMILIES = {
     "phi3": Model("phi3", width=192, heads=2, kv_heads=2, head_size=96),
     "gpt2": Model("gpt2", width=128, heads=2, kv_heads=2, head_size=64, tied=True),
 }
-SCORED_TOKENS = 35  # 72 tokens in all, more than gemma3's sliding window holds
 
 ONE_LAYER_OF_QWEN_2_5_HALF_B = Model(
     "qwen2", layers=1, width=896, hidden=4864, heads=14, kv_heads=2, vocabulary=151_936, tied=True
@@ -26,7 +25,7 @@ ONE_LAYER_OF_QWEN_2_5_HALF_B = Model(
 @pytest.mark.parametrize("kernel_set", CARD_OF_KERNEL_SET)
 @pytest.mark.parametrize("family", FAMILIES)
 def test_family_matches_the_cpu(family, kernel_set, mode, record_property):
-    reference = Reference(FAMILIES[family].file(), SCORED_TOKENS)
+    reference = Reference(FAMILIES[family].file())
     comparison = reference.compare_on_card(CARD_OF_KERNEL_SET[kernel_set], *BATCH_MODES[mode])
     record_property("KL", comparison.divergence)
     assert comparison.divergence <= bound_for("F16")
@@ -35,15 +34,16 @@ def test_family_matches_the_cpu(family, kernel_set, mode, record_property):
 @pytest.mark.parametrize("mode", BATCH_MODES)
 @pytest.mark.parametrize("family", FAMILIES)
 def test_family_matches_the_cpu_without_flash_attention(family, mode, record_property):
-    reference = Reference(FAMILIES[family].file(), SCORED_TOKENS)
+    reference = Reference(FAMILIES[family].file())
     comparison = reference.compare_on_card("k80", "--flash-attn", "off", *BATCH_MODES[mode])
     record_property("KL", comparison.divergence)
     assert comparison.divergence <= bound_for("F16")
 
 
 @pytest.mark.parametrize(
-    ("card", "file_type", "mode"), [("gt720", "F16", "decode"), ("v100@495", "F16", "prefill")]
+    ("card", "file_type"), [("gt720", "F16"), ("v100@495", "F16"), ("p40", "Q4_K_M")]
 )
+@pytest.mark.parametrize("mode", BATCH_MODES)
 def test_shapes_of_qwen_2_5_half_b(card, file_type, mode, record_property):
     # Every scored token takes 136 million products in the output matrix alone.
     reference = Reference(ONE_LAYER_OF_QWEN_2_5_HALF_B.file(file_type), scored_tokens=12)
