@@ -21,7 +21,9 @@ every_binary = pytest.mark.parametrize(
 
 
 def inspect(tool, *arguments):
-    return run(layout.tool(f"x86_64-conda-linux-gnu-{tool}"), *arguments, env={"LC_ALL": "C"}).stdout
+    return run(
+        layout.tool(f"x86_64-conda-linux-gnu-{tool}"), *arguments, env={"LC_ALL": "C"}
+    ).stdout
 
 
 def exports_of(library):
@@ -42,7 +44,12 @@ def test_needs_no_library_but_glibc(binary):
     dynamic = inspect("readelf", "--dynamic", binary)
     needed = set(re.findall(r"\(NEEDED\).*\[(.+)\]", dynamic))
     assert {"libc.so.6"} <= needed <= GLIBC | {LOADER}
-    assert not re.search(r"\((RPATH|RUNPATH)\)", dynamic)
+
+
+@every_binary
+def test_searches_no_folder_of_the_build_machine(binary):
+    """Such a folder would be searched first for the driver, on every user's machine."""
+    assert re.findall(r"\((?:RPATH|RUNPATH)\).*", inspect("readelf", "--dynamic", binary)) == []
 
 
 @every_binary
