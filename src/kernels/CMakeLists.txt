@@ -1,6 +1,6 @@
 include("${PROJECT_SOURCE_DIR}/cmake/Kernels.cmake")
 
-foreach(name map norm rope softmax transfer)
+foreach(name map norm probe rope softmax transfer)
   oldflame_kernel_module(${name} ${name}.cu)
 endforeach()
 

@@ -43,6 +43,7 @@ std::vector<Check> all_checks() {
   add_matmul_checks(checks);
   add_attention_checks(checks);
   add_layer_checks(checks);
+  add_probe_checks(checks);
   return checks;
 }
 
