@@ -25,6 +25,7 @@ add_subdirectory(src/kernels)
 add_subdirectory(src/runtime)
 add_subdirectory(src/ops)
 add_subdirectory(src/selftest)
+add_subdirectory(src/bench)
 add_subdirectory(src/hosts/ggml)
 add_subdirectory(src/cli)
 

@@ -9,3 +9,6 @@ target_link_libraries(oldflame PRIVATE
 set_source_files_properties(main.cpp PROPERTIES
   COMPILE_DEFINITIONS OLDFLAME_VERSION="${PROJECT_VERSION}")
 add_dependencies(oldflame oldflame_ggml)
+
+target_sources(oldflame PRIVATE bench_command.cpp)
+target_link_libraries(oldflame PRIVATE oldflame_bench)

@@ -7,6 +7,7 @@
 
 #include "cards/emulation.hpp"
 #include "cli/arguments.hpp"
+#include "cli/bench_command.hpp"
 #include "cli/launch.hpp"
 #include "cli/llama_flags.hpp"
 #include "cli/selftest_command.hpp"
@@ -21,6 +22,7 @@ struct Options {
   std::optional<std::string> emulate;
   std::optional<std::string> kernels;
   std::optional<std::string> stats;
+  Words only;
   bool strict = false;
   bool json = false;
   bool quick = false;
@@ -53,6 +55,10 @@ void describe(CLI::App& app, Options& options) {
   CLI::App& selftest = *app.add_subcommand("selftest", "Check every kernel against the CPU");
   selftest.add_flag("--quick", options.quick, "Check only one kernel of each kind");
   selftest.add_flag("--json", options.json, "Put JSON alone on standard output");
+  CLI::App& bench = *app.add_subcommand("bench", "Time the kernels and a 7B model's steps");
+  bench.add_option("--only", options.only, "Run only the cases with this in their names")
+      ->type_name("TEXT");
+  bench.add_flag("--json", options.json, "Put JSON alone on standard output");
 }
 
 template <typename Check>
@@ -106,7 +112,8 @@ int run(const Words& words) {
     return run_selftest(options.quick ? selftest::Scope::kQuick : selftest::Scope::kFull,
                         options.json);
   }
-  throw UsageError("name a command: serve, run or selftest. See 'oldflame --help'.");
+  if (app.got_subcommand("bench")) return run_bench(options.only, options.json);
+  throw UsageError("name a command: serve, run, selftest, bench or tune. See 'oldflame --help'.");
 }
 
 }  // namespace

@@ -69,6 +69,7 @@ void Context::launch_in_pieces(Kernel kernel, const Grid& grid, std::span<const 
   if (found == functions_.end()) {
     found = functions_.emplace(kernel, load_function(device(), kernel)).first;
   }
+  if (observer_) observer_(kernel, grid);
   const int64_t piece = blocks_per_launch(info(), grid, limits_.launch_seconds);
   for (int64_t first = 0; first < grid.blocks; first += piece) {
     stream_.launch({found->second, static_cast<unsigned>(std::min(piece, grid.blocks - first)),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -78,6 +79,10 @@ class Context {
     launch_in_pieces(kernel, grid, std::as_bytes(std::span(&params, 1)));
   }
 
+  // Hears of each kernel once, however many pieces it is launched in. May be empty.
+  using Observer = std::function<void(const Kernel&, const Grid&)>;
+  void observe_launches(Observer observer) { observer_ = std::move(observer); }
+
   int64_t launches() const { return launches_; }
   // The kernels launched so far, as "module/name".
   std::set<std::string> kernels_used() const;
@@ -90,6 +95,7 @@ class Context {
   runtime::Stream stream_;
   std::optional<runtime::Buffer> scratch_;
   std::map<Kernel, cuda::Function> functions_;
+  Observer observer_;
   int64_t launches_ = 0;
 };
 

@@ -34,7 +34,7 @@ std::vector<ops::Step> make_layer(ops::Context& context, const LayerShape& shape
   const auto project = [&](const Tensor& in, int64_t rows,
                            const std::optional<Tensor>& addend = {}) {
     Tensor weights = source(shape.weights, {in.extent[0], rows}, 4 / std::sqrt(in.extent[0]));
-    if (ops::is_packable(weights)) ops::pack_weights(context, weights);
+    if (!weights.packed && ops::is_packable(weights)) ops::pack_weights(context, weights);
     const ops::MatMul op = {result(rows), weights, in, addend};
     steps.emplace_back(op);
     return op.out;

@@ -32,8 +32,8 @@ struct LayerInputs {
 // Gives contiguous tensors: random ones of a magnitude, or with 0, room for a result.
 using TensorSource = std::function<Tensor(DType, Shape, double magnitude)>;
 
-// Packs the weights that it is given. `x` is [width, tokens], as is the last step's output. No two
-// steps share an output.
+// Packs the weights that it is given, unless they are. `x` is [width, tokens], as is the last
+// step's output. No two steps share an output.
 std::vector<ops::Step> make_layer(ops::Context& context, const LayerShape& shape,
                                   const LayerInputs& inputs, const Tensor& x,
                                   const TensorSource& source);

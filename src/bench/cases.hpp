@@ -1,0 +1,96 @@
+// What is benchmarked.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "bench/store.hpp"
+#include "selftest/layer.hpp"
+
+namespace oldflame::bench {
+
+// What a card allows a case.
+struct Room {
+  int64_t rotation_bytes = 0;  // to read between two uses of the same memory; 0 for one copy
+  int64_t memory_bytes = 0;
+  double multiply_adds = 0;  // the most in one run of a whole step
+};
+
+// A case, set up on the card.
+struct Workload {
+  // Each does the case's work once, and reads its own copy of the weights or the cache.
+  std::vector<std::vector<ops::Step>> turns;
+  std::optional<Tensor> watched;  // the first turn's copy
+  double share = 1;               // of the case's work that a turn does
+  std::string note;               // what was cut to fit the card
+};
+
+// What is known of a case before it runs.
+struct Facts {
+  std::string name;  // stable, and the same at every size
+  DType type;        // of the weights or the cache
+  std::vector<std::pair<std::string, int64_t>> shape;
+  int64_t multiply_adds = 0;
+  int64_t watched_bytes = 0;  // the weights as in a file, or the cache
+  int64_t least_bytes = 0;    // those, with the inputs read once and the outputs written once
+  int64_t tokens = 0;         // if it is a whole step
+};
+
+struct Case {
+  Facts facts;
+  std::vector<selftest::Check> checks;  // small, and of the same kernels
+  std::function<Workload(Store&, const Room&)> build;
+};
+
+struct AttentionShape {
+  DType cache;
+  int64_t heads, key_heads, keys, queries;
+  bool causal = true;
+};
+
+struct Model {
+  selftest::LayerShape layer;
+  int64_t layers;
+  int64_t vocabulary;
+};
+
+inline constexpr int64_t kHeadSize = 128;
+// As in Llama-2-7B's Q4_0 file.
+inline constexpr DType kOutputType = DType::kQ6_K;
+
+Case matmul_case(std::string name, DType type, int64_t depth, int64_t rows, int64_t columns);
+Case attention_case(std::string name, const AttentionShape& shape);
+Case layer_case(std::string name, const selftest::LayerShape& shape);
+// The last norm and the logits, of one token.
+Case output_case(std::string name, const Model& model);
+// All layers, then the output layer of the last token.
+Case step_case(std::string name, const Model& model);
+
+// Enough copies of `bytes` to fill the room's rotation.
+int64_t copies_for(const Room& room, int64_t bytes);
+
+// The dimensions of the catalogue's cases.
+struct Sizes {
+  int64_t width;                        // of a square matrix, and the depth of all but the narrow
+  int64_t narrow_width;                 // of a small model's square matrix
+  int64_t few_rows;                     // of a grouped key projection
+  int64_t tiled_rows;                   // of tiled matmul
+  int64_t heads, key_heads;             // of attention
+  int64_t short_context, long_context;  // of decode attention
+  int64_t prompt;                       // queries and keys of prefill attention
+  Model decode, prefill;
+  bool whole_steps;
+  std::string note;  // how these fall short of a 7B model
+};
+
+// Llama-2-7B's.
+Sizes full_sizes();
+// What the emulator gets through in seconds.
+Sizes emulator_sizes();
+
+std::vector<Case> catalogue(const Sizes& sizes);
+
+}  // namespace oldflame::bench

@@ -1,0 +1,102 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "bench/cases.hpp"
+#include "selftest/checks.hpp"
+
+namespace oldflame::bench {
+namespace {
+
+// llama.cpp pads its cache to this, so llama-bench's 128 generated tokens attend to as many keys.
+constexpr int64_t kDecodeKeys = 256;
+
+Model llama_2_7b(int64_t tokens, int64_t keys) {
+  return {{DType::kQ4_0, 32, 32, kHeadSize, 11008, tokens, keys}, 32, 32000};
+}
+
+void add_matrix_cases(std::vector<Case>& cases, const Sizes& sizes) {
+  const int64_t width = sizes.width;
+  for (const DType type : selftest::kWeightTypes) {
+    cases.push_back(
+        matmul_case(fmt::format("matvec.{}", ops::name_of(type)), type, width, width, 1));
+  }
+  for (const int64_t columns : {2, 3, 4, 8}) {
+    cases.push_back(matmul_case(fmt::format("matvec.Q4_0.columns_{}", columns), DType::kQ4_0, width,
+                                width, columns));
+  }
+  for (const DType type : {DType::kQ4_0, DType::kF16}) {
+    const std::string name = fmt::format("matvec.{}", ops::name_of(type));
+    cases.push_back(matmul_case(name + ".narrow", type, sizes.narrow_width, sizes.narrow_width, 1));
+    cases.push_back(matmul_case(name + ".few_rows", type, width, sizes.few_rows, 1));
+  }
+  for (const DType type : {DType::kQ4_0, DType::kQ4_K, DType::kF16}) {
+    cases.push_back(matmul_case(fmt::format("matmul.{}", ops::name_of(type)), type, width,
+                                sizes.tiled_rows, sizes.prefill.layer.tokens));
+  }
+}
+
+void add_attention_cases(std::vector<Case>& cases, const Sizes& sizes) {
+  for (const DType type : {DType::kF16, DType::kQ8_0, DType::kQ4_0}) {
+    const std::string name = fmt::format("attention.decode.{}", ops::name_of(type));
+    cases.push_back(attention_case(name + ".short",
+                                   {type, sizes.heads, sizes.key_heads, sizes.short_context, 1}));
+    cases.push_back(attention_case(name + ".long",
+                                   {type, sizes.heads, sizes.key_heads, sizes.long_context, 1}));
+  }
+  // A slice of the model has fewer heads, but a prompt of one tile would leave no tile to skip.
+  const int64_t heads = std::min(sizes.prefill.layer.heads, sizes.heads);
+  for (const bool causal : {true, false}) {
+    cases.push_back(
+        attention_case(causal ? "attention.prefill.causal" : "attention.prefill.unmasked",
+                       {DType::kF16, heads, heads, sizes.prompt, sizes.prompt, causal}));
+  }
+}
+
+}  // namespace
+
+Sizes full_sizes() {
+  return {.width = 4096,
+          .narrow_width = 896,
+          .few_rows = 1024,
+          .tiled_rows = 4096,
+          .heads = 32,
+          .key_heads = 8,
+          .short_context = 2048,
+          .long_context = 20480,
+          .prompt = 512,
+          .decode = llama_2_7b(1, kDecodeKeys),
+          .prefill = llama_2_7b(512, 512),
+          .whole_steps = true};
+}
+
+Sizes emulator_sizes() {
+  Sizes sizes = full_sizes();
+  sizes.tiled_rows = 256;
+  sizes.heads = 8;
+  sizes.key_heads = 2;
+  sizes.prefill = llama_2_7b(128, 128);
+  sizes.prefill.layer.heads = sizes.prefill.layer.key_heads = 4;
+  sizes.prefill.layer.hidden /= 8;
+  sizes.whole_steps = false;
+  sizes.note =
+      "One layer stands for a step. Tiled matmul, attention and the prefill layer are slices of a "
+      "7B model's, with the shapes shown.";
+  return sizes;
+}
+
+std::vector<Case> catalogue(const Sizes& sizes) {
+  std::vector<Case> cases;
+  add_matrix_cases(cases, sizes);
+  add_attention_cases(cases, sizes);
+  cases.push_back(layer_case("decode.layer", sizes.decode.layer));
+  cases.push_back(output_case("decode.output", sizes.decode));
+  cases.push_back(layer_case("prefill.layer", sizes.prefill.layer));
+  if (sizes.whole_steps) {
+    cases.push_back(step_case("decode.step", sizes.decode));
+    cases.push_back(step_case("prefill.step", sizes.prefill));
+  }
+  return cases;
+}
+
+}  // namespace oldflame::bench
