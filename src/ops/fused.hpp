@@ -27,6 +27,7 @@ void run(Context& context, const Attention& op, const Handover& next);
 struct RopeJob {
   const Rope* rope = nullptr;
   const ScatterRows* store = nullptr;
+  bool writes_out = true;  // the rotation's own output
 };
 
 // Whether it can be a job's `store`.

@@ -53,7 +53,7 @@ int64_t describe_job(const RopeJob& job, kernels::RopeJob& p) {
   p.heads = Divisor::of(in.extent[1]);
   p.tokens = Divisor::of(in.extent[2]);
   if (job.rope != nullptr) {
-    p.out = heads_of(job.rope->out.transposed(1, 2));
+    if (job.writes_out) p.out = heads_of(job.rope->out.transposed(1, 2));
     p.rotation = rotation_of(*job.rope);
   }
   if (job.store != nullptr) {

@@ -20,6 +20,8 @@ struct Rope {
   float beta_fast = 32;
   float beta_slow = 1;
   int original_context = 0;
+  // Nothing but the next step of its sequence reads `out`, so a fused launch need not write it.
+  bool transient = false;
 };
 
 Refusal refusal(const Rope& op);

@@ -141,42 +141,42 @@ class Sequencer {
     return true;
   }
 
-  // A write of what a rotation makes joins that rotation's job.
-  static RopeJob* job_that_feeds(std::vector<RopeJob>& jobs, const ScatterRows& store) {
-    const auto found = std::ranges::find_if(jobs, [&](const RopeJob& job) {
-      return job.store == nullptr && is_same_memory(job.rope->out, store.in) &&
-             job.rope->out.extent[2] == store.in.extent[1] && job.rope->out.extent[3] == 1;
-    });
-    return found != jobs.end() ? &*found : nullptr;
+  const ScatterRows* peek_cache_write(size_t ahead) const {
+    const auto* const op = peek<ScatterRows>(ahead);
+    return op != nullptr && is_plain_cache_write(*op) ? op : nullptr;
+  }
+
+  // A rotation, with the next step if that stores its result; or else a write to a cache.
+  RopeJob peek_job(size_t ahead) const {
+    const auto* const rope = peek<Rope>(ahead);
+    if (rope == nullptr) return {.store = peek_cache_write(ahead)};
+    const ScatterRows* const store = peek_cache_write(ahead + 1);
+    const bool feeds = store != nullptr && is_same_memory(rope->out, store->in) &&
+                       rope->out.extent[2] == store->in.extent[1] && rope->out.extent[3] == 1 &&
+                       !overlap(store->table, rope->in) && !overlap(store->table, rope->out);
+    return {rope, feeds ? store : nullptr, !(feeds && rope->transient)};
   }
 
   bool run_rope_jobs() {
     std::vector<RopeJob> jobs;
     Footprint footprint;
     size_t taken = 0;
-    // Three jobs together must stay within the kernel's 32-bit index.
-    const auto has_room_for = [&](const Tensor& in) {
-      return jobs.size() < kernels::kMaxRopeJobs && in.elements() > 0 &&
-             in.elements() < kernels::kMaxIndex / 2;
-    };
-    for (;; ++taken) {
-      if (const auto* const rope = peek<Rope>(taken)) {
-        if (!has_room_for(rope->in) ||
-            !footprint.add({&rope->out},
-                           {&rope->in, &rope->positions, pointer_to(rope->frequency_factors)})) {
-          break;
-        }
-        jobs.push_back({rope});
-        continue;
-      }
-      const auto* const store = peek<ScatterRows>(taken);
-      if (store == nullptr || !is_plain_cache_write(*store)) break;
-      RopeJob* const feeder = job_that_feeds(jobs, *store);
-      if (feeder == nullptr && !has_room_for(store->in)) break;
-      if (!footprint.add({&store->table},
-                         {&store->indices, feeder == nullptr ? &store->in : nullptr}))
+    while (jobs.size() < kernels::kMaxRopeJobs) {
+      const RopeJob job = peek_job(taken);
+      const auto [rope, store, writes_out] = job;
+      if (rope == nullptr && store == nullptr) break;
+      // Three jobs together must stay within the kernel's 32-bit index.
+      const Tensor& in = rope != nullptr ? rope->in : store->in;
+      if (in.elements() == 0 || in.elements() >= kernels::kMaxIndex / 2 ||
+          !footprint.add({rope != nullptr && writes_out ? &rope->out : nullptr,
+                          store != nullptr ? &store->table : nullptr},
+                         {&in, rope != nullptr ? &rope->positions : nullptr,
+                          rope != nullptr ? pointer_to(rope->frequency_factors) : nullptr,
+                          store != nullptr ? &store->indices : nullptr})) {
         break;
-      (feeder != nullptr ? *feeder : jobs.emplace_back()).store = store;
+      }
+      jobs.push_back(job);
+      taken += int{rope != nullptr} + int{store != nullptr};
     }
     if (taken < 2) return false;
     run(context_, jobs);

@@ -20,8 +20,9 @@ using Step =
 Refusal refusal(const Step& step);
 void run(Context& context, const Step& step);
 
-// Has the effect of running each step in turn: every output is written, so a caller need not know
-// which are read later. Neighbouring steps share a launch where their addresses allow:
+// Has the effect of running each step in turn: every output is written, unless it is marked
+// transient, so a caller need not know which are read later. Neighbouring steps share a launch
+// where their addresses allow:
 //
 //   up to three mat-vecs of one input         the projections to queries, keys and values
 //   two such mat-vecs and their gate          a feed-forward layer's first half

@@ -4,5 +4,6 @@ oldflame_test(core_tests
 target_link_libraries(core_tests PRIVATE oldflame_selftest fmt::fmt-header-only)
 add_dependencies(core_tests oldflame_emulator)
 # The runtime looks for the emulator in ../lib/oldflame from the program.
-file(CREATE_LINK "${CMAKE_BINARY_DIR}/lib" "${CMAKE_BINARY_DIR}/tests/lib" SYMBOLIC)
+file(MAKE_DIRECTORY "${CMAKE_BINARY_DIR}/tests/lib")
+file(CREATE_LINK "${CMAKE_BINARY_DIR}/lib/oldflame" "${CMAKE_BINARY_DIR}/tests/lib/oldflame" SYMBOLIC)
 gtest_discover_tests(core_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)

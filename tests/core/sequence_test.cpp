@@ -113,6 +113,16 @@ TEST(Sequence, AHandoverServesOnlyItsOwnConsumer) {
   EXPECT_LAUNCHES(3, a.norm(0, 5), a.product(1, 0), a.product(2, 1));
 }
 
+TEST(Sequence, ATransientRotationMayLieOverAnotherJobsInput) {
+  const auto make = [](Arena& a) {
+    Step keys = a.rope(0, 1);
+    std::get<ops::Rope>(keys).transient = true;
+    // The last step overwrites the transient result, which may hold anything.
+    return std::vector<Step>{a.rope(3, 0), keys, a.store(4, 0), a.store(5, 2), a.norm(0, 3)};
+  };
+  EXPECT_EQ(launches_of(make), 2);
+}
+
 TEST(Sequence, RotationsAndCacheWritesShareALaunchUnlessOneDisturbsAnother) {
   EXPECT_LAUNCHES(1, a.rope(0, 0), a.rope(3, 1), a.store(4, 3), a.store(5, 2));
   EXPECT_LAUNCHES(2, a.rope(3, 0), a.rope(0, 1));

@@ -6,7 +6,8 @@
 namespace oldflame::ggml {
 
 // `step` is the translation of node `first`, which is placed, like the whole graph. Extends it by
-// as many of the next nodes as give the same result that way, and returns their number.
+// as many of the next nodes as give the same result that way, and returns their number. It also
+// marks a rotation whose result need not be kept.
 int fuse(Graph* graph, int first, Step& step);
 
 }  // namespace oldflame::ggml
