@@ -8,6 +8,7 @@ import pytest
 from tests.support.card import CARD_OF_KERNEL_SET
 from tests.support.models import Model
 from tests.support.process import oldflame
+from tests.support.whole_log import whole_log
 
 # Llama 2 has as many key heads as query heads; Qwen2 groups them and has biases.
 MODELS = {"llama": Model("llama", kv_heads=4), "qwen2": Model("qwen2", kv_heads=1)}
@@ -21,7 +22,7 @@ def generate(tmp_path):
             *("--emulate", card, "run", "--strict", "--stats", stats, "--"),
             *("llama-completion", "--model", model, "--prompt", "hello", "--predict", tokens),
             *("--ignore-eos", "--temp", 0, "--no-conversation", "--no-warmup", "--threads", 1),
-            env=env or {},
+            env=whole_log() | (env or {}),
         )
         return result.stdout, json.loads(stats.read_text())
 
