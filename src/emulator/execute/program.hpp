@@ -11,6 +11,13 @@
 #include <string>
 #include <vector>
 
+// Before a loop in which no lane depends on another, so that it vectorises without alias checks.
+#ifdef __clang__
+#define OLDFLAME_INDEPENDENT_LANES _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define OLDFLAME_INDEPENDENT_LANES _Pragma("GCC ivdep")
+#endif
+
 namespace oldflame::emulator {
 
 inline constexpr int kLanes = 32;

@@ -27,7 +27,7 @@ class SharedChecker {
     if (logged_ == kLogCapacity) examine_log();
     LoggedEvent& entry = (*log_)[logged_++];
     entry.event = event;
-#pragma GCC ivdep
+    OLDFLAME_INDEPENDENT_LANES
     for (int lane = 0; lane < kLanes; ++lane) {
       entry.offsets[lane] = offsets[lane];
       const uint32_t mixed = (digest_.offsets[lane] ^ offsets[lane]) * 0x9E3779B1U;

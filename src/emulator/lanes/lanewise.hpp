@@ -80,7 +80,7 @@ struct Lanewise<Function, Out (Function::*)(In...) const> {
     uint32_t* low = step.result(0);
     uint32_t* high = step.result(kOutputs - 1);
     // Slots coincide or lie apart, so no lane depends on another.
-#pragma GCC ivdep
+    OLDFLAME_INDEPENDENT_LANES
     for (int lane = 0; lane < kLanes; ++lane) {
       write_lane(low, high, lane, Function{}(read_lane<In>(&in[first_word(Argument)], lane)...));
     }

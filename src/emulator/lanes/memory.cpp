@@ -189,7 +189,7 @@ void gather(Step step, const Located& located) {
       for (size_t word = 0; word < out.size(); ++word) store(out[word] + lane, ~words[word]);
     }
   } else if (has_stride(located.offsets, Bytes)) {
-#pragma GCC ivdep
+    OLDFLAME_INDEPENDENT_LANES
     for (size_t lane = 0; lane < kLanes; ++lane) {
       out[0][lane] = static_cast<Value>(~load<Value>(first + lane * Bytes));
     }
@@ -223,7 +223,7 @@ void scatter(Step step, const Located& located) {
     std::byte* const base = located.base;
     if (active == kAllLanes && has_stride(located.offsets, Bytes)) {
       std::byte* first = base + located.offsets[0];
-#pragma GCC ivdep
+      OLDFLAME_INDEPENDENT_LANES
       for (size_t lane = 0; lane < kLanes; ++lane)
         store(first + lane * Bytes, static_cast<Value>(~values[lane]));
       return;
