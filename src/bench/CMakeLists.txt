@@ -1,6 +1,6 @@
 oldflame_layer(oldflame_bench STATIC
   bench.cpp catalogue.cpp kernel_cases.cpp model_cases.cpp peaks.cpp report_json.cpp
-  report_text.cpp runner.cpp store.cpp timing.cpp)
+  report_text.cpp runner.cpp store.cpp timing.cpp tune.cpp)
 target_link_libraries(oldflame_bench
-  PUBLIC oldflame_selftest nlohmann_json::nlohmann_json
+  PUBLIC oldflame_selftest oldflame_tuning nlohmann_json::nlohmann_json
   PRIVATE fmt::fmt-header-only)

@@ -74,6 +74,11 @@ Case attention_case(std::string name, const AttentionShape& shape) {
   const auto [type, heads, key_heads, keys, queries, causal] = shape;
   const int64_t scores = queries * keys - (causal ? queries * (queries - 1) / 2 : 0);
   const int64_t bytes = plain_bytes(cache_of(shape));
+  selftest::Check check = selftest::attention_check(
+      {type, kHeadSize, kHeadSize, std::min(keys, kCheckedKeys), std::min(queries, kCheckedQueries),
+       heads / key_heads, 1, 1, causal});
+  // Checks are told apart by name.
+  if (!causal) check.name += ", unmasked";
   return {{.name = std::move(name),
            .type = type,
            .shape = {{"heads", heads},
@@ -84,9 +89,7 @@ Case attention_case(std::string name, const AttentionShape& shape) {
            .multiply_adds = 2 * kHeadSize * heads * scores,
            .watched_bytes = bytes,
            .least_bytes = bytes + queries * (8 * kHeadSize * heads + (causal ? 2 * keys : 0))},
-          {selftest::attention_check({type, kHeadSize, kHeadSize, std::min(keys, kCheckedKeys),
-                                      std::min(queries, kCheckedQueries), heads / key_heads, 1, 1,
-                                      causal})},
+          {check},
           [shape](Store& store, const Room& room) { return build_attention(store, room, shape); }};
 }
 

@@ -1,10 +1,11 @@
-// A benchmark's results, as plain text and as JSON.
+// The results of benchmarks and of tuning, as plain text and as JSON.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 
 #include "bench/bench.hpp"
+#include "bench/tune.hpp"
 
 namespace oldflame::bench {
 
@@ -24,5 +25,8 @@ std::string row_of(const Report& report, const Outcome& outcome);
 std::string summary_of(const Report& report);
 
 nlohmann::ordered_json json_of(const Report& report);
+
+std::string row_of(const Choice& choice);
+nlohmann::ordered_json json_of(const Choice& choice);
 
 }  // namespace oldflame::bench

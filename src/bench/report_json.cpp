@@ -88,4 +88,16 @@ Json json_of(const Report& report) {
   return json;
 }
 
+Json json_of(const Choice& choice) {
+  Json trials = Json::array();
+  for (const Trial& trial : choice.trials) {
+    trials.push_back(
+        {{"value", trial.value}, {"relative_time", trial.time}, {"noise", trial.noise}});
+  }
+  return {{"name", choice.field},
+          {"default", choice.default_value},
+          {"value", choice.value},
+          {"trials", trials}};
+}
+
 }  // namespace oldflame::bench

@@ -110,4 +110,14 @@ std::string summary_of(const Report& report) {
                             count(Status::kFailed));
 }
 
+std::string row_of(const Choice& choice) {
+  std::string text = fmt::format("{:<27}{:<12}", choice.field,
+                                 choice.value == choice.default_value
+                                     ? fmt::format("stays {}", choice.value)
+                                     : fmt::format("{} -> {}", choice.default_value, choice.value));
+  for (const Trial& trial : choice.trials)
+    text += fmt::format("  {}: {:.3f}", trial.value, trial.time);
+  return text + '\n';
+}
+
 }  // namespace oldflame::bench

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "runtime/counting.hpp"
+#include "runtime/settings.hpp"
 
 namespace oldflame::bench {
 namespace {
@@ -23,6 +24,12 @@ constexpr int64_t kSpareBytes = 384 * kMiB;
 constexpr double kStepSeconds = 2.5;
 // For a driver that does not report clocks: a GT 720.
 constexpr double kSlowestFmaPerSecond = 153e9;
+
+// As a host does.
+void queue(ops::Context& context, const std::vector<ops::Step>& steps) {
+  if (!runtime::settings().safe) return ops::run_sequence(context, steps);
+  for (const ops::Step& step : steps) run(context, step);
+}
 
 // Scratch memory is painted before a run and searched after it, so what is reported is what the
 // kernels wrote and not what their launchers meant to.
@@ -103,7 +110,7 @@ Trace trace_workload(Store& store, const Workload& workload, bool counted) {
   const ScratchGauge gauge(context);
   const Observation observation(context, trace.kernels);
   const int64_t launches_before = context.launches();
-  const Work work = [&] { ops::run_sequence(context, steps); };
+  const Work work = [&] { queue(context, steps); };
   if (counted) {
     const std::optional<Tensor>& watched = workload.watched;
     trace.counts = runtime::count_work(context.stream(), watched ? watched->data : 0,
@@ -125,7 +132,7 @@ Trace trace_workload(Store& store, const Workload& workload, bool counted) {
 Timing time_workload(ops::Context& context, const Workload& workload, const Clock& clock,
                      const Schedule& schedule) {
   const Timing all = time_replayed(context.stream(), clock, schedule, [&] {
-    for (const std::vector<ops::Step>& steps : workload.turns) ops::run_sequence(context, steps);
+    for (const std::vector<ops::Step>& steps : workload.turns) queue(context, steps);
   });
   return all.scaled(1 / (workload.share * static_cast<double>(workload.turns.size())));
 }

@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "runtime/recording.hpp"
+#include "runtime/settings.hpp"
 
 namespace oldflame::bench {
 namespace {
@@ -80,6 +81,10 @@ Timing time_work(const Clock& clock, const Schedule& schedule, const Work& work)
 Timing time_replayed(runtime::Stream& stream, const Clock& clock, const Schedule& schedule,
                      const Work& work) {
   // The first run also loads the kernels, which is no part of their time.
+  if (runtime::settings().safe) {
+    work();
+    return time_work(clock, schedule, work);
+  }
   runtime::Recording recording(stream, work);
   const double each = clock(work);
   if (!recording.is_whole() || each > schedule.replay_seconds) {

@@ -43,6 +43,7 @@ Timing summarise(std::vector<double> seconds);
 // The time of one call of `work`.
 Timing time_work(const Clock& clock, const Schedule& schedule, const Work& work);
 // The same with its launches recorded and replayed, so that the host's speed plays no part.
+// OLDFLAME_SAFE rules replays out.
 Timing time_replayed(runtime::Stream& stream, const Clock& clock, const Schedule& schedule,
                      const Work& work);
 

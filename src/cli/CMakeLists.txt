@@ -6,9 +6,9 @@ oldflame_layer(oldflame_cli_headers INTERFACE)
 target_link_libraries(oldflame PRIVATE
   oldflame_cli_headers oldflame_ggml_headers oldflame_runtime oldflame_selftest
   CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json)
-set_source_files_properties(main.cpp PROPERTIES
+set_source_files_properties(card_report.cpp main.cpp PROPERTIES
   COMPILE_DEFINITIONS OLDFLAME_VERSION="${PROJECT_VERSION}")
 add_dependencies(oldflame oldflame_ggml)
 
-target_sources(oldflame PRIVATE bench_command.cpp)
+target_sources(oldflame PRIVATE bench_command.cpp card_report.cpp tune_command.cpp)
 target_link_libraries(oldflame PRIVATE oldflame_bench)

@@ -2,48 +2,88 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "bench/report.hpp"
+#include "cli/card_report.hpp"
 #include "cli/status.hpp"
 #include "runtime/log.hpp"
-#include "runtime/machine.hpp"
+#include "tuning/cache.hpp"
+#include "tuning/fields.hpp"
 
 namespace oldflame::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string describe_tuning(const tuning::Loaded& loaded, const runtime::DeviceInfo& card) {
+  const ops::Tuning defaults = ops::default_tuning(card.kernel_set);
+  std::string text = loaded.tuned ? "Tuning:  tuned" : "Tuning:  defaults";
+  if (loaded.tuned && loaded.tuning == defaults) text += ", and the defaults won";
+  for (const tuning::Field& field : tuning::kFields) {
+    const int value = loaded.tuning.*field.member;
+    if (value != defaults.*field.member) text += fmt::format(", {} {}", field.name, value);
+  }
+  return text + '\n';
+}
+
+// Adds the card's results to `json`.
+void bench_card(runtime::Device& device, const bench::Plan& plan, bool aloud, Json& json) {
+  const runtime::DeviceInfo& card = device.info();
+  const tuning::Loaded loaded = tuning::load_for_use(card);
+  json["tuned"] = loaded.tuned;
+  for (const tuning::Field& field : tuning::kFields) {
+    json["tuning"][field.name] = loaded.tuning.*field.member;
+  }
+  if (aloud) print_now(describe_tuning(loaded, card));
+
+  ops::Context context(device);
+  context.tuning() = loaded.tuning;
+  const bench::Report report = bench::run(context, plan, [&](const bench::Report& so_far) {
+    if (!aloud) return;
+    print_now(so_far.outcomes.empty() ? heading_of(so_far, card)
+                                      : row_of(so_far, so_far.outcomes.back()));
+  });
+  if (aloud) print_now(summary_of(report));
+  json.update(json_of(report));
+
+  if (std::ranges::count(report.outcomes, bench::Status::kFailed, &bench::Outcome::status) > 0) {
+    runtime::log_error(
+        "some cases failed. Try again with OLDFLAME_SAFE=1 and without any overclocking, and "
+        "report "
+        "the output of 'oldflame selftest'.");
+  } else if (!report.passed()) {
+    runtime::log_error("no case fitted in the card's free memory. Stop what else is using it.");
+  }
+}
+
+}  // namespace
 
 int run_bench(const std::vector<std::string>& only, bool as_json) {
-  using Json = nlohmann::ordered_json;
-  const runtime::Machine& machine = runtime::machine();
-  bench::Plan plan = bench::default_plan(machine.emulated);
+  bench::Plan plan = bench::default_plan(runtime::machine().emulated);
   try {
     bench::keep_only(plan.cases, only);
   } catch (const std::invalid_argument& error) {
     throw UsageError(fmt::format("--only: {}", error.what()));
   }
-  for (const std::string& problem : machine.problems) runtime::log_error(problem);
+
+  const runtime::Machine& machine = announced_machine();
   bool passed = !machine.devices.empty();
   Json devices = Json::array();
   for (const auto& device : machine.devices) {
-    const runtime::DeviceInfo& card = device->info();
-    ops::Context context(*device);
-    const bench::Report report = bench::run(context, plan, [&](const bench::Report& so_far) {
-      if (as_json) return;
-      fmt::print("{}", so_far.outcomes.empty() ? heading_of(so_far, card)
-                                               : row_of(so_far, so_far.outcomes.back()));
-      std::fflush(stdout);
-    });
-    if (!as_json) fmt::print("{}", summary_of(report));
-    passed = passed && report.passed();
-    Json json = {{"card", card.name},
-                 {"kernels", cards::name_of(card.kernel_set)},
-                 {"target", fmt::format("sm_{}", card.target)},
-                 {"multiprocessors", card.multiprocessors},
-                 {"rated_bytes_per_second", card.bytes_per_second},
-                 {"rated_fma_per_second", card.fma_per_second}};
-    json.update(json_of(report));
-    devices.push_back(json);
+    if (!as_json) print_now(describe_card(devices.size()));
+    Json json = card_json(devices.size());
+    try {
+      bench_card(*device, plan, !as_json, json);
+    } catch (const std::runtime_error& error) {
+      runtime::log_error(error.what());
+      json.update({{"passed", false}, {"problem", error.what()}, {"cases", Json::array()}});
+    }
+    passed = passed && json["passed"];
+    devices.push_back(std::move(json));
   }
-  if (as_json) fmt::print("{}\n", Json{{"passed", passed}, {"devices", devices}}.dump(2));
+  if (as_json) print_json_report(passed, devices);
   return passed ? kFine : kProblemFound;
 }
 

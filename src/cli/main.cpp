@@ -12,6 +12,7 @@
 #include "cli/llama_flags.hpp"
 #include "cli/selftest_command.hpp"
 #include "cli/status.hpp"
+#include "cli/tune_command.hpp"
 #include "runtime/log.hpp"
 #include "runtime/settings.hpp"
 
@@ -59,6 +60,8 @@ void describe(CLI::App& app, Options& options) {
   bench.add_option("--only", options.only, "Run only the cases with this in their names")
       ->type_name("TEXT");
   bench.add_flag("--json", options.json, "Put JSON alone on standard output");
+  app.add_subcommand("tune", "Find and keep the fastest settings for this card")
+      ->add_flag("--json", options.json, "Put JSON alone on standard output");
 }
 
 template <typename Check>
@@ -113,6 +116,7 @@ int run(const Words& words) {
                         options.json);
   }
   if (app.got_subcommand("bench")) return run_bench(options.only, options.json);
+  if (app.got_subcommand("tune")) return run_tune(options.json);
   throw UsageError("name a command: serve, run, selftest, bench or tune. See 'oldflame --help'.");
 }
 

@@ -7,8 +7,8 @@ add_library(oldflame_ggml MODULE
   translate.cpp)
 oldflame_product(oldflame_ggml)
 target_link_libraries(oldflame_ggml PRIVATE
-  oldflame_ggml_headers oldflame_ops oldflame_runtime oldflame_selftest fmt::fmt-header-only
-  ${CMAKE_DL_LIBS})
+  oldflame_ggml_headers oldflame_ops oldflame_runtime oldflame_selftest oldflame_tuning
+  fmt::fmt-header-only ${CMAKE_DL_LIBS})
 
 # Hosts open and close a plug-in while they choose one, but our objects last for the process.
 set(exports "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")

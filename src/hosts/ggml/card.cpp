@@ -7,6 +7,7 @@
 #include "ggml/names.hpp"
 #include "runtime/log.hpp"
 #include "selftest/selftest.hpp"
+#include "tuning/cache.hpp"
 
 namespace oldflame::ggml {
 namespace {
@@ -41,7 +42,7 @@ void Card::prepare() {
       self_check_failure_ = std::current_exception();
       throw;
     }
-    context_.emplace(device_);
+    context_.emplace(device_).tuning() = tuning::load_for_use(device_.info()).tuning;
   }
   context_->scratch();
   ready_ = true;

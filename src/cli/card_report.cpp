@@ -1,0 +1,87 @@
+#include "cli/card_report.hpp"
+
+#include <fmt/format.h>
+
+#include <cstdio>
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+
+#include "ggml/names.hpp"
+#include "runtime/log.hpp"
+#include "runtime/settings.hpp"
+
+namespace oldflame::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+const runtime::DeviceInfo& card_at(size_t index) {
+  return runtime::machine().devices.at(index)->info();
+}
+
+std::string capability_of(const runtime::DeviceInfo& card) {
+  return fmt::format("{}.{}", card.capability / 10, card.capability % 10);
+}
+
+std::string cuda_version() {
+  const int version = runtime::machine().cuda_version;
+  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
+
+}  // namespace
+
+const runtime::Machine& announced_machine() {
+  const runtime::Machine& machine = runtime::machine();
+  for (const std::string& problem : machine.problems) {
+    (machine.devices.empty() ? runtime::log_error : runtime::log_warning)(problem);
+  }
+  return machine;
+}
+
+std::string describe_card(size_t index) {
+  const runtime::DeviceInfo& card = card_at(index);
+  return fmt::format(
+      "{}Oldflame " OLDFLAME_VERSION
+      " on {}\n"
+      "Card:    {}{}, compute capability {}, {} multiprocessors, {} MiB\n"
+      "Driver:  CUDA {}\n"
+      "Kernels: {}{} for sm_{}{}\n",
+      index > 0 ? "\n" : "", ggml::device_name(index), card.name,
+      card.emulated ? " (emulated)" : "", capability_of(card), card.multiprocessors,
+      card.memory_bytes >> 20, cuda_version(), cards::name_of(card.kernel_set),
+      card.kernel_set != cards::native_kernel_set(card.capability) ? " (forced)" : "", card.target,
+      runtime::settings().safe ? ", from PTX and unfused (OLDFLAME_SAFE)" : "");
+}
+
+Json card_json(size_t index) {
+  const runtime::DeviceInfo& card = card_at(index);
+  return {{"name", ggml::device_name(index)},
+          {"card", card.name},
+          {"uuid", card.uuid},
+          {"capability", capability_of(card)},
+          {"kernels", cards::name_of(card.kernel_set)},
+          {"target", fmt::format("sm_{}", card.target)},
+          {"multiprocessors", card.multiprocessors},
+          {"memory_bytes", card.memory_bytes},
+          {"rated_bytes_per_second", card.bytes_per_second},
+          {"rated_fma_per_second", card.fma_per_second}};
+}
+
+void print_json_report(bool passed, const Json& devices) {
+  const runtime::Machine& machine = runtime::machine();
+  const Json report = {{"passed", passed},
+                       {"version", OLDFLAME_VERSION},
+                       {"emulated", machine.emulated},
+                       {"cuda", machine.cuda_version > 0 ? Json(cuda_version()) : Json()},
+                       {"problems", machine.problems},
+                       {"devices", devices}};
+  print_now(report.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+}
+
+void print_now(const std::string& text) {
+  if (std::fputs(text.c_str(), stdout) == EOF || std::fflush(stdout) != 0) {
+    throw std::runtime_error("cannot write the report. Send standard output somewhere with room.");
+  }
+}
+
+}  // namespace oldflame::cli
