@@ -72,17 +72,16 @@ class Decoder {
   // Neighbouring lanes take alternate octets of both their keys: each load then uses whole sectors,
   // and each read of a query serves two keys.
   DEVICE void find_dots(Address keys, uint32_t visible_lanes, float (&own_dots)[kRows]) const {
-    constexpr int kOctets = max(kInFlight / 2, 1);
+    constexpr int kOctets = CacheOctet::kAlternates;
     const uint32_t odd = lane() % 2;
     float dots[2][kRows] = {};
     NO_UNROLL for (uint32_t first = 0; first < p_.key_size / kOctet; first += 2 * kOctets) {
-      CacheOctet octets[kOctets][2];
-      UNROLL for (int i = 0; i < 2 * kOctets; ++i) {
-        const uint32_t key = lane() - odd + i % 2;
-        const uint32_t octet = first + odd + i / 2 * 2;
-        if ((visible_lanes >> key & 1) != 0 && octet < p_.key_size / kOctet) {
-          octets[i / 2][i % 2].fetch(p_.key_type, keys + key * p_.k.stride, octet);
-        }
+      CacheOctet octets[2][kOctets];
+      UNROLL for (int i = 0; i < 2; ++i) {
+        const uint32_t key = lane() - odd + i;
+        if ((visible_lanes >> key & 1) == 0) continue;
+        CacheOctet::fetch_alternate(p_.key_type, keys + key * p_.k.stride, first + odd,
+                                    p_.key_size / kOctet, octets[i]);
       }
       UNROLL for (int i = 0; i < kOctets * kOctet; i += 4) {
         const uint32_t element = (first + odd + i / kOctet * 2) * kOctet + i % kOctet;
@@ -90,7 +89,7 @@ class Decoder {
           const Float4 q = vector_at<Float4>(shared_.vectors[r][element]);
           UNROLL for (int n = 0; n < 2 * 4; ++n) {
             dots[n % 2][r] =
-                fma(octets[i / kOctet][n % 2][i % kOctet + n / 2], q[n / 2], dots[n % 2][r]);
+                fma(octets[n % 2][i / kOctet][i % kOctet + n / 2], q[n / 2], dots[n % 2][r]);
           }
         }
       }
