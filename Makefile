@@ -5,6 +5,7 @@ PYTHON ?= python3
 # Extra arguments, as in: make test-full PYTEST_FLAGS='-k "kepler and Q4_0"'
 DEMO_FLAGS ?=
 PYTEST_FLAGS ?=
+COST_FLAGS ?=
 
 TOOLS := .env/tools/bin
 SETUP := $(PYTHON) -m scripts.setup
@@ -23,7 +24,7 @@ unexport CMAKE_PREFIX_PATH CMAKE_ARGS CONDA_PREFIX CONDA_BUILD_SYSROOT PYTHONHOM
 
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
-.PHONY: all demo test test-full lint format clean build-tools check-tools everything
+.PHONY: all demo test test-full cost lint format clean build-tools check-tools everything
 
 all: build/build.ninja
 	$(BUILD) --target $(SOURCE_TARGETS)
@@ -40,6 +41,10 @@ test: everything
 # The emulator takes every core for these, so they run one at a time.
 test-full: all check-tools
 	$(PINNED_PYTHON) -m pytest -m full --verbose $(PYTEST_FLAGS)
+
+cost: all
+	@$(SETUP) debian
+	$(PINNED_PYTHON) -m scripts.cost $(COST_FLAGS)
 
 lint: everything
 	$(PINNED_PYTHON) -m scripts.lint

@@ -6,6 +6,7 @@
 #include <cuda.h>
 #include <gtest/gtest.h>
 
+#include <cstddef>
 #include <type_traits>
 
 #include "abi/cuda.hpp"
@@ -29,6 +30,19 @@ TWINS(Module, CUmodule);
 TWINS(Function, CUfunction);
 TWINS(Stream, CUstream);
 TWINS(Event, CUevent);
+TWINS(Graph, CUgraph);
+TWINS(GraphNode, CUgraphNode);
+TWINS(GraphExec, CUgraphExec);
+TWINS(KernelNodeParams, CUDA_KERNEL_NODE_PARAMS);
+
+#define CHECK_MEMBER(ours, theirs) \
+  static_assert(offsetof(KernelNodeParams, ours) == offsetof(CUDA_KERNEL_NODE_PARAMS, theirs))
+CHECK_MEMBER(function, func);
+CHECK_MEMBER(grid, gridDimX);
+CHECK_MEMBER(block, blockDimX);
+CHECK_MEMBER(shared_bytes, sharedMemBytes);
+CHECK_MEMBER(arguments, kernelParams);
+CHECK_MEMBER(extra, extra);
 
 template <typename Ours, typename Theirs>
 constexpr bool same_value() {

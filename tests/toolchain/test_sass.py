@@ -2,7 +2,8 @@
 
 import pytest
 
-from scripts import layout, sass
+from scripts import layout
+from scripts.cost import sass
 from tests.support.dependencies import debian_file
 from tests.support.process import run
 
@@ -46,9 +47,10 @@ def test_finds_the_inner_loop_and_the_local_memory(target, tmp_path):
 
     kernel = sass.disassemble(tmp_path / "k.cubin")["nested"]
 
-    [loop] = [loop for loop in kernel.innermost_loops() if "FFMA" in loop]
-    assert loop.count("FFMA") == 3
+    [loop] = [loop for loop in kernel.innermost_loops() if sass.count(kernel[loop], "FFMA")]
+    assert sass.count(kernel[loop], "FFMA") == 3
+    assert sass.count(kernel[kernel.loop_around(loop)], "FFMA") == 4
     # With the addition, the comparison and the branch; Volta adds a shuffle that joins the warp.
     assert len(loop) == (7 if target == "sm_70" else 6)
-    assert kernel.local_accesses == 2
+    assert kernel.spill_bytes == 8
     assert 0 < kernel.registers <= 16

@@ -1,0 +1,200 @@
+"""The bounds that the hot kernels must keep, as the cost report counts them."""
+
+import fcntl
+import json
+
+import pytest
+
+from scripts.cost import baseline, projection, shapes, tables
+from scripts.cost import report as cost_report
+from scripts.cost.facts import CARD_OF_TARGET, TARGETS
+from tests.support.dependencies import debian_file
+
+# In the order of TARGETS: sm_35, sm_52, sm_60, sm_61, sm_70.
+MOST_INSTRUCTIONS_PER_WEIGHT = {
+    "Q4_0": (2.6, 2.4, 2.4, 0.9, 1.0),
+    "Q8_0": (2.6, 2.4, 2.4, 0.6, 0.7),
+    "Q4_K": (2.75, 2.6, 2.6, 1.15, 1.3),
+    "Q6_K": (2.9, 2.7, 2.7, 1.4, 1.6),
+}
+LEAST_MATH_SHARE = (0.85, 0.85, 0.80, 0.60, 0.75)
+TILED_TYPES = ("Q4_0", "Q4_K", "F16")
+CACHE_TYPES = ("F16", "Q8_0", "Q4_0")
+
+every_target = pytest.mark.parametrize("target", TARGETS)
+
+
+@pytest.fixture(scope="session")
+def report(tmp_path_factory, worker_id):
+    """Made by the first worker that needs it, and read by the others."""
+    debian_file("nvdisasm")
+    own_folder = tmp_path_factory.getbasetemp()
+    path = (own_folder if worker_id == "master" else own_folder.parent) / "cost.json"
+    with path.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            path.write_text(json.dumps(cost_report.make()))
+    return json.loads(path.read_text())
+
+
+def test_no_count_is_worse_than_the_baseline(report):
+    worse = baseline.regressions(report, baseline.PATH.read_text())
+    assert not worse, "\n".join([*worse, baseline.REMEDY])
+
+
+def test_the_baseline_catches_worse_counts_and_lets_better_ones_pass(report):
+    changed = json.loads(json.dumps(report))
+    changed["matvec"]["sm_61"]["Q4_0"]["registers"] += 1
+    changed["matvec"]["sm_61"]["Q8_0"]["registers"] -= 1
+    changed["matmul"]["sm_35"]["F16"]["math_share"] -= 0.001
+    changed["matmul"]["sm_35"]["F32"]["math_share"] += 0.001
+    del changed["operators"]["sm_70"]["matvec.F16"]["bytes_ratio"]
+
+    worse = baseline.regressions(changed, baseline.text_of(report))
+
+    assert [line.split(" went ")[0] for line in worse] == [
+        "matmul sm_35 F16: math_share",
+        "matvec sm_61 Q4_0: registers",
+        "operators sm_70 matvec.F16: bytes_ratio is gone",
+    ]
+
+
+@every_target
+@pytest.mark.parametrize("kind", MOST_INSTRUCTIONS_PER_WEIGHT)
+def test_matvec_instructions_per_weight(report, target, kind):
+    bound = MOST_INSTRUCTIONS_PER_WEIGHT[kind][TARGETS.index(target)]
+    assert report["matvec"][target][kind]["instructions_per_weight"] <= bound
+
+
+@every_target
+def test_the_loop_that_was_found_loads_the_weights_that_it_is_credited_with(report, target):
+    for kind, loop in report["matvec"][target].items():
+        in_file = loop["weights_per_trip"] * shapes.bytes_per_weight(kind)
+        # The lanes of a K type each load the scales that eight of them share.
+        assert in_file <= loop["weight_bytes_per_trip"] <= 1.2 * in_file, kind
+
+
+@every_target
+def test_matvec_asks_for_little_more_than_the_weights(report, target):
+    for kind, figures in report["matvec"][target].items():
+        assert report["operators"][target][f"matvec.{kind}"]["multiply_adds"] == 4096 * 4096
+        assert 1 <= figures["bytes_ratio"] <= 1.05, kind
+
+
+@every_target
+def test_nothing_spills(report, target):
+    for section in ("matvec", "matmul", "prefill_attention"):
+        for kind, figures in report[section][target].items():
+            assert figures["spill_bytes"] == 0, (section, kind)
+
+
+@every_target
+def test_matvec_keeps_enough_bytes_in_flight(report, target):
+    for kind, figures in report["matvec"][target].items():
+        assert figures["bytes_in_flight"] >= CARD_OF_TARGET[target].gb_per_s * 600, kind
+
+
+@every_target
+@pytest.mark.parametrize("kind", ["F16", "BF16"])
+def test_half_precision_decode_is_bound_by_bandwidth(report, target, kind):
+    assert report["matvec"][target][kind]["issue_load"] < 1
+
+
+@every_target
+@pytest.mark.parametrize("kind", ["Q4_0", "F16"])
+@pytest.mark.parametrize(("name", "shape"), [("narrow", (896, 896)), ("few_rows", (1024, 4096))])
+def test_small_matrices_give_every_multiprocessor_work(report, target, kind, name, shape):
+    case = report["operators"][target][f"matvec.{kind}.{name}"]
+    assert (case["shape"]["rows"], case["shape"]["depth"]) == shape
+    assert case["kernels"][-1]["name"].startswith("matvec")
+    assert case["kernels"][-1]["blocks"] >= CARD_OF_TARGET[target].multiprocessors
+
+
+@every_target
+@pytest.mark.parametrize("columns", [2, 3, 4, 8])
+def test_small_batches_read_each_weight_once(report, target, columns):
+    case = report["operators"][target][f"matvec.Q4_0.columns_{columns}"]
+    assert case["reads"] == 1
+
+
+@every_target
+@pytest.mark.parametrize("kind", TILED_TYPES)
+def test_matmul_math_share(report, target, kind):
+    assert report["matmul"][target][kind]["math_share"] >= LEAST_MATH_SHARE[TARGETS.index(target)]
+
+
+@every_target
+@pytest.mark.parametrize("kind", TILED_TYPES)
+def test_matmul_has_no_bank_conflicts(report, target, kind):
+    case = report["operators"][target][f"matmul.{kind}"]
+    assert case["kernels"][-1]["name"].startswith("matmul")
+    assert case["bank_conflicts"] == 0
+
+
+@every_target
+@pytest.mark.parametrize("kind", TILED_TYPES)
+def test_matmul_stores_no_copy_of_the_weights(report, target, kind):
+    case = report["operators"][target][f"matmul.{kind}"]
+    rows, depth, columns = (case["shape"][name] for name in ("rows", "depth", "columns"))
+    assert rows >= 2 * columns, "a copy in halves would be smaller than the activations"
+    assert case["scratch_bytes"] <= 4 * depth * columns
+    modules = {kernel["name"].split("/")[0] for kernel in case["kernels"]}
+    assert modules == {"prepare", f"matmul_{kind.lower()}"}
+
+
+@every_target
+def test_prefill_attention_math_share(report, target):
+    assert report["prefill_attention"][target]["F16"]["math_share"] >= 0.65
+
+
+@every_target
+def test_prefill_attention_skips_masked_tiles(report, target):
+    cases = report["operators"][target]
+    causal, whole = cases["attention.prefill.causal"], cases["attention.prefill.unmasked"]
+    tokens = causal["shape"]["queries"]
+    visible = projection.causal_scores(target, tokens) / tokens**2
+    assert visible < 0.7
+    assert causal["reads"] == pytest.approx(visible * whole["reads"])
+    assert causal["instructions"] <= 1.1 * visible * whole["instructions"]
+
+
+def test_a_decode_layer_takes_at_most_eight_launches(report):
+    assert 0 < report["decode"]["launches_per_layer"] <= 8
+
+
+def decode_attention(report, target, kind):
+    cases = report["operators"][target]
+    return cases[f"attention.decode.{kind}.short"], cases[f"attention.decode.{kind}.long"]
+
+
+@every_target
+@pytest.mark.parametrize("kind", CACHE_TYPES)
+def test_decode_attention_splits_a_long_context_over_all_multiprocessors(report, target, kind):
+    _, long = decode_attention(report, target, kind)
+    assert long["kernels"][0]["blocks"] >= CARD_OF_TARGET[target].multiprocessors
+
+
+@every_target
+@pytest.mark.parametrize("kind", CACHE_TYPES)
+def test_decode_attention_reads_the_cache_once_for_a_query_group(report, target, kind):
+    for case in decode_attention(report, target, kind):
+        assert case["shape"]["heads"] >= 4 * case["shape"]["key_heads"]
+        assert 1 <= case["reads"] <= 1.05
+
+
+@every_target
+@pytest.mark.parametrize("kind", CACHE_TYPES)
+def test_decode_attention_grows_no_more_than_linearly(report, target, kind):
+    short, long = decode_attention(report, target, kind)
+    assert (short["shape"]["keys"], long["shape"]["keys"]) == (2048, 20480)
+    for name in ("loaded_bytes", "stored_bytes", "scratch_bytes"):
+        assert long[name] <= 10 * short[name], name
+
+
+def test_projections_stay_under_the_cards_rated_limits_and_are_labelled(report):
+    for figures in report["projected"]["decode"].values():
+        # The file has 3.83 GB. The embeddings, 0.07 GB, are not read, and the cache adds 0.13 GB.
+        assert figures["gigabytes"] == pytest.approx(3.89, rel=0.01)
+    for cards in report["projected"].values():
+        assert all(0 < of["tokens_per_second"] < of["ceiling"] for of in cards.values())
+    assert tables.text_of(report).count("PROJECTED") == len(report["projected"])
