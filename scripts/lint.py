@@ -9,7 +9,7 @@ from pathlib import Path
 
 from scripts import layout, tidy
 
-CODE_FOLDERS = ("src", "tests", "scripts")
+CODE_FOLDERS = ("src", "tests", "scripts", "bench")
 CXX_SUFFIXES = (".cpp", ".hpp", ".h", ".cu", ".cuh")
 
 

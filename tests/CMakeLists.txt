@@ -9,6 +9,7 @@ function(oldflame_test target)
   target_link_libraries(${target} PRIVATE GTest::gtest GTest::gtest_main)
 endfunction()
 
+add_subdirectory(bench)
 add_subdirectory(cli)
 add_subdirectory(core)
 add_subdirectory(emulator)

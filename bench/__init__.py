@@ -1,0 +1,1 @@
+"""Comparisons with other software, for a machine with a GPU."""
