@@ -86,10 +86,10 @@ TEST(Exports, FollowTheBranch) {
   EXPECT_EQ(gpu.cuCtxSynchronize(), Result::kInvalidContext);
 }
 
-TEST(Exports, AreTheDriverCallsAndOneMore) {
+TEST(Exports, AreTheDriverCallsAndOurAdditions) {
 #define OLDFLAME_NAME(name, ...) #name,
   Names expected = {OLDFLAME_CUDA_REQUIRED_CALLS(OLDFLAME_NAME)
-                        OLDFLAME_CUDA_OPTIONAL_CALLS(OLDFLAME_NAME) cuda::kPairImagesSymbol};
+                        OLDFLAME_CUDA_OPTIONAL_CALLS(OLDFLAME_NAME) cuda::kPairImagesSymbol, cuda::kStartCountingSymbol, cuda::kStopCountingSymbol};
 #undef OLDFLAME_NAME
   std::istringstream listing(
       output_of("'" OLDFLAME_NM "' -Dj --defined-only '" OLDFLAME_EMULATOR_LIBRARY "'"));
