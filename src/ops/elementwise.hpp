@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/params/functions.hpp"
 #include "ops/operation.hpp"
 
 namespace oldflame::ops {

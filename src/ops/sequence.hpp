@@ -2,23 +2,10 @@
 #pragma once
 
 #include <span>
-#include <variant>
 
-#include "ops/attention.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/matmul.hpp"
-#include "ops/norm.hpp"
-#include "ops/rope.hpp"
-#include "ops/rows.hpp"
-#include "ops/softmax.hpp"
+#include "ops/step.hpp"
 
 namespace oldflame::ops {
-
-using Step =
-    std::variant<Map, Copy, MatMul, Norm, Rope, Softmax, Attention, GatherRows, ScatterRows>;
-
-Refusal refusal(const Step& step);
-void run(Context& context, const Step& step);
 
 // Has the effect of running each step in turn: every output is written, unless it is marked
 // transient, so a caller need not know which are read later. Neighbouring steps share a launch

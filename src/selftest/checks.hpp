@@ -2,16 +2,11 @@
 // sweep more shapes than a self-test has time for.
 #pragma once
 
-#include <array>
 #include <vector>
 
 #include "selftest/layer.hpp"
 
 namespace oldflame::selftest {
-
-inline constexpr std::array kWeightTypes = {DType::kF32,  DType::kF16,  DType::kBF16,
-                                            DType::kQ4_0, DType::kQ5_0, DType::kQ8_0,
-                                            DType::kQ4_K, DType::kQ5_K, DType::kQ6_K};
 
 struct MatMulCase {
   DType type;

@@ -1,6 +1,7 @@
 // Every element type on the CPU, written apart from the device code so that each checks the other.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <random>
 #include <span>
@@ -13,6 +14,10 @@ namespace oldflame::selftest {
 using Bytes = std::vector<uint8_t>;
 using Values = std::vector<double>;
 using ops::DType;
+
+inline constexpr std::array kWeightTypes = {DType::kF32,  DType::kF16,  DType::kBF16,
+                                            DType::kQ4_0, DType::kQ5_0, DType::kQ8_0,
+                                            DType::kQ4_K, DType::kQ5_K, DType::kQ6_K};
 
 Values decode(DType type, std::span<const uint8_t> bytes);
 

@@ -7,6 +7,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "ggml/types.hpp"
+
 namespace oldflame::ggml {
 
 inline constexpr int kApiVersion = 2;
@@ -16,21 +18,6 @@ inline constexpr size_t kTensorOverhead = 368;
 enum class Status : int { kAllocationFailed = -2, kFailed = -1, kSuccess = 0 };
 enum class Usage : int { kAny, kWeights, kCompute };
 enum class DeviceType : int { kCpu, kGpu, kIntegratedGpu, kAccelerator };
-
-// The numbers are those of GGUF files, so no version changes them. A host has more.
-enum class Type : int {
-  kF32 = 0,
-  kF16 = 1,
-  kQ4_0 = 2,
-  kQ5_0 = 6,
-  kQ8_0 = 8,
-  kQ4_K = 12,
-  kQ5_K = 13,
-  kQ6_K = 14,
-  kI32 = 26,
-  kI64 = 27,
-  kBF16 = 30,
-};
 
 // The host makes these. Host has the accessors for a Buffer.
 struct Buffer;

@@ -62,6 +62,7 @@ void free_buffer(Buffer* buffer) noexcept {
     live_buffers().sizes.erase(buffer);
   }
   delete &self(buffer);
+  host().finish_freeing(buffer);
 }
 
 void* get_base(Buffer* buffer) noexcept {

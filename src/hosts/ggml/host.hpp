@@ -69,6 +69,11 @@ struct Host {
     return const_cast<void*>(word_of(buffer, layout->buffer.size() + 1));
   }
 
+  // The last act of a buffer's kFree slot.
+  void finish_freeing(Buffer* buffer) const {
+    if (layout->backend_deletes_buffers) ::operator delete(buffer);
+  }
+
   // False for a node that its graph leaves out, and for one that is in no graph.
   bool is_computed(const Tensor& tensor) const {
     return !layout->has_compute_flag || (tensor.flags & kComputeFlag) != 0;

@@ -20,12 +20,12 @@ constexpr std::array kDevice = {
 // ggml 0.10 put strided transfers after the plain ones.
 constexpr std::array kBufferFrom010 = {
     kFree, kGetBase, kInitTensor, kFillTensor,
-    kSetTensor, kGetTensor, kUnused, kUnused, kCopyTensor,
+    kSetTensor, kGetTensor, kSetRuns, kGetRuns, kCopyTensor,
     kClear, kReset};
 
 constexpr std::array kStreamFrom010 = {
     kGetName, kFree,
-    kSetTensor, kGetTensor, kUnused, kUnused, kCopyTensor, kSynchronize,
+    kSetTensor, kGetTensor, kSetRuns, kGetRuns, kCopyTensor, kSynchronize,
     kUnused, kUnused, kUnused, kUnused,  // graph plans
     kComputeGraph, kRecordEvent, kWaitForEvent, kOptimizeGraph};
 // clang-format on

@@ -42,6 +42,8 @@ enum class Slot {
   // Buffers, where they block, and streams, where they queue
   kSetTensor,
   kGetTensor,
+  kSetRuns,  // equally spaced runs of bytes
+  kGetRuns,
   kCopyTensor,
   // Streams
   kSynchronize,
@@ -59,6 +61,8 @@ struct Layout {
   Version newest;
   std::string_view example_host;
   bool has_compute_flag;
+  // Whether the host leaves the object of a freed buffer for its backend to delete.
+  bool backend_deletes_buffers;
   std::span<const Slot> buffer_type;
   std::span<const Slot> buffer;
   std::span<const Slot> stream;

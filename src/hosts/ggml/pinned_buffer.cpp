@@ -51,7 +51,11 @@ HostMemory& self(const Buffer* buffer) {
 
 char* bytes_of(const Tensor* tensor) { return static_cast<char*>(tensor->data); }
 
-void free_buffer(Buffer* buffer) noexcept { delete &self(buffer); }
+void free_buffer(Buffer* buffer) noexcept {
+  delete &self(buffer);
+  host().finish_freeing(buffer);
+}
+
 void* get_base(Buffer* buffer) noexcept { return self(buffer).data(); }
 
 void fill_tensor(Buffer* /*buffer*/, Tensor* tensor, uint8_t value, size_t offset,

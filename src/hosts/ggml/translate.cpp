@@ -106,6 +106,13 @@ Step multiply(const Tensor& node) {
   return ops::MatMul{.out = operand(node), .weights = source(node, 0), .in = source(node, 1)};
 }
 
+Step multiply_experts(const Tensor& node) {
+  return ops::ExpertMatMul{.out = operand(node),
+                           .weights = source(node, 0),
+                           .in = source(node, 1),
+                           .choices = source(node, 2)};
+}
+
 template <bool kCentre>
 Step normalise(const Tensor& node) {
   return ops::Norm{.out = operand(node),
@@ -206,6 +213,7 @@ constexpr auto kRules = std::to_array<Rule>({
     {"DUP", copy, 1},
     {"CONCAT", concatenate, 2, words({0})},
     {"MUL_MAT", multiply, 2, words({0, 1})},
+    {"MUL_MAT_ID", multiply_experts, 3, words({0, 1})},
     {"NORM", normalise<true>, 1, words({0})},
     {"RMS_NORM", normalise<false>, 1, words({0})},
     {"ROPE", rotate, 3, words({1, 2, 4, 5, 6, 7, 8, 9, 10})},
@@ -259,40 +267,6 @@ void append(std::vector<ops::Step>& steps, const Step& step) {
         }
       },
       step);
-}
-
-std::optional<ops::DType> type_of(Type type) {
-  using ops::DType;
-  switch (type) {
-    case Type::kF32: return DType::kF32;
-    case Type::kF16: return DType::kF16;
-    case Type::kBF16: return DType::kBF16;
-    case Type::kI32: return DType::kI32;
-    case Type::kI64: return DType::kI64;
-    case Type::kQ4_0: return DType::kQ4_0;
-    case Type::kQ5_0: return DType::kQ5_0;
-    case Type::kQ8_0: return DType::kQ8_0;
-    case Type::kQ4_K: return DType::kQ4_K;
-    case Type::kQ5_K: return DType::kQ5_K;
-    case Type::kQ6_K: return DType::kQ6_K;
-  }
-  return std::nullopt;
-}
-
-ops::Tensor operand(const Tensor& tensor) {
-  const std::optional<ops::DType> type = type_of(tensor.type);
-  if (!type) {
-    throw Declined(
-        fmt::format("Oldflame has no kernels for the type {}. Use a model in F16, BF16, Q8_0, "
-                    "Q6_K, Q5_K, Q4_K, "
-                    "Q5_0 or Q4_0",
-                    host().type_name(tensor.type)));
-  }
-  ops::Tensor result{.data = tensor.address(), .type = *type};
-  std::ranges::copy(tensor.extent, result.extent.begin());
-  const auto unused = std::ranges::copy(tensor.stride, result.stride.begin()).out;
-  std::fill(unused, result.stride.end(), result.stride[3] * result.extent[3]);
-  return result;
 }
 
 std::string_view op_name(const Tensor& node) {

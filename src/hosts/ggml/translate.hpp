@@ -1,21 +1,13 @@
 // From a node of a ggml graph to our operators.
 #pragma once
 
-#include <optional>
-#include <stdexcept>
 #include <variant>
 #include <vector>
 
-#include "ggml/abi.hpp"
+#include "ggml/operands.hpp"
 #include "ops/sequence.hpp"
 
 namespace oldflame::ggml {
-
-// A node that none of our operators expresses. The message is the reason.
-class Declined : public std::invalid_argument {
- public:
-  using std::invalid_argument::invalid_argument;
-};
 
 struct Concatenation {
   ops::Copy first;
@@ -24,13 +16,8 @@ struct Concatenation {
 
 ops::Refusal refusal(const Concatenation& op);
 
-using Step = std::variant<ops::Map, ops::Copy, Concatenation, ops::MatMul, ops::Norm, ops::Rope,
-                          ops::Softmax, ops::Attention, ops::GatherRows, ops::ScatterRows>;
-
-std::optional<ops::DType> type_of(Type type);
-
-// Throws Declined for a type that we lack.
-ops::Tensor operand(const Tensor& tensor);
+using Step = std::variant<ops::Map, ops::Copy, Concatenation, ops::MatMul, ops::ExpertMatMul,
+                          ops::Norm, ops::Rope, ops::Softmax, ops::Attention, ops::GatherRows, ops::ScatterRows>;
 
 // The name of the node's operator, as in "MUL_MAT" or "UNARY".
 std::string_view op_name(const Tensor& node);

@@ -1,6 +1,7 @@
 // Parameters of the kernels that give a thread to an element, or a block to a row.
 #pragma once
 
+#include "functions.hpp"
 #include "handover.hpp"
 
 namespace oldflame::kernels {

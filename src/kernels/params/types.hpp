@@ -1,4 +1,4 @@
-// Element types and elementwise functions, as both host and device code name them.
+// Element types, as both host and device code name them.
 #pragma once
 
 #include <stdint.h>  // NOLINT(modernize-deprecated-headers): device code has no C++ library
@@ -19,26 +19,6 @@ enum class DType : int32_t {
   kQ5_K,
   kQ6_K,
 };
-
-enum class Unary : int32_t {
-  kIdentity,
-  kAffine,  // x * alpha + beta
-  kClamp,   // to [alpha, beta]
-  kNeg,
-  kAbs,
-  kSquare,
-  kSqrt,
-  kExp,
-  kTanh,
-  kSigmoid,
-  kRelu,
-  kSilu,
-  kGelu,       // the tanh form
-  kGeluErf,    // the exact form
-  kGeluQuick,  // x * sigmoid(1.702 x)
-};
-
-enum class Binary : int32_t { kNone, kAdd, kSub, kMul, kDiv };
 
 // Bytes in one block, and the base-2 logarithm of its element count. A plain type's block is one
 // element.

@@ -1,0 +1,28 @@
+// Elementwise functions, as both host and device code name them.
+#pragma once
+
+#include "types.hpp"
+
+namespace oldflame::kernels {
+
+enum class Unary : int32_t {
+  kIdentity,
+  kAffine,  // x * alpha + beta
+  kClamp,   // to [alpha, beta]
+  kNeg,
+  kAbs,
+  kSquare,
+  kSqrt,
+  kExp,
+  kTanh,
+  kSigmoid,
+  kRelu,
+  kSilu,
+  kGelu,       // the tanh form
+  kGeluErf,    // the exact form
+  kGeluQuick,  // x * sigmoid(1.702 x)
+};
+
+enum class Binary : int32_t { kNone, kAdd, kSub, kMul, kDiv };
+
+}  // namespace oldflame::kernels
