@@ -18,6 +18,12 @@ find_package(nlohmann_json REQUIRED)
 
 include(cmake/Layers.cmake)
 
+# conda-forge's fmt is a shared library, which our binaries may not need, and in its header-only
+# form it adds seconds to every file.
+add_library(oldflame_fmt STATIC src/fmt.cpp)
+target_include_directories(oldflame_fmt SYSTEM PUBLIC
+  $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
+
 add_subdirectory(src/cards)
 add_subdirectory(src/driver)
 add_subdirectory(src/emulator)

@@ -3,4 +3,4 @@ oldflame_layer(oldflame_bench STATIC
   report_text.cpp runner.cpp store.cpp timing.cpp tune.cpp)
 target_link_libraries(oldflame_bench
   PUBLIC oldflame_selftest oldflame_tuning nlohmann_json::nlohmann_json
-  PRIVATE fmt::fmt-header-only)
+  PRIVATE oldflame_fmt)

@@ -5,7 +5,7 @@ oldflame_product(oldflame)
 oldflame_layer(oldflame_cli_headers INTERFACE)
 target_link_libraries(oldflame PRIVATE
   oldflame_cli_headers oldflame_ggml_headers oldflame_runtime oldflame_selftest
-  CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json)
+  CLI11::CLI11 oldflame_fmt nlohmann_json::nlohmann_json)
 set_source_files_properties(card_report.cpp main.cpp PROPERTIES
   COMPILE_DEFINITIONS OLDFLAME_VERSION="${PROJECT_VERSION}")
 add_dependencies(oldflame oldflame_ggml)

@@ -1,7 +1,6 @@
 oldflame_layer(oldflame_emulator_headers INTERFACE)
 target_link_libraries(oldflame_emulator_headers INTERFACE
-  oldflame_cards oldflame_driver_abi $<COMPILE_ONLY:fmt::fmt>)
-set_source_files_properties(text.cpp PROPERTIES COMPILE_DEFINITIONS FMT_HEADER_ONLY)
+  oldflame_cards oldflame_driver_abi oldflame_fmt)
 
 # The handlers, once for each instruction set. They are optimised in every build type, because they
 # rely on inlining and on tail calls.

@@ -1,5 +1,4 @@
-// Formatting for messages. fmt's implementation is compiled once, in text.cpp, since it takes
-// longer than any file that uses it.
+// Formatting for messages, through fmt's smallest header, which is much quicker to compile.
 #pragma once
 
 #include <fmt/base.h>

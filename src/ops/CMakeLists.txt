@@ -3,4 +3,4 @@ oldflame_layer(oldflame_ops STATIC
   norm.cpp packing.cpp probes.cpp rope.cpp sequence.cpp softmax.cpp tensor.cpp transfer.cpp)
 target_link_libraries(oldflame_ops
   PUBLIC oldflame_kernels oldflame_runtime
-  PRIVATE fmt::fmt-header-only)
+  PRIVATE oldflame_fmt)

@@ -14,8 +14,8 @@
 
 namespace oldflame::ops {
 
-using Step =
-    std::variant<Map, Copy, MatMul, ExpertMatMul, Norm, Rope, Softmax, Attention, GatherRows, ScatterRows>;
+using Step = std::variant<Map, Copy, MatMul, ExpertMatMul, Norm, Rope, Softmax, Attention,
+                          GatherRows, ScatterRows>;
 
 Refusal refusal(const Step& step);
 void run(Context& context, const Step& step);

@@ -3,4 +3,4 @@ oldflame_layer(oldflame_runtime STATIC
   settings.cpp stats.cpp stats_file.cpp stream.cpp)
 target_link_libraries(oldflame_runtime
   PUBLIC oldflame_cards oldflame_driver
-  PRIVATE fmt::fmt-header-only nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE oldflame_fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})

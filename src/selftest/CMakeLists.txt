@@ -3,4 +3,4 @@ oldflame_layer(oldflame_selftest STATIC
   matmul_checks.cpp pointwise_checks.cpp probe_checks.cpp selftest.cpp transfer_checks.cpp)
 target_link_libraries(oldflame_selftest
   PUBLIC oldflame_ops
-  PRIVATE fmt::fmt-header-only)
+  PRIVATE oldflame_fmt)

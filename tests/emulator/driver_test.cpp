@@ -89,7 +89,8 @@ TEST(Exports, FollowTheBranch) {
 TEST(Exports, AreTheDriverCallsAndOurAdditions) {
 #define OLDFLAME_NAME(name, ...) #name,
   Names expected = {OLDFLAME_CUDA_REQUIRED_CALLS(OLDFLAME_NAME)
-                        OLDFLAME_CUDA_OPTIONAL_CALLS(OLDFLAME_NAME) cuda::kPairImagesSymbol, cuda::kStartCountingSymbol, cuda::kStopCountingSymbol};
+                        OLDFLAME_CUDA_OPTIONAL_CALLS(OLDFLAME_NAME) cuda::kPairImagesSymbol,
+                    cuda::kStartCountingSymbol, cuda::kStopCountingSymbol};
 #undef OLDFLAME_NAME
   std::istringstream listing(
       output_of("'" OLDFLAME_NM "' -Dj --defined-only '" OLDFLAME_EMULATOR_LIBRARY "'"));

@@ -17,7 +17,7 @@ oldflame_test(ggml_tests
   fusion_test.cpp harness.cpp matmul_test.cpp packing_test.cpp replay_test.cpp row_test.cpp
   scheduler_test.cpp
   "${PROJECT_SOURCE_DIR}/src/hosts/ggml/layout.cpp")
-target_link_libraries(ggml_tests PRIVATE stock_ggml oldflame_ggml_headers fmt::fmt-header-only)
+target_link_libraries(ggml_tests PRIVATE stock_ggml oldflame_ggml_headers oldflame_fmt)
 target_compile_options(ggml_tests PRIVATE -O1)
 set_source_files_properties(harness.cpp PROPERTIES
   COMPILE_DEFINITIONS OLDFLAME_PLUGIN="$<TARGET_FILE:oldflame_ggml>")

@@ -10,7 +10,7 @@ include(operators.cmake OPTIONAL)
 oldflame_product(oldflame_ggml)
 target_link_libraries(oldflame_ggml PRIVATE
   oldflame_ggml_headers oldflame_ops oldflame_runtime oldflame_selftest oldflame_tuning
-  fmt::fmt-header-only ${CMAKE_DL_LIBS})
+  oldflame_fmt ${CMAKE_DL_LIBS})
 
 # Hosts open and close a plug-in while they choose one, but our objects last for the process.
 set(exports "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")

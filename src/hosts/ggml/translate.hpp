@@ -16,8 +16,9 @@ struct Concatenation {
 
 ops::Refusal refusal(const Concatenation& op);
 
-using Step = std::variant<ops::Map, ops::Copy, Concatenation, ops::MatMul, ops::ExpertMatMul,
-                          ops::Norm, ops::Rope, ops::Softmax, ops::Attention, ops::GatherRows, ops::ScatterRows>;
+using Step =
+    std::variant<ops::Map, ops::Copy, Concatenation, ops::MatMul, ops::ExpertMatMul, ops::Norm,
+                 ops::Rope, ops::Softmax, ops::Attention, ops::GatherRows, ops::ScatterRows>;
 
 // The name of the node's operator, as in "MUL_MAT" or "UNARY".
 std::string_view op_name(const Tensor& node);
