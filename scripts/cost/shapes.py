@@ -7,7 +7,10 @@ from functools import cache
 from scripts import layout
 from scripts.cost.facts import TARGETS
 
-TYPES = ("F32", "F16", "BF16", "Q4_0", "Q5_0", "Q8_0", "Q4_K", "Q5_K", "Q6_K")
+TYPES = (
+    *("F32", "F16", "BF16", "Q4_0", "Q5_0", "Q8_0", "Q4_1", "Q5_1"),
+    *("Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "MXFP4", "IQ4_NL", "IQ4_XS"),
+)
 
 _EXPRESSIONS = {
     "matrix_threads": "kMatrixThreads",

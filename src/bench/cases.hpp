@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "bench/store.hpp"
+#include "selftest/expert_checks.hpp"
 #include "selftest/layer.hpp"
 
 namespace oldflame::bench {
@@ -62,6 +63,7 @@ inline constexpr int64_t kHeadSize = 128;
 inline constexpr DType kOutputType = DType::kQ6_K;
 
 Case matmul_case(std::string name, DType type, int64_t depth, int64_t rows, int64_t columns);
+Case experts_case(std::string name, const selftest::ExpertCase& shape);
 Case attention_case(std::string name, const AttentionShape& shape);
 Case layer_case(std::string name, const selftest::LayerShape& shape);
 // The last norm and the logits, of one token.

@@ -21,6 +21,7 @@ void add_matrix_cases(std::vector<Case>& cases, const Sizes& sizes) {
     cases.push_back(
         matmul_case(fmt::format("matvec.{}", ops::name_of(type)), type, width, width, 1));
   }
+  cases.push_back(matmul_case("matvec.IQ2_XS", DType::kIQ2_XS, width, sizes.few_rows, 1));
   for (const int64_t columns : {2, 3, 4, 8}) {
     cases.push_back(matmul_case(fmt::format("matvec.Q4_0.columns_{}", columns), DType::kQ4_0, width,
                                 width, columns));
@@ -34,6 +35,16 @@ void add_matrix_cases(std::vector<Case>& cases, const Sizes& sizes) {
     cases.push_back(matmul_case(fmt::format("matmul.{}", ops::name_of(type)), type, width,
                                 sizes.tiled_rows, sizes.prefill.layer.tokens));
   }
+}
+
+// Four choices for each token, as in gpt-oss; a prompt then gives each expert 64 columns.
+void add_expert_cases(std::vector<Case>& cases, const Sizes& sizes) {
+  constexpr int64_t kSlots = 4;
+  const int64_t tokens = sizes.prefill.layer.tokens;
+  cases.push_back(experts_case(
+      "experts.decode", {DType::kMXFP4, sizes.width, sizes.few_rows, 2 * kSlots, kSlots, 1}));
+  cases.push_back(experts_case("experts.prefill", {DType::kMXFP4, sizes.narrow_width,
+                                                   sizes.tiled_rows, tokens / 16, kSlots, tokens}));
 }
 
 void add_attention_cases(std::vector<Case>& cases, const Sizes& sizes) {
@@ -88,6 +99,7 @@ Sizes emulator_sizes() {
 std::vector<Case> catalogue(const Sizes& sizes) {
   std::vector<Case> cases;
   add_matrix_cases(cases, sizes);
+  add_expert_cases(cases, sizes);
   add_attention_cases(cases, sizes);
   cases.push_back(layer_case("decode.layer", sizes.decode.layer));
   cases.push_back(output_case("decode.output", sizes.decode));

@@ -70,6 +70,44 @@ Case matmul_case(std::string name, DType type, int64_t depth, int64_t rows, int6
           build};
 }
 
+// The choices go round the experts, so each has the same load.
+Case experts_case(std::string name, const selftest::ExpertCase& shape) {
+  const int64_t columns = shape.slots * shape.tokens;
+  const int64_t used = std::min(columns, shape.experts);
+  const int64_t bytes =
+      plain_bytes(Tensor::contiguous(0, shape.type, {shape.depth, shape.rows, used}));
+  const auto build = [=](Store& store, const Room& room) {
+    selftest::Values chosen(columns);
+    for (int64_t i = 0; i < columns; ++i) chosen[i] = static_cast<double>(i % shape.experts);
+    ops::ExpertMatMul op = {
+        .out = store.result({shape.rows, shape.slots, shape.tokens}),
+        .in = store.random(DType::kF32, {shape.depth, 1, shape.tokens}),
+        .choices = store.lab().given(DType::kI32, {shape.slots, shape.tokens}, chosen).tensor};
+    const std::vector<Tensor> copies =
+        store.copies(copies_for(room, bytes), shape.type, {shape.depth, shape.rows, shape.experts});
+    Workload workload = {.watched = copies.front()};
+    for (const Tensor& weights : copies) {
+      op.weights = weights;
+      workload.turns.push_back({op});
+    }
+    return workload;
+  };
+  selftest::ExpertCase checked = shape;
+  checked.rows = kernels::kCellRows;
+  return {{.name = std::move(name),
+           .type = shape.type,
+           .shape = {{"rows", shape.rows},
+                     {"depth", shape.depth},
+                     {"experts", shape.experts},
+                     {"slots", shape.slots},
+                     {"tokens", shape.tokens}},
+           .multiply_adds = shape.rows * shape.depth * columns,
+           .watched_bytes = bytes,
+           .least_bytes = bytes + 4 * (shape.depth * shape.tokens + shape.rows * columns)},
+          {selftest::expert_check(checked)},
+          build};
+}
+
 Case attention_case(std::string name, const AttentionShape& shape) {
   const auto [type, heads, key_heads, keys, queries, causal] = shape;
   const int64_t scores = queries * keys - (causal ? queries * (queries - 1) / 2 : 0);

@@ -1,28 +1,10 @@
 // Copies, conversions, and gathers and scatters of rows.
+#include "common/choose.cuh"
 #include "common/elements.cuh"
 #include "common/row_index.cuh"
 #include "weights/blocks.cuh"
 
 namespace oldflame::kernels {
-
-// What a thread moves.
-struct Item {
-  DEVICE Item(const TransferParams& p, uint32_t first_block)
-      : index(grid_thread_index(first_block)) {
-    if (index >= p.count) return;
-    const int64_t row = row_index(p, index);
-    reads = row >= 0;
-    writes = reads || p.zero_bad_rows;
-    in_offset = row * p.in_step;
-    out = p.out.at(index) + row * p.out_step;
-  }
-
-  uint32_t index;
-  bool reads = false;
-  bool writes = false;
-  int64_t in_offset = 0;
-  Address out = 0;
-};
 
 template <typename Unit>
 DEVICE void move_unit(const Item& item, Address in) {
@@ -34,6 +16,7 @@ KERNEL(kPointwiseThreads, 4) transfer_bytes(TransferParams p, uint32_t first_blo
   if (!item.writes) return;
   const Address in = p.in.at(item.index) + item.in_offset;
   switch (p.unit_bytes) {
+    case 1: move_unit<uint8_t>(item, in); break;
     case 2: move_unit<uint16_t>(item, in); break;
     case 4: move_unit<uint32_t>(item, in); break;
     case 8: move_unit<Word2>(item, in); break;
@@ -64,14 +47,9 @@ KERNEL(kPointwiseThreads, 4) transfer_dequantise(TransferParams p, uint32_t firs
   if (!item.writes) return;
   float value = 0;
   if (item.reads) {
-    switch (p.in.type) {
-      case DType::kQ4_0: value = dequantise<DType::kQ4_0>(p, item); break;
-      case DType::kQ5_0: value = dequantise<DType::kQ5_0>(p, item); break;
-      case DType::kQ8_0: value = dequantise<DType::kQ8_0>(p, item); break;
-      case DType::kQ4_K: value = dequantise<DType::kQ4_K>(p, item); break;
-      case DType::kQ5_K: value = dequantise<DType::kQ5_K>(p, item); break;
-      default: value = dequantise<DType::kQ6_K>(p, item); break;
-    }
+    with_type<DType::kQ4_0, DType::kIQ4_XS>(
+        p.in.type,
+        [&]<DType kType>() __attribute__((always_inline)) { value = dequantise<kType>(p, item); });
   }
   store_element(p.out.type, item.out, value);
 }

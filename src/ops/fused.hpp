@@ -7,6 +7,7 @@
 #include "kernels/params/handover.hpp"
 #include "ops/attention.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/experts.hpp"
 #include "ops/matmul.hpp"
 #include "ops/norm.hpp"
 #include "ops/rope.hpp"
@@ -37,17 +38,28 @@ void run(Context& context, std::span<const RopeJob> jobs);
 // Products of one input by weights of one type, all ready for mat-vec.
 struct Matvecs {
   std::span<const MatMul* const> products;
-  const Map* gate = nullptr;  // of the first product's result, times the second's
-  Handover in;                // the input, if it was handed over
-  Handover next;              // for the gate's result
+  const Tensor* choices = nullptr;  // if the weights are experts
+  const Map* gate = nullptr;        // of the first product's result, times the second's
+  Handover in;                      // the input, if it was handed over
+  Handover next;                    // for the gate's result
 };
 
-// Whether the kernels take it as it lies, in one tile of columns.
-bool is_plain_matvec(const Context& context, const MatMul& op);
+// Whether so few columns choose each expert that they are not worth sorting.
+bool has_few_columns(const ExpertMatMul& op);
+// Its operands, with an input for every slot. Only with the choices do they make a product.
+MatMul operands_of(const ExpertMatMul& op);
+
+// Whether the kernels take it as it lies, and in one tile of columns unless there are choices.
+bool is_plain_matvec(const Context& context, const MatMul& op, const Tensor* choices);
 // Whether it is a gate that the kernels know, on whole groups of rows.
 bool is_plain_gate(const Map& op);
 // Where to hand over the input of a plain mat-vec; empty if it is too large.
-Handover handover_for(Context& context, const MatMul& op, int area);
+Handover handover_for(Context& context, const MatMul& op, const Tensor* choices, int area);
 void run(Context& context, const Matvecs& op);
+
+// Whether the tiled kernel takes it whole and as it lies.
+bool is_plain_tiled(const Context& context, const MatMul& op);
+// `is_prepared`: the last operator was such a product too, of this input and this type of weights.
+void run_tiled(Context& context, const MatMul& op, bool is_prepared);
 
 }  // namespace oldflame::ops

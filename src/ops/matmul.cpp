@@ -8,15 +8,14 @@
 #include <utility>
 
 #include "kernels/params/matmul.hpp"
-#include "ops/elementwise.hpp"
 #include "ops/launching.hpp"
 #include "ops/matmul_launch.hpp"
 #include "ops/packed_layout.hpp"
+#include "ops/staging.hpp"
 
 namespace oldflame::ops {
 namespace {
 
-constexpr int64_t kScratchAlignment = 256;
 constexpr int64_t kLargestBlock = 256;  // a cut in depth leaves whole blocks of every type
 
 // The same part of the output and the addend.
@@ -73,21 +72,14 @@ void fold_shared_batches(MatMul& op) {
 // The operands as the kernels will see them, and how much scratch memory their copies take.
 struct Staging {
   Staging(const MatMul& op, DevicePtr scratch) : ready(op) {
-    const auto copy_at = [](Tensor operand, DType type, DevicePtr address) {
-      operand.type = type;
-      operand.extent[0] = round_up(operand.extent[0], kernels::kDepthStep);
-      return operand.contiguous_at(address);
-    };
-    if (!is_ready(op.weights)) {
-      Tensor& copy = ready.weights = copy_at(op.weights, op.weights.type, scratch);
-      copy.packed = is_quantised(copy.type);
-      weights_bytes =
-          round_up(copy.packed ? packed_size(copy, copy.rows()) : copy.rows() * copy.row_bytes(),
-                   kScratchAlignment);
+    if (has_codebook(op.weights.type) ? op.in.extent[1] > kMostCodebookColumns
+                                      : !is_ready(op.weights)) {
+      ready.weights = staged_weights(op.weights, scratch);
+      weights_bytes = room_for(ready.weights);
     }
     if (op.in.type != DType::kF32 || !is_ready(op.in)) {
-      ready.in = copy_at(op.in, DType::kF32, scratch + weights_bytes);
-      in_bytes = round_up(ready.in.rows() * ready.in.row_bytes(), kScratchAlignment);
+      ready.in = staged_input(op.in, scratch + weights_bytes);
+      in_bytes = room_for(ready.in);
     }
   }
 
@@ -95,17 +87,6 @@ struct Staging {
   int64_t weights_bytes = 0;
   int64_t in_bytes = 0;
 };
-
-void stage(Context& context, const Tensor& copy, const Tensor& operand) {
-  if (copy.packed) {
-    pack_into(context, copy.data, operand);
-    return;
-  }
-  if (copy.extent[0] != operand.extent[0]) {
-    context.stream().fill(copy.data, 0, copy.rows() * copy.row_bytes());
-  }
-  run(context, Copy{copy.slice(0, 0, operand.extent[0]), operand});
-}
 
 // Cuts whatever takes the most room, at a power of two so that tiles stay full.
 std::pair<MatMul, MatMul> halve(const MatMul& op, bool weights_dominate) {
@@ -159,12 +140,18 @@ Refusal refuse_addend(const Tensor& addend, const Tensor& out) {
 
 }  // namespace
 
-Refusal refusal(const MatMul& op) {
-  const Tensor& weights = op.weights;
+Refusal refuse_weights(const Tensor& weights) {
   if (!is_float(weights.type) && !is_quantised(weights.type)) {
     return refuse("weights", weights, "have a float or quantised type");
   }
-  if (auto no = weights.packed ? Refusal() : refuse_unless_plain("weights", weights)) return no;
+  return weights.packed ? Refusal() : refuse_unless_plain("weights", weights);
+}
+
+Refusal refusal(const MatMul& op) {
+  const Tensor& weights = op.weights;
+  if (auto no = refuse_weights(weights)) return no;
+  if (weights.packed && weights.rank() > 2)
+    return refuse("weights", weights, "be one matrix if packed");
   if (!is_float(op.in.type)) return refuse("input", op.in, "be F32, F16 or BF16");
   if (weights.extent[0] != op.in.extent[0] || weights.extent[0] == 0 || op.in.rank() > 4 ||
       !repeats_to(weights, op.in.extent, 2)) {

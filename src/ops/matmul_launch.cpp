@@ -1,5 +1,10 @@
 #include "ops/matmul_launch.hpp"
 
+#include <algorithm>
+
+#include "ops/fused.hpp"
+#include "ops/staging.hpp"
+
 namespace oldflame::ops {
 namespace {
 
@@ -8,25 +13,25 @@ using kernels::kGroupSize;
 using kernels::kMatrixThreads;
 
 bool takes_matvec(const Context& context, const MatMul& op) {
-  const Tuning& tuning = context.tuning();
-  return op.in.extent[1] <= (is_quantised(op.weights.type) ? tuning.matvec_columns_quantised
-                                                           : tuning.matvec_columns_float);
+  return op.in.extent[1] <= most_matvec_columns(context, op.weights.type);
 }
 
-// The tiled kernel's scratch memory: prepared activations, then the ranges of columns and of rows.
-struct TiledPlan {
-  TiledPlan(int target, const MatMul& op)
-      : arithmetic(kernels::matmul_arithmetic(target, op.weights.type)),
-        tiles(op, kernels::tile_columns(target, arithmetic)),
-        prepared_bytes(tiles.in_all * tiles.width * tiles.groups * kernels::tile_words(arithmetic) *
-                       4),
-        column_ranges(kernels::scales_columns(arithmetic) ? op.in.rows() : 0),
-        row_ranges(kernels::scales_rows(arithmetic, op.weights.type) ? op.weights.rows() : 0) {}
+// How many rows of the input and of the weights have their ranges found.
+struct Ranges {
+  Ranges(Arithmetic arithmetic, const MatMul& op)
+      : columns(kernels::scales_columns(arithmetic) ? op.in.rows() : 0),
+        rows(kernels::scales_rows(arithmetic, op.weights.type) ? op.weights.rows() : 0) {}
 
-  Arithmetic arithmetic;
-  ColumnTiles tiles;
-  int64_t prepared_bytes, column_ranges, row_ranges;
+  int64_t columns, rows;
 };
+
+Arithmetic arithmetic_of(const Context& context, DType weights) {
+  return kernels::matmul_arithmetic(context.info().target, weights);
+}
+
+int64_t prepared_bytes(Arithmetic arithmetic, const ColumnTiles& tiles) {
+  return tiles.in_all * tiles.width * tiles.groups * kernels::tile_words(arithmetic) * 4;
+}
 
 void find_ranges(Context& context, const Tensor& matrix, DevicePtr out) {
   const auto bytes = static_cast<double>(matrix.rows() * (matrix.row_bytes() + 1024));
@@ -40,38 +45,69 @@ void find_ranges(Context& context, const Tensor& matrix, DevicePtr out) {
                                       .depth = static_cast<uint32_t>(matrix.extent[0])});
 }
 
-void launch_tiled(Context& context, const MatMul& op, DevicePtr scratch) {
-  const TiledPlan plan(context.info().target, op);
-  kernels::MatrixParams p = matrix_params(op, plan.tiles);
-  p.column_ranges = scratch + plan.prepared_bytes;
-  p.row_ranges = p.column_ranges + 4 * plan.column_ranges;
-  p.row_tiles = Divisor::of(divide_up(op.out.extent[0], kernels::kTileRows));
-  if (plan.column_ranges > 0) find_ranges(context, op.in, p.column_ranges);
-  if (plan.row_ranges > 0) find_ranges(context, op.weights, p.row_ranges);
-  prepare_input(context, plan.arithmetic == Arithmetic::kFloat ? "prepare_float" : "prepare_native",
-                op.weights.type, plan.tiles, scratch, p);
-  context.launch(
-      {"matmul", "matmul", name_of(op.weights.type)},
-      matrix_grid(op.weights, plan.tiles, p.row_tiles.value, kernels::kTileRows, kMatrixThreads),
-      p);
-}
-
 }  // namespace
 
-bool is_ready(const Tensor& operand) {
-  if (is_quantised(operand.type)) return operand.packed;
-  return operand.has_contiguous_rows() && operand.extent[0] % kernels::kDepthStep == 0 &&
-         operand.rows_aligned_to(16);
+int64_t most_matvec_columns(const Context& context, DType weights) {
+  if (has_codebook(weights)) return kMostCodebookColumns;
+  const Tuning& tuning = context.tuning();
+  return is_quantised(weights) ? tuning.matvec_columns_quantised : tuning.matvec_columns_float;
+}
+
+int64_t tiled_width(const Context& context, DType weights) {
+  return kernels::tile_columns(context.info().target, arithmetic_of(context, weights));
+}
+
+// Prepared activations, then the ranges of columns and of rows.
+int64_t tiled_scratch_needed(const Context& context, const MatMul& op, const ColumnTiles& tiles) {
+  const Arithmetic arithmetic = arithmetic_of(context, op.weights.type);
+  const Ranges ranges(arithmetic, op);
+  return prepared_bytes(arithmetic, tiles) + 4 * (ranges.columns + ranges.rows);
+}
+
+void launch_tiled(Context& context, const MatMul& op, std::span<const ColumnTiles> passes,
+                  DevicePtr scratch, bool is_prepared) {
+  const Arithmetic arithmetic = arithmetic_of(context, op.weights.type);
+  const Ranges ranges(arithmetic, op);
+  const DevicePtr column_ranges = scratch + prepared_bytes(arithmetic, passes.front());
+  const DevicePtr row_ranges = column_ranges + 4 * ranges.columns;
+  if (ranges.columns > 0 && !is_prepared) find_ranges(context, op.in, column_ranges);
+  if (ranges.rows > 0) find_ranges(context, op.weights, row_ranges);
+  for (const ColumnTiles& tiles : passes) {
+    kernels::MatrixParams p = matrix_params(op, tiles);
+    p.column_ranges = column_ranges;
+    p.row_ranges = row_ranges;
+    p.row_tiles = Divisor::of(divide_up(op.out.extent[0], kernels::kTileRows));
+    if (!is_prepared) {
+      prepare_input(context, arithmetic == Arithmetic::kFloat ? "prepare_float" : "prepare_native",
+                    op.weights.type, tiles, scratch, p);
+    }
+    p.in = {scratch};
+    context.launch(
+        {"matmul", "matmul", name_of(op.weights.type)},
+        matrix_grid(op.weights, tiles, p.row_tiles.value, kernels::kTileRows, kMatrixThreads), p);
+  }
 }
 
 int64_t scratch_needed(const Context& context, const MatMul& op) {
-  if (takes_matvec(context, op)) return matvec_scratch_needed(context, op);
-  const TiledPlan plan(context.info().target, op);
-  return plan.prepared_bytes + 4 * (plan.column_ranges + plan.row_ranges);
+  if (takes_matvec(context, op)) return matvec_scratch_needed(context, op, matvec_tiles(op));
+  return tiled_scratch_needed(context, op, {op, tiled_width(context, op.weights.type)});
 }
 
 void launch_matmul(Context& context, const MatMul& op, DevicePtr scratch) {
-  (takes_matvec(context, op) ? launch_matvec : launch_tiled)(context, op, scratch);
+  if (takes_matvec(context, op)) return launch_matvec(context, op, matvec_tiles(op), scratch);
+  const ColumnTiles tiles(op, tiled_width(context, op.weights.type));
+  launch_tiled(context, op, {&tiles, 1}, scratch);
+}
+
+bool is_plain_tiled(const Context& context, const MatMul& op) {
+  return op.in.rank() <= 2 && !takes_matvec(context, op) && is_ready(op.weights) &&
+         op.in.type == DType::kF32 && is_ready(op.in) &&
+         scratch_needed(context, op) <= static_cast<int64_t>(context.scratch_bytes());
+}
+
+void run_tiled(Context& context, const MatMul& op, bool is_prepared) {
+  const ColumnTiles tiles(op, tiled_width(context, op.weights.type));
+  launch_tiled(context, op, {&tiles, 1}, context.scratch(), is_prepared);
 }
 
 ColumnTiles::ColumnTiles(const MatMul& op, int64_t tile_width)
@@ -94,29 +130,35 @@ kernels::Product product_of(const MatMul& op, int64_t first_tile) {
 }
 
 kernels::MatrixParams matrix_params(const MatMul& op, const ColumnTiles& tiles) {
+  // The places of sorted tiles count as columns too, once they are prepared.
+  const int64_t places = tiles.are_sorted() ? tiles.in_all * tiles.width : 0;
   return {.products = {product_of(op, 0)},
+          .routing = tiles.routing,
           .in = matrices_of(op.in),
-          .columns = static_cast<uint32_t>(op.in.extent[1]),
+          .columns = static_cast<uint32_t>(std::max(op.out.extent[1], places)),
           .depth = static_cast<uint32_t>(op.in.extent[0]),
           .column_tiles = Divisor::of(tiles.in_batch),
-          .batches_per_weights = Divisor::of(op.in.extent[2] / op.weights.extent[2])};
+          .batches_per_weights = Divisor::of(divide_up(op.in.extent[2], op.weights.extent[2])),
+          .type = op.weights.type};
 }
 
 void prepare_input(Context& context, std::string_view kernel, DType weights,
                    const ColumnTiles& tiles, DevicePtr address, kernels::MatrixParams& p) {
   const int64_t quads = tiles.in_all * tiles.width * tiles.groups * kGroupSize / 4;
-  context.launch({"prepare", kernel}, grid_of_items(quads, 64),
-                 kernels::PrepareParams{.out = address,
-                                        .in = p.in,
-                                        .column_ranges = p.column_ranges,
-                                        .columns = p.columns,
-                                        .depth = p.depth,
-                                        .tile_columns = Divisor::of(tiles.width),
-                                        .groups = Divisor::of(tiles.groups),
-                                        .column_tiles = p.column_tiles,
-                                        .count = static_cast<uint32_t>(quads),
-                                        .weights = kernels::quantisation(weights)});
-  p.in = {address};
+  context.launch(
+      {"prepare", kernel}, grid_of_items(quads, 64),
+      kernels::PrepareParams{.out = address,
+                             .in = p.in,
+                             .column_ranges = p.column_ranges,
+                             .routing = tiles.are_sorted() ? p.routing : kernels::Routing(),
+                             .columns = p.columns,
+                             .depth = p.depth,
+                             .tile_columns = Divisor::of(tiles.width),
+                             .groups = Divisor::of(tiles.groups),
+                             .column_tiles = p.column_tiles,
+                             .count = static_cast<uint32_t>(quads),
+                             .weights = kernels::quantisation(weights)});
+  p.in = {address, 4 * int64_t{p.depth}};
 }
 
 // As if every product took an FP32 multiply-add and no block found anything in the cache.

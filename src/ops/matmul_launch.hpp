@@ -2,28 +2,36 @@
 // ready weights, and a ready F32 input.
 #pragma once
 
+#include <span>
+
 #include "kernels/params/matmul.hpp"
 #include "ops/launching.hpp"
 #include "ops/matmul.hpp"
 
 namespace oldflame::ops {
 
-// Whether the kernels can read this operand where it lies: packed, or float rows of whole vectors.
-bool is_ready(const Tensor& operand);
+// The kernel for codebook types takes one column at a time. Beyond so many, it is cheaper to
+// dequantise the weights (estimated from instruction counts).
+inline constexpr int64_t kMostCodebookColumns = 16;
+
+Refusal refuse_weights(const Tensor& weights);
 
 int64_t scratch_needed(const Context& context, const MatMul& op);
 void launch_matmul(Context& context, const MatMul& op, DevicePtr scratch);
 
-// The rest is shared by the tiled kernel's launcher and mat-vec's.
+// The rest is shared by the launchers of the tiled kernel, of mat-vec and of experts.
 
 // The columns of a product, in tiles.
 struct ColumnTiles {
   ColumnTiles(const MatMul& op, int64_t tile_width);
 
+  bool are_sorted() const { return routing.columns != 0; }
+
   int64_t width;
   int64_t in_batch;
   int64_t in_all;
   int64_t groups;  // along each column
+  kernels::Routing routing = {};
 };
 
 // An axis of extent 1 repeats.
@@ -37,7 +45,18 @@ void prepare_input(Context& context, std::string_view kernel, DType weights,
 Grid matrix_grid(const Tensor& weights, const ColumnTiles& tiles, int64_t row_tiles,
                  int64_t tile_rows, int threads);
 
-int64_t matvec_scratch_needed(const Context& context, const MatMul& op);
-void launch_matvec(Context& context, const MatMul& op, DevicePtr scratch);
+int64_t most_matvec_columns(const Context& context, DType weights);
+ColumnTiles matvec_tiles(const MatMul& op);
+int64_t matvec_scratch_needed(const Context& context, const MatMul& op, const ColumnTiles& tiles);
+void launch_matvec(Context& context, const MatMul& op, const ColumnTiles& tiles, DevicePtr scratch);
+
+int64_t tiled_width(const Context& context, DType weights);
+int64_t tiled_scratch_needed(const Context& context, const MatMul& op, const ColumnTiles& tiles);
+// The passes take turns in scratch memory, and none is larger than the first.
+void launch_tiled(Context& context, const MatMul& op, std::span<const ColumnTiles> passes,
+                  DevicePtr scratch, bool is_prepared = false);
+
+// Single columns where they lie, each with the expert that `choices` names for it.
+ColumnTiles chosen_tiles(const MatMul& op, const Tensor& choices);
 
 }  // namespace oldflame::ops

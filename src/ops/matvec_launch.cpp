@@ -7,6 +7,7 @@
 
 #include "ops/fused.hpp"
 #include "ops/matmul_launch.hpp"
+#include "ops/staging.hpp"
 
 namespace oldflame::ops {
 namespace {
@@ -16,9 +17,19 @@ using kernels::kGroupSize;
 // Mat-vec threads that a multiprocessor holds at once.
 constexpr int kResidentThreads = 512;
 
-ColumnTiles tiles_of(const MatMul& op) {
-  return {op, static_cast<int64_t>(std::bit_ceil<uint64_t>(
-                  std::min<int64_t>(op.in.extent[1], kernels::kMaxMatvecColumns)))};
+ColumnTiles tiles_of(const MatMul& op, const Tensor* choices) {
+  return choices != nullptr ? chosen_tiles(op, *choices) : matvec_tiles(op);
+}
+
+// Sorted columns are gathered whatever the weights are.
+bool prepares_input(DType weights, const ColumnTiles& tiles) {
+  return has_packed_layout(weights) || tiles.are_sorted();
+}
+
+int64_t prepared_bytes(const Context& context, const MatMul& op, const ColumnTiles& tiles) {
+  return tiles.in_all * tiles.width *
+         kernels::matvec_column_bytes(context.info().target, kernels::quantisation(op.weights.type),
+                                      op.in.extent[0]);
 }
 
 // The gate's function as x * sigmoid(x * (linear + cubic * x^2)).
@@ -61,14 +72,23 @@ int choose_threads(const Context& context, int lanes, int64_t row_sets) {
   return std::max(threads, lanes);
 }
 
-void launch(Context& context, const Matvecs& op, DevicePtr scratch) {
+void launch_on_codebook(Context& context, const MatMul& op, const ColumnTiles& tiles) {
+  constexpr int kTileRows = kernels::kMatrixThreads / 32 * kernels::kCodebookRows;
+  kernels::MatrixParams p = matrix_params(op, tiles);
+  p.row_tiles = Divisor::of(divide_up(op.out.extent[0], kTileRows));
+  Grid grid = matrix_grid(op.weights, tiles, p.row_tiles.value, kTileRows, kernels::kMatrixThreads);
+  grid.instructions *= 3;  // for the lookups
+  context.launch({"codebook", "matvec"}, grid, p);
+}
+
+void launch(Context& context, const Matvecs& op, const ColumnTiles& tiles, DevicePtr scratch) {
   const MatMul& first = *op.products.front();
   const DType type = first.weights.type;
-  const ColumnTiles tiles = tiles_of(first);
   kernels::MatrixParams p = matrix_params(first, tiles);
   if (op.in.data != 0) {
-    p.in = {op.in.data, 4 * first.in.extent[0]};
-  } else if (is_quantised(type)) {
+    const int64_t column_bytes = 4 * first.in.extent[0];
+    p.in = {op.in.data, column_bytes, column_bytes * first.in.extent[1]};
+  } else if (prepares_input(type, tiles)) {
     prepare_input(context, "prepare_matvec", type, tiles, scratch, p);
   }
 
@@ -84,7 +104,8 @@ void launch(Context& context, const Matvecs& op, DevicePtr scratch) {
     threads = choose_threads(context, lanes, row_sets);
   } else {
     p.gate = *gate_of(op.gate->unary);
-    p.gate.out = matrices_of(op.gate->out);
+    const Tensor& out = op.gate->out;
+    p.gate.out = {out.data, out.rank() <= 2 ? out.stride[1] : out.row_bytes()};
     p.gate.next = op.next;
   }
   const int tile_rows = rows * threads / lanes;
@@ -104,37 +125,46 @@ void launch(Context& context, const Matvecs& op, DevicePtr scratch) {
 
 }  // namespace
 
-int64_t matvec_scratch_needed(const Context& context, const MatMul& op) {
-  if (!is_quantised(op.weights.type)) return 0;
-  const ColumnTiles tiles = tiles_of(op);
-  return tiles.in_all * tiles.width * divide_up(tiles.groups, kernels::kPanelCells) *
-         kernels::matvec_panel_bytes(context.info().target);
+ColumnTiles matvec_tiles(const MatMul& op) {
+  const int64_t widest = has_codebook(op.weights.type) ? 1 : kernels::kMaxMatvecColumns;
+  return {op, static_cast<int64_t>(std::bit_ceil<uint64_t>(std::min(op.in.extent[1], widest)))};
 }
 
-void launch_matvec(Context& context, const MatMul& op, DevicePtr scratch) {
+int64_t matvec_scratch_needed(const Context& context, const MatMul& op, const ColumnTiles& tiles) {
+  return prepares_input(op.weights.type, tiles) ? prepared_bytes(context, op, tiles) : 0;
+}
+
+void launch_matvec(Context& context, const MatMul& op, const ColumnTiles& tiles,
+                   DevicePtr scratch) {
+  if (has_codebook(op.weights.type)) return launch_on_codebook(context, op, tiles);
   const std::array products = {&op};
-  launch(context, {products}, scratch);
+  launch(context, {products}, tiles, scratch);
 }
 
-bool is_plain_matvec(const Context& context, const MatMul& op) {
-  return op.in.rank() <= 2 && op.in.extent[1] <= kernels::kMaxMatvecColumns &&
-         is_ready(op.weights) && op.in.type == DType::kF32 && is_ready(op.in) &&
-         matvec_scratch_needed(context, op) <= static_cast<int64_t>(context.scratch_bytes());
+bool is_plain_matvec(const Context& context, const MatMul& op, const Tensor* choices) {
+  const bool one_tile = op.in.rank() <= 2 && op.in.extent[1] <= kernels::kMaxMatvecColumns;
+  return (one_tile || choices != nullptr) && is_ready(op.weights) && op.in.type == DType::kF32 &&
+         is_ready(op.in) &&
+         matvec_scratch_needed(context, op, tiles_of(op, choices)) <=
+             static_cast<int64_t>(context.scratch_bytes());
 }
 
 bool is_plain_gate(const Map& op) {
   return op.binary == Binary::kMul && gate_of(op.unary) && has_vector_rows(op.out) &&
          op.out.extent == op.a.extent && op.out.extent == op.b->extent &&
-         op.out.extent[0] % kGroupSize == 0;
+         op.out.extent[0] % kGroupSize == 0 && (op.out.rank() <= 2 || op.out.is_contiguous());
 }
 
-Handover handover_for(Context& context, const MatMul& op, int area) {
-  const int64_t bytes = std::max(matvec_scratch_needed(context, op), 4 * op.in.elements());
-  if (bytes > static_cast<int64_t>(context.handover_bytes())) return {};
-  return {context.handover(area), static_cast<uint32_t>(tiles_of(op).width),
+Handover handover_for(Context& context, const MatMul& op, const Tensor* choices, int area) {
+  const ColumnTiles tiles = tiles_of(op, choices);
+  if (prepared_bytes(context, op, tiles) > static_cast<int64_t>(context.handover_bytes()))
+    return {};
+  return {context.handover(area), static_cast<uint32_t>(tiles.width),
           static_cast<uint32_t>(op.in.extent[0]), kernels::quantisation(op.weights.type)};
 }
 
-void run(Context& context, const Matvecs& op) { launch(context, op, context.scratch()); }
+void run(Context& context, const Matvecs& op) {
+  launch(context, op, tiles_of(*op.products.front(), op.choices), context.scratch());
+}
 
 }  // namespace oldflame::ops

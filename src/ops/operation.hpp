@@ -4,8 +4,9 @@
 //                                 address, so a host may ask before it has placed the tensors.
 //   void run(Context&, const Op&) queues it. Throws std::invalid_argument if it is refused.
 //
-// Addresses are aligned to the element size (2 bytes for quantised types). An output may be exactly
-// an input of the same layout, except in MatMul, Attention and the row gathers and scatters.
+// Addresses are aligned to the element size (2 bytes for quantised types, but for MXFP4). An output
+// may be exactly an input of the same layout, except in MatMul, Attention and the row gathers and
+// scatters.
 #pragma once
 
 #include <optional>

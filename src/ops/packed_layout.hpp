@@ -11,7 +11,10 @@ int64_t packed_size(const Tensor& weights, int64_t rows);
 // Rows of plain or packed weights. Of packed ones, `first` is a multiple of kernels::kSliceRows.
 Tensor slice_rows(const Tensor& weights, int64_t first, int64_t count);
 
-// Packs a quantised matrix with any row stride into other memory.
+// Whether it is a matrix, or an evenly spaced stack of matrices of whole cells.
+bool packs_as_one_matrix(const Tensor& weights);
+
+// Packs such weights, with any row stride, into other memory.
 Tensor pack_into(Context& context, DevicePtr address, const Tensor& plain);
 
 }  // namespace oldflame::ops

@@ -17,6 +17,13 @@ using kernels::kSliceRows;
 // Packed rows cannot be cut, so one tile of activations this deep must fit in scratch memory.
 constexpr int64_t kMaxDepth = 65536;
 
+// A stack of matrices is packed as one, whose cells must not straddle two.
+Tensor as_one_matrix(Tensor stack) {
+  stack.extent[1] = stack.rows();
+  stack.extent[2] = 1;
+  return stack;
+}
+
 // A thread takes `item_elements` of each of `rows` rows.
 void convert(Context& context, std::string_view kernel, DevicePtr packed, const Tensor& plain,
              int64_t rows, int item_elements) {
@@ -62,30 +69,37 @@ Tensor slice_rows(const Tensor& weights, int64_t first, int64_t count) {
 }
 
 Tensor pack_into(Context& context, DevicePtr address, const Tensor& plain) {
-  convert(context, "pack", address, plain, round_up(plain.extent[1], kCellRows), kGroupSize);
+  convert(context, "pack", address, as_one_matrix(plain), round_up(plain.rows(), kCellRows),
+          kGroupSize);
   Tensor packed = plain.contiguous_at(address);
   packed.packed = true;
   return packed;
 }
 
-bool is_packable(const Tensor& weights) {
-  const int64_t block = 1 << kernels::block_size(weights.type).elements_log2;
-  return is_quantised(weights.type) && weights.rank() <= 2 && weights.elements() > 0 &&
-         weights.extent[0] % block == 0 && weights.extent[0] <= kMaxDepth &&
-         weights.elements() / kGroupSize < kernels::kMaxIndex && weights.is_contiguous() &&
-         packed_size(weights, weights.extent[1]) * 20 <= weights.rows() * weights.row_bytes() * 21;
+bool packs_as_one_matrix(const Tensor& weights) {
+  return weights.rank() <= 2 || (weights.rank() == 3 && weights.extent[1] % kCellRows == 0 &&
+                                 weights.stride[2] == weights.extent[1] * weights.stride[1]);
 }
 
-size_t packed_bytes(const Tensor& weights) { return packed_size(weights, weights.extent[1]); }
+bool is_packable(const Tensor& weights) {
+  const int64_t block = 1 << kernels::block_size(weights.type).elements_log2;
+  return has_packed_layout(weights.type) && packs_as_one_matrix(weights) &&
+         weights.elements() > 0 && weights.extent[0] % block == 0 &&
+         weights.extent[0] <= kMaxDepth && weights.elements() / kGroupSize < kernels::kMaxIndex &&
+         weights.is_contiguous() &&
+         packed_size(weights, weights.rows()) * 20 <= weights.rows() * weights.row_bytes() * 21;
+}
+
+size_t packed_bytes(const Tensor& weights) { return packed_size(weights, weights.rows()); }
 
 // A packed slab never starts before its plain self, so packing runs from the end and unpacking from
 // the start: neither overwrites rows that it has yet to read.
 void pack_weights(Context& context, Tensor& weights) {
   require_packable(weights, false);
-  const int64_t rows = weights.extent[1];
+  const int64_t rows = weights.rows();
   const int64_t step = slab_rows(context, weights);
   for (int64_t first = (rows - 1) / step * step; first >= 0; first -= step) {
-    const Tensor slab = weights.slice(1, first, std::min(step, rows - first));
+    const Tensor slab = as_one_matrix(weights).slice(1, first, std::min(step, rows - first));
     context.stream().copy(context.scratch(), slab.data, slab.rows() * slab.row_bytes());
     pack_into(context, weights.data + packed_size(weights, first),
               slab.contiguous_at(context.scratch()));
@@ -95,10 +109,10 @@ void pack_weights(Context& context, Tensor& weights) {
 
 void unpack_weights(Context& context, Tensor& weights) {
   require_packable(weights, true);
-  const int64_t rows = weights.extent[1];
+  const int64_t rows = weights.rows();
   const int64_t step = slab_rows(context, weights);
   for (int64_t first = 0; first < rows; first += step) {
-    const Tensor slab = weights.slice(1, first, std::min(step, rows - first));
+    const Tensor slab = as_one_matrix(weights).slice(1, first, std::min(step, rows - first));
     convert(context, "unpack", weights.data + packed_size(weights, first),
             slab.contiguous_at(context.scratch()), slab.rows(),
             1 << kernels::block_size(weights.type).elements_log2);

@@ -1,6 +1,7 @@
 #include "ops/sequence.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <utility>
 #include <vector>
 
@@ -56,7 +57,8 @@ class Sequencer {
   void run_all() {
     while (!rest_.empty()) {
       const Handover in = std::exchange(handed_over_, {});
-      if (run_matvecs(in) || run_rope_jobs() || run_producer<Norm>() || run_producer<Attention>())
+      if (run_matvecs(in) || run_tiled_products() || run_rope_jobs() || run_producer<Norm>() ||
+          run_producer<Attention>())
         continue;
       run(context_, rest_.front());
       skip(1);
@@ -73,21 +75,35 @@ class Sequencer {
     return op != nullptr && !refusal(*op) ? op : nullptr;
   }
 
-  const MatMul* peek_matvec(size_t ahead) const {
-    const auto* const op = peek<MatMul>(ahead);
-    return op != nullptr && op->out.elements() > 0 && is_plain_matvec(context_, *op) ? op : nullptr;
+  // Null unless that step is a product of experts.
+  const Tensor* choices_at(size_t ahead) const {
+    const auto* const op = std::get_if<ExpertMatMul>(&rest_[ahead]);
+    return op != nullptr ? &op->choices : nullptr;
   }
 
-  const Handover& hand_over_to(const MatMul& consumer) {
+  const MatMul* peek_matvec(size_t ahead) {
+    const auto* op = peek<MatMul>(ahead);
+    if (const auto* experts = peek<ExpertMatMul>(ahead); experts && has_few_columns(*experts)) {
+      op = &expert_operands_.emplace_back(operands_of(*experts));
+    }
+    return op != nullptr && op->out.elements() > 0 &&
+                   is_plain_matvec(context_, *op, choices_at(ahead))
+               ? op
+               : nullptr;
+  }
+
+  const Handover& hand_over_to(const MatMul& consumer, const Tensor* choices = nullptr) {
     area_ = 1 - area_;
-    return handed_over_ = handover_for(context_, consumer, area_);
+    return handed_over_ = handover_for(context_, consumer, choices, area_);
   }
 
   template <typename Op>
   bool run_producer() {
     const auto* const op = peek<Op>(0);
     const MatMul* const consumer = op != nullptr ? peek_matvec(1) : nullptr;
-    if (consumer == nullptr || !can_hand_over(context_, *op, consumer->in)) return false;
+    if (consumer == nullptr || choices_at(1) != nullptr ||
+        !can_hand_over(context_, *op, consumer->in))
+      return false;
     run(context_, *op, hand_over_to(*consumer));
     skip(1);
     return true;
@@ -104,7 +120,7 @@ class Sequencer {
     for (const MatMul* product : products) {
       const bool replaced = is_same_view(gate->out, product->out);
       others.add({}, {replaced ? nullptr : &product->out, pointer_to(product->addend),
-                      &product->weights, input});
+                      &product->weights, input, choices_at(0)});
     }
     return others.clashes({&gate->out}, {}) ? nullptr : gate;
   }
@@ -114,6 +130,11 @@ class Sequencer {
     if (first == nullptr) return false;
     // An input that has a prepared copy is not read, and its memory may be in use again.
     const bool reads_input = in.data == 0 && !is_quantised(first->weights.type);
+    const Tensor* const choices = choices_at(0);
+    const auto has_same_choices = [&](size_t ahead) {
+      const Tensor* const own = choices_at(ahead);
+      return own != nullptr && choices != nullptr ? *own == *choices : own == choices;
+    };
     std::vector<const MatMul*> products;
     Footprint footprint;
     for (const MatMul* op = first; op != nullptr && products.size() < kernels::kMaxProducts;
@@ -122,23 +143,42 @@ class Sequencer {
         return overlap(earlier->out, op->in);
       };
       if (op->in != first->in || op->weights.type != first->weights.type ||
+          op->weights.extent[2] != first->weights.extent[2] || !has_same_choices(products.size()) ||
           std::ranges::any_of(products, changes_input) ||
-          !footprint.add({&op->out},
-                         {&op->weights, pointer_to(op->addend), reads_input ? &op->in : nullptr})) {
+          !footprint.add({&op->out}, {&op->weights, pointer_to(op->addend),
+                                      reads_input ? &op->in : nullptr, choices})) {
         break;
       }
       products.push_back(op);
     }
 
-    Matvecs launch = {.gate = gate_after(products, reads_input ? &first->in : nullptr), .in = in};
+    if (products.empty()) return false;
+
+    Matvecs launch = {.choices = choices,
+                      .gate = gate_after(products, reads_input ? &first->in : nullptr),
+                      .in = in};
     launch.products = products;
     skip(products.size() + (launch.gate != nullptr ? 1 : 0));
     const MatMul* const consumer = launch.gate != nullptr ? peek_matvec(0) : nullptr;
-    if (consumer != nullptr && is_same_view(launch.gate->out, consumer->in)) {
-      launch.next = hand_over_to(*consumer);
+    if (consumer != nullptr && is_same_view(launch.gate->out, consumer->in) &&
+        (choices_at(0) == nullptr) == (choices == nullptr)) {
+      launch.next = hand_over_to(*consumer, choices_at(0));
     }
     run(context_, launch);
     return true;
+  }
+
+  bool run_tiled_products() {
+    const MatMul* first = nullptr;
+    while (const auto* const op = peek<MatMul>(0)) {
+      if (op->out.elements() == 0 || !is_plain_tiled(context_, *op)) break;
+      if (first != nullptr && (op->in != first->in || op->weights.type != first->weights.type))
+        break;
+      run_tiled(context_, *op, /*is_prepared=*/first != nullptr);
+      first = op;
+      skip(1);
+    }
+    return first != nullptr;
   }
 
   const ScatterRows* peek_cache_write(size_t ahead) const {
@@ -188,6 +228,7 @@ class Sequencer {
   std::span<const Step> rest_;
   Handover handed_over_;  // to the first of `rest_`
   int area_ = 0;
+  std::deque<MatMul> expert_operands_;
 };
 
 }  // namespace

@@ -21,7 +21,7 @@ Refusal refuse_conversion(const Tensor& out, const Tensor& in) {
   if (auto no = refuse_unless_plain("output", out)) return no;
   if (auto no = refuse_unless_plain("input", in)) return no;
   if (out.type == in.type || (is_number(out.type) && in.type != DType::kI64)) return {};
-  if (in.type == DType::kF32 && 1 << block_size(out.type).elements_log2 == kGroupSize) {
+  if (in.type == DType::kF32 && can_quantise_to(out.type)) {
     if (in.extent[0] % kGroupSize == 0) return {};
     return refuse("input", in, "have rows of whole blocks of 32 to be quantised");
   }
@@ -65,7 +65,7 @@ Tensor first_rows(Tensor table, const Tensor& rows) {
 int unit_bytes(const Tensor& out, const Tensor& in, int64_t step) {
   if (!out.has_contiguous_rows() || !in.has_contiguous_rows()) return block_size(in.type).bytes;
   int unit = 16;
-  while (unit > 2 && !(out.row_bytes() % unit == 0 && in.row_bytes() % unit == 0 &&
+  while (unit > 1 && !(out.row_bytes() % unit == 0 && in.row_bytes() % unit == 0 &&
                        step % unit == 0 && out.rows_aligned_to(unit) && in.rows_aligned_to(unit))) {
     unit /= 2;
   }
@@ -87,7 +87,8 @@ void transfer(Context& context, Tensor out, Tensor in, TransferParams p) {
       }
     }
   } else if (is_quantised(in.type)) {
-    kernel.name = "transfer_dequantise";
+    kernel = has_codebook(in.type) ? Kernel{"codebook", "dequantise"}
+                                   : Kernel{"transfer", "transfer_dequantise"};
     in = in_items(in, in.extent[0] >> block_size(in.type).elements_log2, in.stride[0]);
   } else if (is_quantised(out.type)) {
     kernel.name = "transfer_quantise";
@@ -122,6 +123,7 @@ void run(Context& context, const Copy& op) {
 Refusal refusal(const GatherRows& op) {
   if (op.table.packed) {
     if (!is_float(op.out.type)) return refuse("output", op.out, "be F32, F16 or BF16");
+    if (op.table.rank() > 2) return refuse("table", op.table, "be one matrix if it is packed");
   } else if (is_quantised(op.out.type)) {
     return refuse("output", op.out, "not be quantised");
   } else if (auto no = refuse_conversion(op.out, op.table)) {

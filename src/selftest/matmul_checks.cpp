@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "kernels/params/matmul.hpp"
+#include "ops/experts.hpp"
 #include "ops/matmul.hpp"
 #include "ops/packing.hpp"
 #include "selftest/checks.hpp"
+#include "selftest/expert_checks.hpp"
 
 namespace oldflame::selftest {
 namespace {
@@ -42,12 +45,13 @@ double tolerance(int target, const MatMulCase& c, const Size& w, const Size& x) 
   // FP32: the running sum rounds once for each product, after a few roundings in each group.
   double relative = kEpsilon * (16 + std::sqrt(c.depth));
   if (c.columns * c.batches / c.weight_batches > kernels::kMaxMatvecColumns) {
-    const kernels::Arithmetic arithmetic = kernels::matmul_arithmetic(target, c.type);
+    const kernels::Arithmetic arithmetic =
+        kernels::matmul_arithmetic(target, has_codebook(c.type) ? DType::kF32 : c.type);
     // Both inputs round to FP16; half2 also rounds a running sum of 32 products.
     if (arithmetic == kernels::Arithmetic::kTensorCore) relative += 4 * 0x1p-11;
     if (arithmetic == kernels::Arithmetic::kHalf2) relative += 8 * 0x1p-11;
   }
-  const bool in_bytes = kernels::has_dp4a(target) && is_quantised(c.type) && !c.exact_in_bytes;
+  const bool in_bytes = kernels::has_dp4a(target) && has_packed_layout(c.type) && !c.exact_in_bytes;
   const double byte_error = in_bytes ? 6 * x.greatest / 127 / std::sqrt(12) : 0;
   return relative * w.greatest * x.length + byte_error * w.length;
 }
@@ -60,7 +64,8 @@ void check_matmul(Lab& lab, const MatMulCase& c) {
                       exact_in_bytes(lab, c.depth * c.columns * c.batches, c.input_scale))
           : lab.random(DType::kF32, {c.depth, c.columns, c.batches}, c.input_scale);
   const Array bias = lab.random(DType::kF32, {c.rows}, c.weight_scale * c.input_scale);
-  if (c.pack && ops::is_packable(weights.tensor)) ops::pack_weights(lab.context(), weights.tensor);
+  if (c.pack && c.weight_batches == 1 && ops::is_packable(weights.tensor))
+    ops::pack_weights(lab.context(), weights.tensor);
   ops::MatMul op = {lab.blank(DType::kF32, {c.rows, c.columns, c.batches}), weights.tensor,
                     in.tensor};
   if (c.addend) op.addend = bias.tensor;
@@ -82,7 +87,54 @@ void check_matmul(Lab& lab, const MatMulCase& c) {
   }
 }
 
+// Choices favour the first experts, so that some fill several tiles and some none. Two name none.
+void check_experts(Lab& lab, const ExpertCase& c) {
+  Array weights = lab.random(c.type, {c.depth, c.rows, c.experts});
+  const int64_t inputs = c.shared_input ? 1 : c.slots;
+  const Array in = lab.given(DType::kF32, {c.depth, inputs, c.tokens},
+                             exact_in_bytes(lab, c.depth * inputs * c.tokens, 1));
+  std::uniform_int_distribution<int64_t> any(0, c.experts - 1);
+  Values chosen((c.slots + 1) * c.tokens);
+  for (double& expert : chosen) {
+    expert = static_cast<double>(std::min(any(lab.random()), any(lab.random())));
+  }
+  chosen.front() = static_cast<double>(c.experts - 1);
+  if (c.tokens > 1) chosen[c.slots + 1] = static_cast<double>(c.experts);
+  if (c.tokens > 2 || c.slots > 1) chosen[chosen.size() - 2] = -1;
+  const Array choices = lab.given(DType::kI32, {c.slots + 1, c.tokens}, chosen);
+  const Array before = lab.random(DType::kF32, {c.rows, c.slots, c.tokens});
+  if (c.pack && ops::is_packable(weights.tensor)) ops::pack_weights(lab.context(), weights.tensor);
+  run(lab.context(), ops::ExpertMatMul{before.tensor, weights.tensor, in.tensor,
+                                       choices.tensor.slice(0, 0, c.slots)});
+
+  const Values out = lab.values_of(before.tensor);
+  const MatMulCase mean_load = {c.type, c.depth, c.rows, c.slots * c.tokens / c.experts};
+  for (int64_t n = 0; n < std::ssize(out); ++n) {
+    const int64_t slot = n / c.rows % c.slots;
+    const int64_t token = n / c.rows / c.slots;
+    const auto expert = static_cast<int64_t>(choices.at(slot, token));
+    if (expert < 0 || expert == c.experts) {
+      lab.expect(out[n], expert < 0 ? 0 : before.values[n], 0);
+      continue;
+    }
+    const double* const w = &weights.values[(expert * c.rows + n % c.rows) * c.depth];
+    const double* const x = &in.values[(token * inputs + slot % inputs) * c.depth];
+    const double sum = std::inner_product(w, w + c.depth, x, 0.0);
+    lab.expect(
+        out[n], sum,
+        tolerance(lab.context().info().target, mean_load, Size(w, c.depth), Size(x, c.depth)) +
+            kEpsilon * std::abs(sum));
+  }
+}
+
 }  // namespace
+
+Check expert_check(const ExpertCase& c) {
+  return {fmt::format("experts {} {}x{}x{}, {} for each of {} tokens{}{}", ops::name_of(c.type),
+                      c.depth, c.rows, c.experts, c.slots, c.tokens,
+                      c.shared_input ? "" : " with their own inputs", c.pack ? "" : " unpacked"),
+          Scope::kFull, [c](Lab& lab) { check_experts(lab, c); }};
+}
 
 Check matmul_check(const MatMulCase& c, Scope scope) {
   return {fmt::format("matmul {} {}x{}x{}{}{}{}", ops::name_of(c.type), c.depth, c.rows, c.columns,
@@ -115,6 +167,17 @@ void add_matmul_checks(std::vector<Check>& checks) {
                                      .columns = columns,
                                      .exact_in_bytes = false,
                                      .input_scale = 1e6}));
+    }
+  }
+  for (const DType type : kCodebookTypes) {
+    checks.push_back(
+        matmul_check({.type = type, .depth = 512, .rows = 21, .columns = 2, .addend = true}));
+  }
+  checks.push_back(matmul_check({DType::kIQ3_S, 256, 21, 35}));
+  // Columns in place, sorted for mat-vec, and sorted for the tiled kernel.
+  for (const int64_t tokens : {1, 7, 70}) {
+    for (const DType type : {DType::kF16, DType::kQ4_K}) {
+      checks.push_back(expert_check({type, 256, 24, 4, 2, tokens, type == DType::kF16}));
     }
   }
   for (const int64_t columns : {1, 40}) {

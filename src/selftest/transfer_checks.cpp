@@ -54,7 +54,7 @@ void check_table(Lab& lab, DType type) {
   const bool big_blocks = kernels::block_size(type).elements_log2 == 8;
   Array table = lab.random(type, {big_blocks ? 512 : 96, 191});
   check_gather(lab, table);
-  if (!is_quantised(type)) return;
+  if (!has_packed_layout(type)) return;
   const Bytes before = lab.bytes_of(table.tensor);
   ops::pack_weights(lab.context(), table.tensor);
   check_gather(lab, table);
@@ -108,6 +108,10 @@ void add_transfer_checks(std::vector<Check>& checks) {
     checks.push_back({fmt::format("gather rows {}{}", ops::name_of(type),
                                   is_quantised(type) ? ", pack and unpack" : ""),
                       Scope::kFull, [=](Lab& lab) { check_table(lab, type); }});
+  }
+  for (const DType type : kCodebookTypes) {
+    checks.push_back({fmt::format("gather rows {}", ops::name_of(type)), Scope::kFull,
+                      [=](Lab& lab) { check_table(lab, type); }});
   }
   for (const DType type : {kF32, kF16, kBF16, kQ4_0, kQ5_0, kQ8_0}) {
     checks.push_back({fmt::format("scatter rows {}", ops::name_of(type)),

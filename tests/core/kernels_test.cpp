@@ -28,7 +28,8 @@ TEST_P(Kernels, MultiplyRandomShapes) {
   std::mt19937 random(device().info().target);
   const auto up_to = [&](int64_t most) { return static_cast<int64_t>(random() % most) + 1; };
   for (int trial = 0; trial < 45; ++trial) {
-    const DType type = selftest::kWeightTypes.at(trial % selftest::kWeightTypes.size());
+    // A prime period, so that each type meets other choices on each round.
+    const DType type = selftest::kWeightTypes.at(trial % 17 % selftest::kWeightTypes.size());
     const int block = 1 << kernels::block_size(type).elements_log2;
     const int64_t weight_batches = trial % 4 == 0 ? 2 : 1;
     expect_pass(context, selftest::matmul_check({.type = type,
@@ -52,7 +53,9 @@ TEST_P(Kernels, StayRightFarOutsideTheRangeOfHalves) {
                                              {DType::kQ4_0, 5e5},
                                              {DType::kQ8_0, 1e-4},
                                              {DType::kQ4_K, 1e6},
-                                             {DType::kQ6_K, 1e8}}) {
+                                             {DType::kQ6_K, 1e8},
+                                             {DType::kMXFP4, 1e6},
+                                             {DType::kMXFP4, 1e-6}}) {
       for (const double input_scale : {1e-9, 1e6, 1e15}) {
         expect_pass(context, selftest::matmul_check({.type = type,
                                                      .depth = 256,

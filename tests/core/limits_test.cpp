@@ -3,6 +3,7 @@
 #include "ops/matmul.hpp"
 #include "ops/packing.hpp"
 #include "runtime/stats.hpp"
+#include "selftest/expert_checks.hpp"
 
 namespace oldflame::testing {
 namespace {
@@ -23,6 +24,22 @@ TEST_P(Limits, ProductsAreCutToFitTheScratchMemory) {
            MatMulCase{DType::kQ6_K, 8192, 24, 1, 1, 1, false, true},  // by depth, in blocks
        }) {
     const selftest::Check check = selftest::matmul_check(shape);
+    EXPECT_GT(expect_pass(cramped, check), expect_pass(roomy, check)) << check.name;
+  }
+}
+
+TEST_P(Limits, ExpertsAreCutToFitTheScratchMemory) {
+  using selftest::ExpertCase;
+  ops::Context roomy(device());
+  ops::Context cramped(device(), {.scratch_bytes = 128 << 10});
+  for (const ExpertCase& shape : {
+           ExpertCase{DType::kQ4_0, 256, 16, 4, 2, 100},                // by tiles
+           ExpertCase{DType::kF16, 32, 8, 3, 2, 400, false},            // by tokens
+           ExpertCase{DType::kQ8_0, 256, 64, 9, 2, 1, true, false},     // by experts
+           ExpertCase{DType::kMXFP4, 256, 128, 9, 3, 5, false, false},  // the same, sorted
+           ExpertCase{DType::kQ8_0, 512, 200, 2, 1, 3, true, false},    // by rows
+       }) {
+    const selftest::Check check = selftest::expert_check(shape);
     EXPECT_GT(expect_pass(cramped, check), expect_pass(roomy, check)) << check.name;
   }
 }

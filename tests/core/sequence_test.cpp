@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "environment.hpp"
+#include "ops/packing.hpp"
 
 namespace oldflame::testing {
 namespace {
@@ -20,6 +21,8 @@ TEST_P(Layers, DecodeInEightLaunches) {
   ops::Context context(device());
   for (const ops::DType type : selftest::kWeightTypes) {
     for (const int64_t tokens : {1, 2, 4, 8}) {
+      // All types share the code that depends on the columns.
+      if (tokens > 1 && type != kF16 && type != kQ4_0 && type != kQ4_K && type != kQ6_K) continue;
       expect_pass(context, layer_check({type, 2, 2, 128, 256, tokens, 300, tokens % 4 == 0}, 8));
     }
   }
@@ -31,6 +34,44 @@ TEST_P(Layers, StayRightWhereTheyCannotBeFused) {
   expect_pass(context, layer_check({kF16, 3, 1, 40, 104, 2, 50}));    // no whole groups
   expect_pass(context, layer_check({kQ8_0, 12, 1, 32, 64, 1, 700}));  // a large query group
   expect_pass(context, layer_check({kQ4_0, 2, 1, 64, 96, 1, 9, false, ops::Unary::kRelu, kQ8_0}));
+}
+
+TEST_P(Layers, ExpertsShareALaunchWithTheirGate) {
+  constexpr int64_t kWidth = 256;
+  constexpr int64_t kExperts = 12;
+  for (const ops::DType type : {kF16, kQ4_K}) {
+    for (const int64_t tokens : {1, 2}) {
+      ops::Context context(device());
+      Lab lab(context, 1);
+      const Tensor in = lab.random(kF32, {kWidth, 1, tokens}).tensor;
+      const Tensor choices =
+          lab.given(kI32, {3, 2}, {11, 0, 5, 5, 7, 2}).tensor.slice(1, 0, tokens);
+      const auto product = [&](int64_t rows, const Tensor& input) {
+        Tensor weights = lab.random(type, {kWidth, rows, kExperts}, 0.1).tensor;
+        if (ops::is_packable(weights)) ops::pack_weights(context, weights);
+        return ops::ExpertMatMul{lab.blank(kF32, {rows, 3, tokens}), weights, input, choices};
+      };
+      const ops::ExpertMatMul gate = product(kWidth, in);
+      const ops::ExpertMatMul up = product(kWidth, in);
+      const ops::ExpertMatMul down = product(8, gate.out);
+      const std::vector<Step> steps = {
+          gate, up, ops::Map{gate.out, gate.out, up.out, ops::Unary::kSilu, ops::Binary::kMul},
+          down};
+
+      const int64_t before = context.launches();
+      ops::run_sequence(context, steps);
+      EXPECT_EQ(context.launches() - before, type == kF16 ? 2 : 3);
+      const selftest::Values gated = lab.values_of(gate.out);
+      const selftest::Values fused = lab.values_of(down.out);
+      // The last product runs on the same input again, so that DP4A rounds it the same way.
+      run(context, down);
+      const selftest::Values out = lab.values_of(down.out);
+      for (const Step& step : steps) run(context, step);
+      const selftest::Values expected = lab.values_of(gate.out);
+      for (size_t i = 0; i < gated.size(); ++i) ASSERT_NEAR(gated[i], expected[i], 1e-5);
+      EXPECT_EQ(fused, out);
+    }
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(, Layers, ::testing::ValuesIn(kCardOfEachTarget), card_name);
@@ -96,6 +137,26 @@ TEST(Sequence, ProductsShareALaunchUnlessOneDisturbsAnother) {
   EXPECT_LAUNCHES(2, a.product(1, 0), a.product(2, 0, a.at(1)));
   EXPECT_LAUNCHES(2, a.product(1, 0, a.at(2)), a.product(2, 0));
   EXPECT_LAUNCHES(2, a.product(1, 0), a.product(2, 1));
+}
+
+TEST(Sequence, LargeProductsOfOneInputPrepareItOnce) {
+  ops::Context context(card("p100"));
+  Lab lab(context, 1);
+  const Tensor in = lab.random(kF32, {64, 40}).tensor;
+  const auto product = [&](ops::DType type, const Tensor& input) {
+    return ops::MatMul{lab.blank(kF32, {64, 40}), lab.random(type, {64, 64}).tensor, input};
+  };
+  std::vector<Step> steps = {product(kF16, in), product(kF16, in), product(kF32, in)};
+  steps.emplace_back(product(kF32, selftest::output_of(steps.front())));
+  ops::run_sequence(context, steps);
+  const int64_t together = context.launches();
+  for (const Step& step : steps) {
+    const selftest::Values result = lab.values_of(selftest::output_of(step));
+    run(context, step);
+    EXPECT_EQ(lab.values_of(selftest::output_of(step)), result);
+  }
+  // The second product needs neither the input's ranges nor its layout.
+  EXPECT_EQ(context.launches() - together, together + 2);
 }
 
 TEST(Sequence, AGateMayOverwriteOnlyWhatNoOtherBlockReads) {

@@ -1,4 +1,5 @@
 // Copies, conversions, concatenation, and gathering and scattering rows.
+#include "product_error.hpp"
 #include "views.hpp"
 
 namespace oldflame::testing {
@@ -66,7 +67,7 @@ TEST_P(Copy, ConvertsBetweenFloatsAndIntegers) {
 }
 
 TEST_P(Copy, Dequantises) {
-  for (const ggml_type type : kQuantisedTypes) {
+  for (const ggml_type type : kPackedTypes) {
     const Recipe recipe = [&](Inputs& in) {
       ggml_tensor* const whole = in.stored(type, padded({512, 3, 2}, 256));
       return ggml_cast(in, window(in, whole, {512, 3, 2}), GGML_TYPE_F32);
@@ -101,7 +102,7 @@ TEST_P(Copy, ConcatenatesAlongEveryAxis) {
 }
 
 TEST_P(Copy, GathersRowsOfEveryType) {
-  std::vector<ggml_type> types(kQuantisedTypes.begin(), kQuantisedTypes.end());
+  std::vector<ggml_type> types(kPackedTypes.begin(), kPackedTypes.end());
   types.insert(types.end(), {GGML_TYPE_F32, GGML_TYPE_F16, GGML_TYPE_BF16, GGML_TYPE_I32});
   for (const ggml_type type : types) {
     const int64_t length = ggml_is_quantized(type) ? 3 * ggml_blck_size(type) : 37;

@@ -29,8 +29,15 @@ struct Model {
   Computation computation;
 };
 
+// Which it then no longer is.
+bool is_packed(const ggml_tensor* weights) {
+  const int64_t before = launches();
+  download(weights);
+  return launches() > before;
+}
+
 TEST_P(Packing, HappensOnceAndIsUndoneForADownload) {
-  for (const ggml_type type : kQuantisedTypes) {
+  for (const ggml_type type : kPackedTypes) {
     SCOPED_TRACE(ggml_type_name(type));
     Model model(device(), type);
     const Bytes original = download(model.weights);
@@ -49,7 +56,7 @@ TEST_P(Packing, HappensOnceAndIsUndoneForADownload) {
 }
 
 TEST_P(Packing, KeepsEveryBitOfArbitraryBytes) {
-  for (const ggml_type type : kQuantisedTypes) {
+  for (const ggml_type type : kPackedTypes) {
     Model model(device(), type);
     Bytes noise(ggml_nbytes(model.weights));
     std::ranges::generate(noise, std::mt19937(type));
@@ -60,7 +67,7 @@ TEST_P(Packing, KeepsEveryBitOfArbitraryBytes) {
 }
 
 TEST_P(Packing, TakesUploadsInUnalignedPieces) {
-  for (const ggml_type type : kQuantisedTypes) {
+  for (const ggml_type type : kPackedTypes) {
     SCOPED_TRACE(ggml_type_name(type));
     Model model(device(), type);
     const Bytes replacement = download(model.neighbour);
@@ -103,7 +110,7 @@ TEST_P(Packing, IsUndoneForFillsAndCopies) {
 
 // A tied embedding is both looked up and multiplied.
 TEST_P(Packing, RowsAreGatheredFromPackedWeights) {
-  for (const ggml_type type : kQuantisedTypes) {
+  for (const ggml_type type : kPackedTypes) {
     SCOPED_TRACE(ggml_type_name(type));
     const Recipe recipe = [&](Inputs& in) {
       ggml_tensor* const table = in.weights(type, {kDepth, kRows});
@@ -122,43 +129,62 @@ TEST_P(Packing, RowsAreGatheredFromPackedWeights) {
   }
 }
 
-TEST_P(Packing, StopsForWeightsThatAGraphAlsoNeedsPlain) {
+TEST_P(Packing, IsLeftOutForWeightsThatAGraphAlsoNeedsPlain) {
   const std::vector<std::function<ggml_tensor*(Inputs&, ggml_tensor*)>> other_uses = {
       [](Inputs& in, ggml_tensor* weights) { return window(in, weights, {kDepth, 20}); },
       [](Inputs& in, ggml_tensor* weights) { return ggml_cast(in, weights, GGML_TYPE_F32); },
   };
   for (const auto& other_use : other_uses) {
+    ggml_tensor* weights = nullptr;
     const Recipe recipe = [&](Inputs& in) {
-      ggml_tensor* const weights = in.weights(GGML_TYPE_Q8_0, {kDepth, kRows});
+      weights = in.weights(GGML_TYPE_Q8_0, {kDepth, kRows});
       ggml_tensor* const column = in.random({kDepth});
       return ggml_concat(in, ggml_mul_mat(in, weights, column),
                          ggml_mul_mat(in, other_use(in, weights), column), 0);
     };
     Computation computation(device(), recipe);
     const Floats first = computation.run();
-    const int64_t packing_and_unpacking = computation.last_launches();
+    const int64_t first_launches = computation.last_launches();
+    EXPECT_EQ(computation.run(), first);
+    EXPECT_EQ(computation.last_launches(), first_launches);
+    EXPECT_FALSE(is_packed(weights));
     EXPECT_TRUE(agree(first, Computation(cpu(), recipe, /*widen=*/true).run(),
                       card_tolerance(GetParam(), GGML_TYPE_Q8_0, kDepth)));
-    EXPECT_EQ(computation.run(), first);
-    EXPECT_LT(computation.last_launches(), packing_and_unpacking);
   }
 }
 
-TEST(PackingRules, LeavesBuffersThatAreNotWeightsAlone) {
-  ggml_tensor* weights = nullptr;
-  Computation computation(device_of("k80"), [&](Inputs& in) {
-    weights = in.stored(GGML_TYPE_Q4_0, {kDepth, kRows});
-    return ggml_mul_mat(in, weights, in.random({kDepth}));
-  });
-  computation.run();
-  const int64_t before = launches();
-  download(weights);
-  EXPECT_EQ(launches(), before);
+// Under -sm tensor, llama.cpp does not mark its weights' buffers.
+TEST(PackingRules, LeavesOnlyComputeBuffersAlone) {
+  for (const auto usage : {GGML_BACKEND_BUFFER_USAGE_ANY, GGML_BACKEND_BUFFER_USAGE_COMPUTE}) {
+    ggml_tensor* weights = nullptr;
+    Computation computation(device_of("k80"), [&](Inputs& in) {
+      weights = in.stored(GGML_TYPE_Q4_0, {kDepth, kRows});
+      return ggml_mul_mat(in, weights, in.random({kDepth}));
+    });
+    ggml_backend_buffer_set_usage(weights->buffer, usage);
+    computation.run();
+    EXPECT_EQ(is_packed(weights), usage == GGML_BACKEND_BUFFER_USAGE_ANY);
+  }
+}
+
+TEST_P(Packing, ExpertsArePackedAsOneMatrixButBatchesAreNot) {
+  for (const bool experts : {true, false}) {
+    ggml_tensor* weights = nullptr;
+    Computation computation(device(), [&](Inputs& in) {
+      weights = in.weights(GGML_TYPE_MXFP4, {96, 24, 5});
+      if (!experts) return ggml_mul_mat(in, weights, in.random({96, 1, 5}));
+      return ggml_mul_mat_id(in, weights, in.random({96}), in.given(GGML_TYPE_I32, {2}, {4, 1}));
+    });
+    const Bytes original = download(weights);
+    computation.run();
+    EXPECT_EQ(is_packed(weights), experts);
+    EXPECT_EQ(download(weights), original);
+  }
 }
 
 TEST(PackingRules, TakesAtMostFivePercentMoreRoom) {
   const Inputs in;
-  for (const ggml_type type : kQuantisedTypes) {
+  for (const ggml_type type : kPackedTypes) {
     for (const Shape& shape :
          {Shape{256, 1}, Shape{256, 9}, Shape{kDepth, kRows}, Shape{4096, 32001}}) {
       ggml_tensor* const weights = ggml_new_tensor(in, type, 2, shape.data());

@@ -7,6 +7,12 @@
 
 namespace oldflame::testing {
 
+// The quantised types that have tuned kernels.
+inline constexpr std::array kPackedTypes = {
+    GGML_TYPE_Q4_0,  GGML_TYPE_Q5_0,   GGML_TYPE_Q8_0,  GGML_TYPE_Q4_1, GGML_TYPE_Q5_1,
+    GGML_TYPE_Q2_K,  GGML_TYPE_Q3_K,   GGML_TYPE_Q4_K,  GGML_TYPE_Q5_K, GGML_TYPE_Q6_K,
+    GGML_TYPE_MXFP4, GGML_TYPE_IQ4_NL, GGML_TYPE_IQ4_XS};
+
 // The standard deviation of a result's error, as a share of that of the results, for inputs that
 // are uniform about zero. A rounding to steps of s has a deviation of s / sqrt(12).
 //
@@ -25,7 +31,9 @@ inline double error_of_card(std::string_view card, ggml_type weights) {
   if (card == "p100") {
     // In units of one rounded term: the activation, the weight and its scale. With a minimum, the
     // scale meets codes that span 0 to 2 (4 units), and the minimum is near 1 (3 units).
-    const bool has_minimum = weights == GGML_TYPE_Q4_K || weights == GGML_TYPE_Q5_K;
+    const bool has_minimum = weights == GGML_TYPE_Q4_1 || weights == GGML_TYPE_Q5_1 ||
+                             weights == GGML_TYPE_Q2_K || weights == GGML_TYPE_Q4_K ||
+                             weights == GGML_TYPE_Q5_K;
     const int operands = has_minimum ? 2 + 4 + 3 : 3;
     // Each term also rounds a partial sum, which holds on average 16 of them.
     return kHalfError * std::sqrt(operands + 16);

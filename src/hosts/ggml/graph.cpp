@@ -29,11 +29,14 @@ void keep_plain(const Card& card, ops::Context& context, const Tensor& tensor) {
                        PackedWeights::Until::kRemoved);
 }
 
-// Only the whole first source of a product or a gather can be read packed. Null for other steps.
+// Only the whole first source of a product or a gather can be read packed, and a stack of matrices
+// only as experts. Null for other steps.
 ops::Tensor* packable_operand(Step& step) {
-  if (auto* product = std::get_if<ops::MatMul>(&step)) return &product->weights;
-  auto* const gather = std::get_if<ops::GatherRows>(&step);
-  return gather != nullptr ? &gather->table : nullptr;
+  if (auto* experts = std::get_if<ops::ExpertMatMul>(&step)) return &experts->weights;
+  ops::Tensor* matrix = nullptr;
+  if (auto* product = std::get_if<ops::MatMul>(&step)) matrix = &product->weights;
+  if (auto* gather = std::get_if<ops::GatherRows>(&step)) matrix = &gather->table;
+  return matrix != nullptr && matrix->rank() <= 2 ? matrix : nullptr;
 }
 
 // A node, and what it does with the nodes fused into it.
@@ -48,6 +51,7 @@ void unpack_operands(const Card& card, ops::Context& context, const Tensor& node
   for (size_t i = 1; i < node.sources.size(); ++i) {
     if (node.sources[i] != nullptr) keep_plain(card, context, *node.sources[i]);
   }
+  if (node.sources[0] == nullptr) return;
   const Tensor& first = *node.sources[0];
   ops::Tensor* const operand = first.empty() ? nullptr : packable_operand(step);
   if (operand == nullptr ||
@@ -81,15 +85,15 @@ std::vector<Planned> plan(const Card& card, ops::Context& context, Graph* graph)
 void queue_steps(const Card& card, ops::Context& context, Graph* graph) {
   std::vector<Planned> planned = plan(card, context, graph);
   const auto resolve = [&](const Tensor& node, Step& step, bool may_pack) {
+    ops::Tensor* const operand = packable_operand(step);
+    if (operand == nullptr || node.sources[0]->empty()) return;
     const Tensor& first = *node.sources[0];
-    ops::Tensor* const operand = first.empty() ? nullptr : packable_operand(step);
-    if (operand == nullptr) return;
-    buffer_of(card, first)
-        .packed.resolve(context, *operand,
-                        may_pack && host().usage_of(first.storage()) == Usage::kWeights);
+    // Under -sm tensor, the host does not mark the buffers that hold weights.
+    may_pack = may_pack && host().usage_of(first.storage()) != Usage::kCompute;
+    buffer_of(card, first).packed.resolve(context, *operand, may_pack);
   };
   for (auto& [node, step] : planned) {
-    if (std::holds_alternative<ops::MatMul>(step)) resolve(*node, step, true);
+    if (!std::holds_alternative<ops::GatherRows>(step)) resolve(*node, step, true);
   }
   std::vector<ops::Step> steps;
   steps.reserve(planned.size());

@@ -13,15 +13,29 @@ std::optional<ops::DType> type_of(Type type) {
   switch (type) {
     case Type::kF32: return DType::kF32;
     case Type::kF16: return DType::kF16;
-    case Type::kBF16: return DType::kBF16;
-    case Type::kI32: return DType::kI32;
-    case Type::kI64: return DType::kI64;
     case Type::kQ4_0: return DType::kQ4_0;
+    case Type::kQ4_1: return DType::kQ4_1;
     case Type::kQ5_0: return DType::kQ5_0;
+    case Type::kQ5_1: return DType::kQ5_1;
     case Type::kQ8_0: return DType::kQ8_0;
+    case Type::kQ2_K: return DType::kQ2_K;
+    case Type::kQ3_K: return DType::kQ3_K;
     case Type::kQ4_K: return DType::kQ4_K;
     case Type::kQ5_K: return DType::kQ5_K;
     case Type::kQ6_K: return DType::kQ6_K;
+    case Type::kIQ2_XXS: return DType::kIQ2_XXS;
+    case Type::kIQ2_XS: return DType::kIQ2_XS;
+    case Type::kIQ3_XXS: return DType::kIQ3_XXS;
+    case Type::kIQ1_S: return DType::kIQ1_S;
+    case Type::kIQ4_NL: return DType::kIQ4_NL;
+    case Type::kIQ3_S: return DType::kIQ3_S;
+    case Type::kIQ2_S: return DType::kIQ2_S;
+    case Type::kIQ4_XS: return DType::kIQ4_XS;
+    case Type::kI32: return DType::kI32;
+    case Type::kI64: return DType::kI64;
+    case Type::kIQ1_M: return DType::kIQ1_M;
+    case Type::kBF16: return DType::kBF16;
+    case Type::kMXFP4: return DType::kMXFP4;
   }
   return std::nullopt;
 }
@@ -29,11 +43,9 @@ std::optional<ops::DType> type_of(Type type) {
 ops::Tensor operand(const Tensor& tensor) {
   const std::optional<ops::DType> type = type_of(tensor.type);
   if (!type) {
-    throw Declined(
-        fmt::format("Oldflame has no kernels for the type {}. Use a model in F16, BF16, Q8_0, "
-                    "Q6_K, Q5_K, Q4_K, "
-                    "Q5_0 or Q4_0",
-                    host().type_name(tensor.type)));
+    throw Declined(fmt::format(
+        "Oldflame has no kernels for the type {}. Use another quantisation, such as Q4_K_M",
+        host().type_name(tensor.type)));
   }
   ops::Tensor result{.data = tensor.address(), .type = *type};
   std::ranges::copy(tensor.extent, result.extent.begin());

@@ -91,6 +91,9 @@ DEVICE bool is_last_to_arrive(Address ticket, uint32_t blocks) {
   return any_in_block(before == blocks - 1);
 }
 
+// Adds 1 to a word of shared memory, and returns what it held.
+DEVICE int32_t count_up(int32_t& counter) { return __nvvm_atom_add_gen_i(&counter, 1); }
+
 // Past the L1 cache, which other blocks' writes do not reach.
 DEVICE Float4 load_from_other_blocks(Address address) {
   float x, y, z, w;
@@ -137,13 +140,19 @@ DEVICE uint32_t fetch_half_word(Address address) {
   asm volatile(LOAD_CONSTANT ".u16 %0, [%1];" : "=r"(x) : "l"(address));
   return x;
 }
+DEVICE uint32_t fetch_byte(Address address) {
+  uint32_t x;
+  asm volatile(LOAD_CONSTANT ".u8 %0, [%1];" : "=r"(x) : "l"(address));
+  return x;
+}
 DEVICE Float4 fetch_floats(Address address) { return bit_cast<Float4>(fetch4(address)); }
 
 #undef LOAD_CONSTANT
 
 // Bits and integers ------------------------------------------------------------------------------
 
-// Four of the eight bytes of (high, low), chosen by the four nibbles of `selector`.
+// Four of the eight bytes of (high, low), chosen by the low four nibbles of `selector`. A nibble's
+// top bit asks for eight copies of its byte's top bit instead.
 DEVICE uint32_t permute(uint32_t low, uint32_t high, uint32_t selector) {
   uint32_t result;
   asm("prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(selector));

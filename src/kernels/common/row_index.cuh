@@ -15,4 +15,23 @@ DEVICE int64_t row_index(const TransferParams& p, uint32_t item) {
   return index < p.table_rows ? index : -1;
 }
 
+// What a thread moves.
+struct Item {
+  DEVICE Item(const TransferParams& p, uint32_t first_block)
+      : index(grid_thread_index(first_block)) {
+    if (index >= p.count) return;
+    const int64_t row = row_index(p, index);
+    reads = row >= 0;
+    writes = reads || p.zero_bad_rows;
+    in_offset = row * p.in_step;
+    out = p.out.at(index) + row * p.out_step;
+  }
+
+  uint32_t index;
+  bool reads = false;
+  bool writes = false;
+  int64_t in_offset = 0;
+  Address out = 0;
+};
+
 }  // namespace oldflame::kernels

@@ -38,6 +38,12 @@ struct Bytes {
   uint32_t term;
 };
 
+// Tiles of columns follow each other.
+DEVICE Handover tile_of(Handover all, uint32_t tile) {
+  all.data += tile * all.tile_columns * matvec_column_bytes(kTarget, all.weights, all.depth);
+  return all;
+}
+
 // `x` starts at `element` of `column`. Lanes that are not `present` only take part in the shuffles.
 DEVICE void hand_over(const Handover& to, uint32_t column, uint32_t element, Float4 x,
                       bool present) {

@@ -1,6 +1,7 @@
 // Weights of one type times many columns, for prompts. A block takes 128 rows by a tile of columns
 // and walks the depth 32 at a time. Each thread decodes one row's weights into shared memory, so no
 // dequantised copy of the matrix ever exists, and the next step loads while this one multiplies.
+#include "routing.cuh"
 #include "tile_tensor_cores.cuh"
 
 namespace oldflame::kernels {
@@ -10,17 +11,6 @@ constexpr Arithmetic kArithmetic = matmul_arithmetic(kTarget, kType);
 constexpr int kTileColumns = tile_columns(kTarget, kArithmetic);
 constexpr bool kScalesRows = scales_rows(kArithmetic, kType);
 constexpr bool kPrefetches = kTarget > 30;  // it takes registers
-
-template <bool kFirst, typename First, typename Second>
-struct Choose {
-  using Type = First;
-};
-template <typename First, typename Second>
-struct Choose<false, First, Second> {
-  using Type = Second;
-};
-template <bool kFirst, typename First, typename Second>
-using Either = typename Choose<kFirst, First, Second>::Type;
 
 using Weights = Either<is_quantised(kType), QuantisedWeights<kType>, FloatWeights<kType>>;
 using Tile = Either<kArithmetic == Arithmetic::kFloat, FloatTile<Weights>,
@@ -72,23 +62,25 @@ DEVICE void write_results(const MatrixParams& p, const Tile& tile, uint32_t* sha
   const Product& product = p.products[0];
   UNROLL for (int pass = 0; pass < kTileColumns / kPassColumns; ++pass) {
     const uint32_t first = first_column + pass * kPassColumns;
-    if (first >= p.columns) return;
+    // Empty places come last in a tile.
+    if (column_at(p.routing, first) >= p.columns) return;
     if (pass > 0) sync_block();
     tile.put_results(pass, shared);
     sync_block();
 
-    const uint32_t count = row < product.rows ? min<uint32_t>(p.columns - first, kPassColumns) : 0;
-    Address out = product.out.at(first, batch) + 4ULL * row;
-    Address addend = product.addend.at(first, batch) + 4ULL * row;
-    NO_UNROLL for (uint32_t c = 0; c < count; ++c) {
+    const Address out = product.out.at(0, batch) + 4ULL * row;
+    const Address addend = product.addend.at(0, batch) + 4ULL * row;
+    NO_UNROLL for (uint32_t c = 0; c < (row < product.rows ? kPassColumns : 0); ++c) {
+      const uint32_t column = column_at(p.routing, first + c);
+      if (column >= p.columns) break;
       float value = as_float(shared[Tile::result_index(thread_index(), c)]) * row_factor;
       if constexpr (scales_columns(kArithmetic)) {
-        const float range = as_float(fetch1(p.column_ranges + 4 * (batch * p.columns + first + c)));
+        const uint32_t input = batch * p.columns + p.routing.sharing.quotient(column);
+        const float range = as_float(fetch1(p.column_ranges + 4 * input));
         value *= inverse_of_scale(range_scale(range, column_limit_log2(kArithmetic)));
       }
-      store(out, product.addend.data != 0 ? value + load<float>(addend) : value);
-      out += product.out.stride;
-      addend += product.addend.stride;
+      if (product.addend.data != 0) value += load<float>(addend + column * product.addend.stride);
+      store(out + column * product.out.stride, value);
     }
   }
 }
@@ -101,7 +93,12 @@ matmul(MatrixParams p, uint32_t first_block) {
   const uint32_t column_tile = p.column_tiles.take(batch);
   const uint32_t row = p.row_tiles.take(batch) * kTileRows + thread_index();
   const uint32_t read_row = min(row, product.rows - 1);
-  const uint32_t weights_batch = p.batches_per_weights.quotient(batch);
+  uint32_t weights_batch = p.batches_per_weights.quotient(batch);
+  if (is_routed(p.routing)) {
+    const Expert expert(p.routing, column_tile, batch);
+    if (expert.is_idle) return;
+    weights_batch = expert.index;
+  }
   const uint32_t steps = (p.depth + kGroupSize - 1) / kGroupSize;
 
   float row_scale = 1;

@@ -4,6 +4,7 @@
 #include "../common/math.cuh"
 #include "handover.cuh"
 #include "matvec_sums.cuh"
+#include "routing.cuh"
 
 namespace oldflame::kernels {
 
@@ -58,12 +59,14 @@ DEVICE void fold_rest(float* values, uint32_t lanes) {
 
 // Eight lanes take each column of the block's group of rows.
 template <int kColumns>
-DEVICE void apply_gate(const MatrixParams& p, uint32_t group,
+DEVICE void apply_gate(const MatrixParams& p, const MatvecShare& share, uint32_t group,
                        float (&products)[2][kColumns][kGroupSize]) {
   if (thread_index() >= max(kColumns * kGroupQuads, kWarpSize)) return;
   const uint32_t column = thread_index() / kGroupQuads;
   const uint32_t first = thread_index() % kGroupQuads * 4;
-  const bool present = column < p.columns;
+  // Only experts have more than one tile, and then of one column each.
+  const bool present = column < (kColumns == 1 ? 1 : p.columns);
+  const uint32_t tile = kColumns == 1 ? share.batch * p.columns + share.column_tile : 0;
   Float4 x = {};
   if (present) {
     const Float4 second = vector_at<Float4>(products[1][column][first]);
@@ -71,9 +74,10 @@ DEVICE void apply_gate(const MatrixParams& p, uint32_t group,
     UNROLL for (int e = 0; e < 4; ++e) {
       x[e] *= sigmoid(x[e] * fma(p.gate.cubic * x[e], x[e], p.gate.linear)) * second[e];
     }
-    store(p.gate.out.at(column, 0) + 4 * (group * kGroupSize + first), x);
+    store(p.gate.out.at(tile + column, 0) + 4 * (group * kGroupSize + first), x);
   }
-  if (p.gate.next.data != 0) hand_over(p.gate.next, column, group * kGroupSize + first, x, present);
+  if (p.gate.next.data == 0) return;
+  hand_over(tile_of(p.gate.next, tile), column, group * kGroupSize + first, x, present);
 }
 
 template <int kColumns>
@@ -89,6 +93,14 @@ DEVICE void matvec(const MatrixParams& p, uint32_t first_block) {
   share.batch = block_index(first_block);
   share.column_tile = p.column_tiles.take(share.batch);
   const uint32_t tile = p.row_tiles.take(share.batch);
+  share.matrix = is_quantised(kType) ? 0 : p.batches_per_weights.quotient(share.batch);
+  share.depth = p.depth;
+  if (is_routed(p.routing)) {
+    const Expert expert(p.routing, share.column_tile, share.batch);
+    if (expert.is_idle) return;
+    share.matrix = expert.index;
+    if (expert.gives_zeros) share.depth = 0;
+  }
   const uint32_t set = thread_index() >> p.lanes_log2;
   const uint32_t which =
       gated ? set / kGroupSets
@@ -121,7 +133,9 @@ DEVICE void matvec(const MatrixParams& p, uint32_t first_block) {
 
   static_assert(kRows % kKept == 0, "a lane's results lie in one column");
   const uint32_t row = row_set * kRows + first % kRows;
-  const uint32_t column = share.column_tile * kColumns + first / kRows;
+  uint32_t column = share.column_tile * kColumns + first / kRows;
+  // Sorted columns come in tiles of at least two.
+  if constexpr (kColumns > 1) column = column_at(p.routing, column);
   if (owner && column < p.columns) {
     const Address out = product.out.at(column, share.batch) + 4ULL * row;
     const Address addend = product.addend.at(column, share.batch) + 4ULL * row;
@@ -129,12 +143,12 @@ DEVICE void matvec(const MatrixParams& p, uint32_t first_block) {
       if (row + i >= share.rows) break;
       if (product.addend.data != 0) values[i] += load<float>(addend + 4 * i);
       store(out + 4 * i, values[i]);
-      if (gated) gate_inputs[which][column][row % kGroupSize + i] = values[i];
+      if (gated) gate_inputs[which][column % kColumns][row % kGroupSize + i] = values[i];
     }
   }
   if (!gated) return;
   sync_block();
-  apply_gate(p, tile, gate_inputs);
+  apply_gate(p, share, tile, gate_inputs);
 }
 
 #define MATVEC(columns, blocks)                                      \

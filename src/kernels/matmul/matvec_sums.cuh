@@ -12,6 +12,8 @@ struct MatvecShare {
   Matrices weights;
   uint32_t rows;
   uint32_t first_row, column_tile, batch;
+  uint32_t matrix;  // of the weights' batches or experts
+  uint32_t depth;   // 0 for a result of zeros
   uint32_t lane, lanes;
 };
 
@@ -46,17 +48,17 @@ DEVICE void add_groups_by_fma(const Groups<kType, kRows>& groups, Address activa
       const Scales<kType> scales = groups.scales(r);
       UNROLL for (int n = 0; n < kColumns; ++n) {
         sums[n][r] = fma(parts[n][r], scales.scale[s], sums[n][r]);
-        if (kFormat.has_minimum) sums[n][r] = fma(-scales.minimum, terms[n], sums[n][r]);
+        if (kFormat.has_minimum) sums[n][r] = fma(-scales.minimum[s], terms[n], sums[n][r]);
       }
     }
   }
 }
 
 // `start` plus the products of kQuads quads, from quad `first`.
-template <int kQuads, int kBits>
-DEVICE int32_t dot_quads(const Codes<kBits>& codes, const uint32_t (&x)[kGroupQuads], int first,
+template <DType kType, int kQuads>
+DEVICE int32_t dot_quads(const CodesOf<kType>& codes, const uint32_t (&x)[kGroupQuads], int first,
                          int32_t start) {
-  if constexpr (kBits == 4) {
+  if constexpr (quantisation(kType).bits == 4) {
     // High nibbles stay where they lie, and one shift of their sum replaces four of the words.
     int32_t sum = start * 16;
     UNROLL for (int w = 0; w < 4; ++w)
@@ -87,11 +89,12 @@ DEVICE void add_groups_by_dp4a(const Groups<kType, kRows>& groups, Address activ
       UNROLL for (int s = 0; s < kFormat.scales; ++s) {
         const int32_t start = kFormat.has_minimum ? 0 : static_cast<int32_t>(terms[s]);
         const auto dot =
-            static_cast<float>(dot_quads<kQuads>(groups.codes[r], x, s * kQuads, start));
+            static_cast<float>(dot_quads<kType, kQuads>(groups.codes[r], x, s * kQuads, start));
         part = s == 0 ? dot * scales.scale[s] : fma(dot, scales.scale[s], part);
       }
       sums[n][r] = fma(part, as_float(terms.z), sums[n][r]);
-      if (kFormat.has_minimum) sums[n][r] = fma(-scales.minimum, as_float(terms.x), sums[n][r]);
+      UNROLL for (int s = 0; kFormat.has_minimum && s < kFormat.scales; ++s)
+        sums[n][r] = fma(-scales.minimum[s], as_float(terms[s]), sums[n][r]);
     }
   }
 }
@@ -100,7 +103,7 @@ template <DType kType, int kRows, int kColumns>
 DEVICE void sum_quantised(const MatrixParams& p, const MatvecShare& share,
                           float (&sums)[kColumns][kRows]) {
   constexpr uint32_t kPanelBytes = kColumns * kPreparedPanelBytes;
-  const uint32_t groups = p.depth / kGroupSize;
+  const uint32_t groups = share.depth / kGroupSize;
   const uint32_t panels = (groups + kPanelCells - 1) / kPanelCells;
   const uint32_t tile = share.batch * p.column_tiles.value + share.column_tile;
   // Lanes that share scales must stay in step. Past the end of the row they read a group again,
@@ -110,14 +113,15 @@ DEVICE void sum_quantised(const MatrixParams& p, const MatvecShare& share,
   const uint32_t end = kInStep ? groups + share.lane : groups;
   Address activations =
       p.in.data + (tile * panels + start / kPanelCells) * kPanelBytes + start % kPanelCells * 16;
-  CellAddress<kType> cell(share.weights.data, groups, share.first_row, start);
+  CellAddress<kType> cell(share.weights.data, groups, share.matrix * share.rows + share.first_row,
+                          start);
   const uint32_t cell_step = share.lanes / kPanelCells * quantisation(kType).panel_bytes();
   const uint32_t activation_step = share.lanes / kPanelCells * kPanelBytes;
 
   NO_UNROLL for (uint32_t group = share.lane; group < end;) {
     Groups<kType, kRows> weights;
     weights.fetch(cell);
-    if (kInStep && group >= groups) weights.block_scales[0] = 0;
+    if (kInStep && group >= groups) weights.block_scales[0][0] = 0;
     if constexpr (has_dp4a(kTarget)) {
       add_groups_by_dp4a(weights, activations, sums);
     } else {
@@ -143,18 +147,17 @@ template <DType kType, int kRows, int kColumns>
 DEVICE void sum_floats(const MatrixParams& p, const MatvecShare& share,
                        float (&sums)[kColumns][kRows]) {
   constexpr int kElements = kVectorElements<kType>;
-  const uint32_t weights_batch = p.batches_per_weights.quotient(share.batch);
   // Rows and columns past the edge repeat the last one, and their sums are dropped.
   Address rows[kRows];
   UNROLL for (int r = 0; r < kRows; ++r) {
-    rows[r] = share.weights.at(min(share.first_row + r, share.rows - 1), weights_batch);
+    rows[r] = share.weights.at(min(share.first_row + r, share.rows - 1), share.matrix);
   }
   Address columns[kColumns];
   UNROLL for (int n = 0; n < kColumns; ++n) {
     columns[n] = p.in.at(min(share.column_tile * kColumns + n, p.columns - 1), share.batch);
   }
 
-  NO_UNROLL for (uint32_t i = share.lane; i < p.depth / kElements; i += share.lanes) {
+  NO_UNROLL for (uint32_t i = share.lane; i < share.depth / kElements; i += share.lanes) {
     Word4 weights[kRows];
     UNROLL for (int r = 0; r < kRows; ++r)
       weights[r] = fetch4(rows[r] + 16 * i);

@@ -3,6 +3,7 @@
 #include "../params/pointwise.hpp"
 #include "handover.cuh"
 #include "range.cuh"
+#include "routing.cuh"
 
 namespace oldflame::kernels {
 
@@ -17,6 +18,11 @@ struct Quad {
     group = p.groups.take(tile);
     batch = tile;
     column = p.column_tiles.take(batch) * p.tile_columns.value + column_in_tile;
+    if (is_routed(p.routing)) {
+      present = present && !Expert(p.routing, tile, 0).is_idle;
+      column = present ? column_at(p.routing, column) : ~0U;
+      if (column < p.columns) column = p.routing.sharing.quotient(column);
+    }
     const uint32_t first = group * kGroupSize + 4 * quad;
     if (column < p.columns && first < p.depth) {
       values = fetch_floats(p.in.at(column, batch) + 4ULL * first);
@@ -40,10 +46,9 @@ struct Quad {
 
 KERNEL(kPointwiseThreads, 4) prepare_matvec(PrepareParams p, uint32_t first_block) {
   const Quad q(p, first_block);
-  const uint32_t panels = (p.groups.value + kPanelCells - 1) / kPanelCells;
-  const uint32_t tile_bytes = panels * p.tile_columns.value * matvec_panel_bytes(kTarget);
-  hand_over({p.out + q.tile * tile_bytes, p.tile_columns.value, p.depth, p.weights},
-            q.column_in_tile, q.group * kGroupSize + 4 * q.quad, q.values, q.present);
+  const uint32_t first = q.group * kGroupSize + 4 * q.quad;
+  hand_over(tile_of({p.out, p.tile_columns.value, p.depth, p.weights}, q.tile), q.column_in_tile,
+            first, q.values, q.present && first < p.depth);
 }
 
 KERNEL(kPointwiseThreads, 4) prepare_float(PrepareParams p, uint32_t first_block) {
@@ -69,17 +74,10 @@ KERNEL(kPointwiseThreads, 4) prepare_native(PrepareParams p, uint32_t first_bloc
 #elif __CUDA_ARCH__ >= 600
 
 KERNEL(kMatrixThreads, 8) ranges(RangeParams p, uint32_t first_block) {
-  switch (p.type) {
-    case DType::kF32: return find_ranges<DType::kF32>(p, first_block);
-    case DType::kF16: return find_ranges<DType::kF16>(p, first_block);
-    case DType::kBF16: return find_ranges<DType::kBF16>(p, first_block);
-    case DType::kQ4_0: return find_ranges<DType::kQ4_0>(p, first_block);
-    case DType::kQ5_0: return find_ranges<DType::kQ5_0>(p, first_block);
-    case DType::kQ8_0: return find_ranges<DType::kQ8_0>(p, first_block);
-    case DType::kQ4_K: return find_ranges<DType::kQ4_K>(p, first_block);
-    case DType::kQ5_K: return find_ranges<DType::kQ5_K>(p, first_block);
-    default: return find_ranges<DType::kQ6_K>(p, first_block);
-  }
+  const auto find = [&]<DType kType>()
+                        __attribute__((always_inline)) { find_ranges<kType>(p, first_block); };
+  if (is_float(p.type)) return with_type<DType::kF32, DType::kBF16>(p.type, find);
+  with_type<DType::kQ4_0, DType::kIQ4_XS>(p.type, find);
 }
 
 // Scaled halves: 16 rows of pairs, or for tensor cores four rows of eight.
@@ -87,7 +85,7 @@ KERNEL(kPointwiseThreads, 4) prepare_native(PrepareParams p, uint32_t first_bloc
   constexpr Arithmetic kArithmetic = matmul_arithmetic(kTarget, DType::kF16);
   const Quad q(p, first_block);
   if (!q.present) return;
-  const uint32_t column = q.batch * p.columns + min(q.column, p.columns - 1);
+  const uint32_t column = q.batch * p.columns + (q.column < p.columns ? q.column : 0);
   const Float4 x = q.values * range_scale(load<float>(p.column_ranges + 4ULL * column),
                                           column_limit_log2(kArithmetic));
   const Word2 pairs = {make_half2(x.x, x.y), make_half2(x.z, x.w)};

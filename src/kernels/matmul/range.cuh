@@ -25,10 +25,10 @@ DEVICE void find_ranges(const RangeParams& p, uint32_t first_block) {
     const uint32_t groups = p.depth / kGroupSize;
     for (uint32_t g = lane; g < groups; g += kWarpSize) {
       Groups<kType, 1> group;
-      group.fetch_scales({p.in.data, groups, row, g});
+      group.fetch_scales({p.in.data, groups, index, g});
       const Scales<kType> scales = group.scales(0);
-      UNROLL for (const float scale : scales.scale) {
-        greatest = max(greatest, fma(abs(scale), kSteps, abs(scales.minimum)));
+      UNROLL for (int s = 0; s < kFormat.scales; ++s) {
+        greatest = max(greatest, fma(abs(scales.scale[s]), kSteps, abs(scales.minimum[s])));
       }
     }
   } else {

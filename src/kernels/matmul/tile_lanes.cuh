@@ -20,17 +20,19 @@ class LaneTile {
   static constexpr int kRoundSteps = 1;
   DEVICE void settle() {}
 
+  // Vector loads and stores fix their registers' banks. With neighbouring rows swapped here, a sum
+  // never shares a bank with the weight that it is multiplied by.
   static DEVICE uint32_t result_index(uint32_t row, uint32_t column) {
-    return column * kTileRows + row;
+    return column * kTileRows + (row ^ 1);
   }
 
   DEVICE void put_results(int pass, uint32_t* shared) const {
     UNROLL for (int c = 0; c < 4; ++c) {
       UNROLL for (int run = 0; run < 2; ++run) {
         const float* sums = sums_[4 * pass + c] + 4 * run;
-        vector_at<Float4>(
-            shared[result_index(run * kTileRows / 2 + first_row(), first_column() + c)]) = {
-            sums[0], sums[1], sums[2], sums[3]};
+        const uint32_t second_row = run * kTileRows / 2 + first_row() + 1;
+        vector_at<Float4>(shared[result_index(second_row, first_column() + c)]) = {
+            sums[1], sums[0], sums[3], sums[2]};
       }
     }
   }
@@ -129,11 +131,13 @@ class Half2Tile : public LaneTile<tile_columns(kTarget, Arithmetic::kHalf2)> {
   uint32_t halves_[kColumns][kRows] = {};
 };
 
-// Eight rows of codes, then the scale, then the second scale or the minimum.
+// Eight rows of codes, then the scales, then any minimums.
 template <typename Weights>
 class Dp4aTile : public LaneTile<tile_columns(kTarget, Arithmetic::kDp4a)> {
  public:
-  static constexpr int kWeightWords = kGroupQuads + 2;
+  static constexpr Quantisation kFormat = Weights::kFormat;
+  static constexpr int kMinimums = kGroupQuads + kFormat.scales;
+  static constexpr int kWeightWords = kMinimums + (kFormat.has_minimum ? kFormat.scales : 0);
   static constexpr int kScaleLog2 = 0;
 
   static DEVICE void stage(const Weights& weights, float /*scale*/, uint32_t* shared) {
@@ -143,8 +147,8 @@ class Dp4aTile : public LaneTile<tile_columns(kTarget, Arithmetic::kDp4a)> {
     const auto scales = weights.scales();
     UNROLL for (int s = 0; s < kFormat.scales; ++s) {
       own[(kGroupQuads + s) * kTileRows] = as_word(scales.scale[s]);
+      if (kFormat.has_minimum) own[(kMinimums + s) * kTileRows] = as_word(scales.minimum[s]);
     }
-    if (kFormat.has_minimum) own[(kGroupQuads + 1) * kTileRows] = as_word(scales.minimum);
   }
 
   DEVICE void multiply(uint32_t* weights, uint32_t* activations, int /*step_of_round*/) {
@@ -167,16 +171,13 @@ class Dp4aTile : public LaneTile<tile_columns(kTarget, Arithmetic::kDp4a)> {
         sums_[c][r] = fma(dot, as_float(row_scales[r]), sums_[c][r]);
       });
       if constexpr (kFormat.has_minimum) {
-        const auto minimums = rows_at(weights, kGroupQuads + 1);
+        const auto minimums = rows_at(weights, kMinimums + s);
         for_each_sum([&](int c, int r) {
           sums_[c][r] = fma(-as_float(minimums[r]), as_float(terms[c]), sums_[c][r]);
         });
       }
     }
   }
-
- private:
-  static constexpr Quantisation kFormat = Weights::kFormat;
 };
 
 }  // namespace oldflame::kernels

@@ -62,13 +62,13 @@ class QuantisedWeights {
   // A scale, below 2^23, times 2^(149 - 48) is still finite.
   static constexpr int kScaleLog2 = -48;
 
-  DEVICE QuantisedWeights(const MatrixParams& p, uint32_t row, uint32_t /*batch*/)
-      : address_(p.products[0].weights.data, p.depth / kGroupSize, row, 0),
-        first_cell_(row / kCellRows * (p.depth / kGroupSize)) {}
+  DEVICE QuantisedWeights(const MatrixParams& p, uint32_t row, uint32_t batch)
+      : address_(p.products[0].weights.data, p.depth / kGroupSize, batch * p.products[0].rows + row,
+                 0) {}
 
-  DEVICE void fetch(uint32_t step) {
+  DEVICE void fetch(uint32_t /*step*/) {
     group_.fetch(address_);
-    address_.next_group(first_cell_ + step);
+    address_.next_group();
   }
 
   template <typename Put>
@@ -76,7 +76,7 @@ class QuantisedWeights {
     const Scales<kType> s = scales();
     UNROLL for (int i = 0; i < kGroupSize; ++i) {
       const int undo = kScaleLog2 - kDenormalLog2 - code_shift(kFormat.bits, i);
-      const float offset = kFormat.has_minimum ? s.minimum : s.scale_of(i) * kFormat.zero;
+      const float offset = kFormat.has_minimum ? s.minimum_of(i) : s.scale_of(i) * kFormat.zero;
       put(i, fma(codes().denormal(i), s.scale_of(i) * power_of_two(undo),
                  offset * -power_of_two(kScaleLog2)));
     }
@@ -88,21 +88,21 @@ class QuantisedWeights {
     static_assert(kScaled);
     constexpr uint32_t kZeros = (0x6400 + kFormat.zero) * 0x00010001;
     const Scales<kType> s = scales();
-    const uint32_t offset = make_half2(-s.minimum * scale, -s.minimum * scale);
     UNROLL for (int i = 0; i < kGroupSize / 2; ++i) {
       const uint32_t biased = permute(codes().quad(i / 2), 0x64, i % 2 == 0 ? 0x4140 : 0x4342);
       const uint32_t steps = subtract_half2(biased, kZeros);
       const uint32_t step = make_half2(s.scale_of(2 * i) * scale, s.scale_of(2 * i) * scale);
+      const float least = -s.minimum_of(2 * i) * scale;
+      const uint32_t offset = make_half2(least, least);
       pairs[i] = kFormat.has_minimum ? fma_half2(steps, step, offset) : multiply_half2(steps, step);
     }
   }
 
-  DEVICE const Codes<kFormat.bits>& codes() const { return group_.codes[0]; }
+  DEVICE const CodesOf<kType>& codes() const { return group_.codes[0]; }
   DEVICE Scales<kType> scales() const { return group_.scales(0); }
 
  private:
   CellAddress<kType> address_;
-  uint32_t first_cell_;
   Groups<kType, 1> group_;
 };
 

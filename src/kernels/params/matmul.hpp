@@ -35,14 +35,37 @@ struct Gate {
   Handover next;
 };
 
+// In a mixture of experts, each tile of columns has its own matrix. Either the tiles are single
+// columns where they lie, or the columns have been sorted by expert into tiles with empty places.
+struct Routing {
+  Matrices choices;  // an I32 for each tile and batch; absent from other products
+  Address columns;   // if sorted, an I32 for each place
+  uint32_t first_expert, experts;
+  Divisor sharing;  // if sorted, so many consecutive columns have one input
+};
+
+inline constexpr int kMaxExperts = 2048;
+inline constexpr int32_t kIdleTile = INT32_MAX;
+inline constexpr int kSortThreads = 256;
+
+struct SortParams {
+  Address tile_choices, columns;  // become a Routing's
+  Matrices choices;               // for each slot and token
+  Matrices out;                   // for the columns that become zeros
+  Divisor slots;
+  uint32_t rows, count, experts, tiles, tile_columns_log2;
+};
+
 struct MatrixParams {
   Product products[kMaxProducts];  // of the same activations; the tiled kernel takes one
   Gate gate;
+  Routing routing;
   Matrices in;                        // of prepared activations, only `data` is used
   Address row_ranges, column_ranges;  // greatest magnitudes, where half precision needs them
   uint32_t columns, depth;
   Divisor column_tiles, row_tiles;  // a block's index is (batch, row tile, column tile)
   Divisor batches_per_weights;
+  DType type;           // of the weights, for the kernel that takes every codebook
   uint32_t lanes_log2;  // mat-vec: threads that share a set of rows, from 8 to the block's
 };
 
@@ -60,6 +83,7 @@ struct PrepareParams {
   Address out;
   Matrices in;
   Address column_ranges;
+  Routing routing;  // if the columns are sorted
   uint32_t columns, depth;
   Divisor tile_columns, groups, column_tiles;
   uint32_t count;
@@ -87,6 +111,15 @@ constexpr int gate_threads(int rows) {
 // weights'.
 constexpr int matvec_pieces(int target) { return has_dp4a(target) ? 2 : 8; }
 constexpr int matvec_panel_bytes(int target) { return (matvec_pieces(target) + 1) * kPieceStride; }
+
+constexpr uint32_t matvec_column_bytes(int target, const Quantisation& weights, uint32_t depth) {
+  constexpr uint32_t kPanelDepth = kPanelCells * kGroupSize;
+  if (weights.bits == 0) return 4 * depth;
+  return (depth + kPanelDepth - 1) / kPanelDepth * matvec_panel_bytes(target);
+}
+
+// With a codebook, a warp sums this many rows for one column.
+inline constexpr int kCodebookRows = 4;
 
 // Tiled matmul -----------------------------------------------------------------------------------
 

@@ -12,12 +12,29 @@ enum class DType : int32_t {
   kBF16,
   kI32,
   kI64,
+  // Those that the card can also write, as a KV cache needs.
   kQ4_0,
   kQ5_0,
   kQ8_0,
+  // With them, those that have a packed layout.
+  kQ4_1,
+  kQ5_1,
+  kQ2_K,
+  kQ3_K,
   kQ4_K,
   kQ5_K,
   kQ6_K,
+  kMXFP4,
+  kIQ4_NL,
+  kIQ4_XS,
+  // Those whose weights come several at a time from a codebook.
+  kIQ1_S,
+  kIQ1_M,
+  kIQ2_XXS,
+  kIQ2_XS,
+  kIQ2_S,
+  kIQ3_XXS,
+  kIQ3_S,
 };
 
 // Bytes in one block, and the base-2 logarithm of its element count. A plain type's block is one
@@ -34,17 +51,34 @@ constexpr BlockSize block_size(DType type) {
     case DType::kF16:
     case DType::kBF16: return {2, 0};
     case DType::kI64: return {8, 0};
-    case DType::kQ4_0: return {18, 5};
+    case DType::kQ4_0:
+    case DType::kIQ4_NL: return {18, 5};
     case DType::kQ5_0: return {22, 5};
     case DType::kQ8_0: return {34, 5};
+    case DType::kQ4_1: return {20, 5};
+    case DType::kQ5_1: return {24, 5};
+    case DType::kQ2_K: return {84, 8};
+    case DType::kQ3_K:
+    case DType::kIQ3_S: return {110, 8};
     case DType::kQ4_K: return {144, 8};
     case DType::kQ5_K: return {176, 8};
     case DType::kQ6_K: return {210, 8};
+    case DType::kMXFP4: return {17, 5};
+    case DType::kIQ4_XS: return {136, 8};
+    case DType::kIQ1_S: return {50, 8};
+    case DType::kIQ1_M: return {56, 8};
+    case DType::kIQ2_XXS: return {66, 8};
+    case DType::kIQ2_XS: return {74, 8};
+    case DType::kIQ2_S: return {82, 8};
+    case DType::kIQ3_XXS: return {98, 8};
   }
   return {};
 }
 
 constexpr bool is_quantised(DType type) { return type >= DType::kQ4_0; }
+constexpr bool has_codebook(DType type) { return type >= DType::kIQ1_S; }
+constexpr bool has_packed_layout(DType type) { return is_quantised(type) && !has_codebook(type); }
+constexpr bool can_quantise_to(DType type) { return is_quantised(type) && type <= DType::kQ8_0; }
 constexpr bool is_float(DType type) { return type <= DType::kBF16; }
 
 }  // namespace oldflame::kernels

@@ -4,6 +4,7 @@
 
 #include "../common/primitives.cuh"
 #include "../params/packed.hpp"
+#include "levels.cuh"
 
 namespace oldflame::kernels {
 
@@ -14,31 +15,52 @@ struct Field {
 
 template <DType kType, typename Visit>
 DEVICE void visit_code(uint32_t group, uint32_t i, Visit visit) {
-  if constexpr (kType == DType::kQ4_0) {
-    visit({2 + i % 16, i / 16 * 4, 4, 0});
-  } else if constexpr (kType == DType::kQ5_0) {
-    visit({6 + i % 16, i / 16 * 4, 4, 0});
-    visit({2 + i / 8, i % 8, 1, 4});
-  } else if constexpr (kType == DType::kQ8_0) {
+  if constexpr (kType == DType::kQ8_0) {
     visit({2 + i, 0, 8, 0});
+  } else if constexpr (block_size(kType).elements_log2 == 5) {
+    // The nibbles come last, and any fifth bits just before them.
+    constexpr uint32_t kNibbles = block_size(kType).bytes - 16;
+    visit({kNibbles + i % 16, i / 16 * 4, 4, 0});
+    if (quantisation(kType).bits == 5) visit({kNibbles - 4 + i / 8, i % 8, 1, 4});
+  } else if constexpr (kType == DType::kQ2_K) {
+    visit({16 + group / 4 * 32 + i, group % 4 * 2, 2, 0});
+  } else if constexpr (kType == DType::kQ3_K) {
+    visit({32 + group / 4 * 32 + i, group % 4 * 2, 2, 0});
+    visit({i, group, 1, 2});
   } else if constexpr (kType == DType::kQ4_K) {
     visit({16 + group / 2 * 32 + i, group % 2 * 4, 4, 0});
   } else if constexpr (kType == DType::kQ5_K) {
     visit({48 + group / 2 * 32 + i, group % 2 * 4, 4, 0});
     visit({16 + i, group, 1, 4});
-  } else {
+  } else if constexpr (kType == DType::kQ6_K) {
     visit({group / 4 * 64 + group % 2 * 32 + i, group % 4 / 2 * 4, 4, 0});
     visit({128 + group / 4 * 32 + i, group % 4 * 2, 2, 4});
+  } else {
+    static_assert(kType == DType::kIQ4_XS);
+    visit({8 + 16 * group + i % 16, i / 16 * 4, 4, 0});
   }
 }
 
-// A group's 16 bits of scale: a half, or in K types two bytes that multiply the block's scales.
+template <uint32_t kCount, typename Visit>
+DEVICE void visit_bytes(uint32_t first, Visit visit) {
+  UNROLL for (uint32_t i = 0; i != kCount; ++i)
+    visit({first + i, 0, 8, 8 * i});
+}
+
+// A group's bits of scale, which Scales turns into numbers.
 template <DType kType, typename Visit>
 DEVICE void visit_scale(uint32_t group, Visit visit) {
-  if constexpr (!quantisation(kType).has_minimum) {
-    const uint32_t first = kType == DType::kQ6_K ? 192 + 2 * group : 0;
-    visit({first, 0, 8, 0});
-    visit({first + 1, 0, 8, 8});
+  if constexpr (kType == DType::kQ3_K) {
+    UNROLL for (uint32_t s = 0; s < 2; ++s) {
+      visit({96 + (2 * group + s) % 8, group / 4 * 4, 4, 6 * s});
+      visit({104 + (2 * group + s) % 4, group / 2 * 2, 2, 6 * s + 4});
+    }
+  } else if constexpr (kType == DType::kIQ4_XS) {
+    visit({4 + group / 2, group % 2 * 4, 4, 0});
+    visit({2 + group / 4, group % 4 * 2, 2, 4});
+  } else if constexpr (kType != DType::kQ4_K && kType != DType::kQ5_K) {
+    constexpr uint32_t kBytes = quantisation(kType).scale_bits / 8;
+    visit_bytes<kBytes>((kType == DType::kQ6_K ? 192 : 0) + kBytes * group, visit);
   } else if (group < 4) {
     visit({4 + group, 0, 6, 0});
     visit({8 + group, 0, 6, 8});
@@ -50,14 +72,13 @@ DEVICE void visit_scale(uint32_t group, Visit visit) {
   }
 }
 
-// A K block's scale, and the scale of its minimums if it has them: two halves.
+// The scale of a block of 256, and the scale of its minimums if it has them: two halves.
 template <DType kType, typename Visit>
 DEVICE void visit_block_scale(Visit visit) {
   constexpr Quantisation kFormat = quantisation(kType);
-  constexpr uint32_t kBytes = kFormat.has_minimum ? 4 : kFormat.has_block_scale ? 2 : 0;
-  constexpr uint32_t kFirst = kType == DType::kQ6_K ? 208 : 0;
-  UNROLL for (uint32_t i = 0; i != kBytes; ++i)
-    visit({kFirst + i, 0, 8, 8 * i});
+  constexpr uint32_t kBytes = kFormat.block_words == 0 ? 0 : kFormat.has_minimum ? 4 : 2;
+  constexpr bool kComesLast = kFormat.scales == 2;
+  visit_bytes<kBytes>(kComesLast ? block_size(kType).bytes - kBytes : 0, visit);
 }
 
 template <DType kType>
@@ -87,8 +108,8 @@ class Block {
 
   // One thread writes a whole block: it clears it, then sets each value once.
   DEVICE void clear() const {
-    NO_UNROLL for (uint32_t i = 0; i < kBytes; i += 2)
-      store<uint16_t>(address_ + i, 0);
+    NO_UNROLL for (uint32_t i = 0; i < kBytes; ++i)
+      store<uint8_t>(address_ + i, 0);
   }
   DEVICE void set_code(uint32_t group, uint32_t i, uint32_t value) const {
     visit_code<kType>(group, i, [&](Field field) { write(field, value ^ kCodeFlip); });
@@ -119,31 +140,46 @@ template <DType kType>
 struct Scales {
   static constexpr Quantisation kFormat = quantisation(kType);
 
-  // The group's 16 bits are half `which` of `pair`.
-  DEVICE Scales(uint32_t pair, int which, uint32_t block_scale) {
-    const uint32_t low = pair >> 16 * which & 0xFF;
-    const uint32_t high = pair >> (16 * which + 8) & 0xFF;
-    if constexpr (kFormat.has_minimum) {
-      scale[0] = widen_half(block_scale, 0) * static_cast<float>(low);
-      minimum = widen_half(block_scale, 1) * static_cast<float>(high);
-    } else if constexpr (kFormat.has_block_scale) {
-      const float factor = widen_half(block_scale, 0);
-      scale[0] = factor * static_cast<float>(static_cast<int8_t>(low));
-      scale[1] = factor * static_cast<float>(static_cast<int8_t>(high));
-    } else {
-      scale[0] = widen_half(pair, which);
+  // `word` holds the scale bits of several rows, of which this is number `which`.
+  DEVICE Scales(uint32_t word, int which, uint32_t block_scale) {
+    const auto field = [&](int first, int width) {
+      return word >> (kFormat.scale_bits * which + first) & ((1U << width) - 1);
+    };
+    const float factor = widen_half(block_scale, 0);
+    UNROLL for (int s = 0; s < kFormat.scales; ++s) {
+      if constexpr (kType == DType::kMXFP4) {
+        // The levels are twice the 4-bit floats. The least exponent, for 2^-128, gives 0.
+        scale[s] = as_float(field(0, 8) << 23) * 0.5F;
+      } else if constexpr (kFormat.block_words == 0) {
+        scale[s] = widen_half(word, which);
+        if (kFormat.has_minimum) minimum[s] = -widen_half(word, 1);
+      } else if constexpr (kFormat.has_minimum) {
+        constexpr int kWidth = 8 / kFormat.scales;
+        scale[s] = factor * static_cast<float>(field(8 * s, kWidth));
+        minimum[s] = widen_half(block_scale, 1) * static_cast<float>(field(8 * s + kWidth, kWidth));
+      } else if constexpr (kType == DType::kQ6_K) {
+        scale[s] = factor * static_cast<float>(static_cast<int8_t>(field(8 * s, 8)));
+      } else {
+        scale[s] = factor * (as_float(field(6 * s, 6) | as_word(0x1p23F)) - (0x1p23F + 32));
+      }
     }
   }
 
-  DEVICE float scale_of(uint32_t i) const {
-    return kFormat.scales == 2 && i >= kGroupSize / 2 ? scale[kFormat.scales - 1] : scale[0];
+  // Of weight `i`. The index is not computed, or the arrays would leave their registers.
+  static DEVICE float pick(const float (&both)[kFormat.scales], uint32_t i) {
+    return kFormat.scales == 2 && i >= kGroupSize / 2 ? both[kFormat.scales - 1] : both[0];
   }
-  DEVICE float weight(uint32_t i, uint32_t code) const {
-    return scale_of(i) * static_cast<float>(static_cast<int>(code) - kFormat.zero) - minimum;
+  DEVICE float scale_of(uint32_t i) const { return pick(scale, i); }
+  DEVICE float minimum_of(uint32_t i) const { return pick(minimum, i); }
+
+  // From the bits that a block stores for it.
+  DEVICE float weight(uint32_t i, uint32_t stored) const {
+    const uint32_t code = kFormat.has_levels ? levels_of<kType>(stored) & 0xFF : stored;
+    return scale_of(i) * static_cast<float>(static_cast<int>(code) - kFormat.zero) - minimum_of(i);
   }
 
   float scale[kFormat.scales];
-  float minimum = 0;
+  float minimum[kFormat.scales] = {};
 };
 
 }  // namespace oldflame::kernels

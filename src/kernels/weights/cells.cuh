@@ -10,16 +10,22 @@ namespace oldflame::kernels {
 template <DType kType>
 struct CellAddress {
   static constexpr Quantisation kFormat = quantisation(kType);
-  static constexpr uint32_t kExtraWords = kFormat.bits - 4;  // of each row
+  static constexpr uint32_t kMainWords = kFormat.main_words();  // of each row
+  static constexpr uint32_t kExtraWords = kFormat.stored_bits() - kMainWords;
+  static constexpr uint32_t kScaleBytes = kFormat.scale_bits / 8;
+  static constexpr uint32_t kScalePiece = min(kCellRows * kScaleBytes, 16U);
 
   DEVICE CellAddress(Address matrix, uint32_t groups, uint32_t first_row, uint32_t group) {
     const uint32_t cell = first_row / kCellRows * groups + group;
     const uint32_t row = first_row % kCellRows;
     const Address panel = matrix + uint64_t{cell / kPanelCells} * kFormat.panel_bytes();
-    const Address slot = panel + cell % kPanelCells * 16;
-    codes = slot + row * kPieceStride;
-    extra = slot + (kCellRows + row * kExtraWords / 4) * kPieceStride + row * kExtraWords % 4 * 4;
-    scales = slot + kFormat.scale_offset() + row * 2;
+    const auto of_row = [row](uint32_t bytes) {
+      return row * bytes / 16 * kPieceStride + row * bytes % 16;
+    };
+    slot = cell % kPanelCells;
+    codes = panel + slot * 16 + of_row(4 * kMainWords);
+    extra = panel + slot * 16 + 2 * kMainWords * kPieceStride + of_row(4 * kExtraWords);
+    scales = panel + slot * kScalePiece + kFormat.scale_offset() + of_row(kScaleBytes);
     block_scales = panel + kFormat.block_scale_offset() + row * 4;
   }
 
@@ -31,17 +37,21 @@ struct CellAddress {
     block_scales += bytes;
   }
 
-  // On to the next group of the same rows; `cell` is the number of the one that it leaves.
-  DEVICE void next_group(uint32_t cell) {
-    const bool leaves_panel = cell % kPanelCells == kPanelCells - 1;
-    const uint32_t bytes = leaves_panel ? kFormat.panel_bytes() - kPieceStride + 16 : 16;
-    codes += bytes;
-    extra += bytes;
-    scales += bytes;
-    block_scales += leaves_panel ? kFormat.panel_bytes() : 0;
+  // On to the next group of the same rows.
+  DEVICE void next_group() {
+    const bool leaves_panel = slot % kPanelCells == kPanelCells - 1;
+    const auto step = [&](uint32_t piece) {
+      return leaves_panel ? kFormat.panel_bytes() - (kPanelCells - 1) * piece : piece;
+    };
+    codes += step(16);
+    extra += step(16);
+    scales += step(kScalePiece);
+    block_scales += step(0);
+    ++slot;
   }
 
   Address codes, extra, scales, block_scales;
+  uint32_t slot;  // in the panel, modulo its cells
 };
 
 // kCount words, in as few loads as can be; vectors of four lie `stride` apart.
@@ -67,47 +77,71 @@ template <DType kType, int kRows>
 struct Groups {
   static constexpr Quantisation kFormat = quantisation(kType);
 
-  // With whole cells, eight lanes hold a panel, and in Q4_K each loads one row's block scales for
-  // all: two vector loads would ask for that sector twice, which is 2.8% more traffic.
-  static constexpr bool kSharesBlockScales = kType == DType::kQ4_K && kRows == kCellRows;
+  using Cell = CellAddress<kType>;
+  static constexpr int kScalesInWord = 32 / kFormat.scale_bits;
 
-  DEVICE void fetch_scales(const CellAddress<kType>& cell) {
-    if constexpr (kRows == 1) {
-      scale_pairs[0] = fetch_half_word(cell.scales);
+  // With whole cells, eight lanes hold a panel, and each loads one row's block scales for all: two
+  // vector loads would ask for that sector twice. Wider types spare the shuffles instead.
+  static constexpr bool kSharesBlockScales = kFormat.block_words > 0 &&
+                                             kFormat.stored_bits() <= 4 && kRows == kCellRows;
+
+  DEVICE void fetch_scales(const Cell& cell) {
+    if constexpr (kRows * Cell::kScaleBytes == 1) {
+      scale_words[0] = fetch_byte(cell.scales);
+    } else if constexpr (kRows * Cell::kScaleBytes == 2) {
+      scale_words[0] = fetch_half_word(cell.scales);
     } else {
-      fetch_words<kRows / 2>(cell.scales, 0, scale_pairs);
+      fetch_words<kRows / kScalesInWord>(cell.scales, kPieceStride, scale_words);
     }
-    if constexpr (kSharesBlockScales) {
-      block_scales[0] = fetch1(cell.block_scales + thread_index() % kPanelCells * 4);
-    } else if constexpr (kFormat.has_block_scale) {
-      fetch_words<kRows>(cell.block_scales, 16, block_scales);
-    }
-  }
-
-  DEVICE void fetch(const CellAddress<kType>& cell) {
-    UNROLL for (int r = 0; r < kRows; ++r) {
-      fetch_words<4>(cell.codes + r * kPieceStride, 0, codes[r].words);
-    }
-    if constexpr (constexpr int kExtra = kFormat.bits - 4; kExtra > 0) {
-      uint32_t extra[kRows * kExtra];
-      fetch_words<kRows * kExtra>(cell.extra, kPieceStride, extra);
-      UNROLL for (int i = 0; i < kRows * kExtra; ++i) {
-        codes[i / kExtra].words[4 + i % kExtra] = extra[i];
+    UNROLL for (int w = 0; w < kFormat.block_words; ++w) {
+      const Address words = cell.block_scales + 4 * kCellRows * w;
+      if constexpr (kSharesBlockScales) {
+        block_scales[w][0] = fetch1(words + thread_index() % kPanelCells * 4);
+      } else {
+        fetch_words<kRows>(words, 16, block_scales[w]);
       }
     }
+    slot = cell.slot % kPanelCells;
+  }
+
+  DEVICE void fetch(const Cell& cell) {
+    fetch_codes<0, Cell::kMainWords>(cell.codes);
+    if constexpr (Cell::kExtraWords > 0)
+      fetch_codes<Cell::kMainWords, Cell::kExtraWords>(cell.extra);
     fetch_scales(cell);
   }
 
-  DEVICE Scales<kType> scales(int row) const {
-    if constexpr (kSharesBlockScales) {
-      return {scale_pairs[row / 2], row % 2, shuffle_in_eight(block_scales[0], row)};
-    }
-    return {scale_pairs[row / 2], row % 2, kFormat.has_block_scale ? block_scales[row] : 0};
+  DEVICE uint32_t block_word(int w, int row) const {
+    if constexpr (kFormat.block_words == 0) return 0;
+    return kSharesBlockScales ? shuffle_in_eight(block_scales[w][0], row) : block_scales[w][row];
   }
 
-  Codes<kFormat.bits> codes[kRows];
-  uint32_t scale_pairs[(kRows + 1) / 2];
-  uint32_t block_scales[kRows];
+  // As Block::scale() gives them.
+  DEVICE uint32_t scale_bits(int row) const {
+    uint32_t bits = scale_words[row / kScalesInWord] >> row % kScalesInWord * kFormat.scale_bits;
+    if constexpr (kFormat.block_words == 2)
+      bits = permute(bits, block_word(1, row) >> 4 * slot, 0x40);
+    return bits;
+  }
+
+  DEVICE Scales<kType> scales(int row) const {
+    if constexpr (kFormat.block_words == 2) return {scale_bits(row), 0, block_word(0, row)};
+    return {scale_words[row / kScalesInWord], row % kScalesInWord, block_word(0, row)};
+  }
+
+  CodesOf<kType> codes[kRows];
+  uint32_t scale_words[(kRows + kScalesInWord - 1) / kScalesInWord];
+  uint32_t block_scales[2][kRows];
+  uint32_t slot;
+
+ private:
+  template <int kFirst, int kCount>
+  DEVICE void fetch_codes(Address address) {
+    uint32_t words[kRows * kCount];
+    fetch_words<kRows * kCount>(address, kPieceStride, words);
+    UNROLL for (int i = 0; i < kRows * kCount; ++i)
+      codes[i / kCount].words[kFirst + i % kCount] = words[i];
+  }
 };
 
 }  // namespace oldflame::kernels

@@ -3,11 +3,12 @@
 // With DP4A, four consecutive codes (a quad) come out as the bytes of a word after a mask or two.
 // Without it, each code is one run of bits, which a single mask turns into a float: the low 24 bits
 // of a float are linear in its value, so a field masked where it lies is the code times
-// 2^(shift - 149). Codes of 4 and 8 bits have a layout that serves both.
+// 2^(shift - 149). Codes of 2, 4 and 8 bits have a layout that serves both.
 #pragma once
 
-#include "../common/primitives.cuh"
+#include "../common/choose.cuh"
 #include "../params/matmul.hpp"
+#include "levels.cuh"
 
 namespace oldflame::kernels {
 
@@ -15,7 +16,7 @@ inline constexpr int kGroupQuads = kGroupSize / 4;
 inline constexpr int kDenormalLog2 = -149;
 
 constexpr int code_position(int bits, int i) {
-  return bits == 4 ? i / 8 * 32 + i % 4 * 8 + i / 4 % 2 * 4 : i * bits;
+  return bits == 2 || bits == 4 ? i * bits / 32 * 32 + i % 4 * 8 + i / 4 * bits % 8 : i * bits;
 }
 
 // The bit at which Codes::denormal() leaves code `i`.
@@ -28,8 +29,11 @@ constexpr int code_shift(int bits, int i) {
 template <int kBits>
 struct Codes {
   static constexpr uint32_t kMask = (1U << kBits) - 1;
-  static constexpr uint32_t kEachByte = 0x01010101;
-  static constexpr bool kInRuns = !has_dp4a(kTarget) && (kBits == 5 || kBits == 6);
+  static constexpr bool kInRuns = !has_dp4a(kTarget) && 8 % kBits != 0;
+  // Up to 5 bits, the low ones fill the first words, and an odd top bit has the last word.
+  static constexpr int kLowBits = kBits / 2 * 2;
+  static constexpr int kQuadsInWord = 8 / kLowBits;
+  static constexpr uint32_t kLowMasks = ((1U << kLowBits) - 1) * kEachByte;
 
   DEVICE float denormal(int i) const {
     const int word = code_position(kBits, i) / 32;
@@ -38,7 +42,8 @@ struct Codes {
     uint32_t window = words[word];
     if (offset + kBits > 24) {
       // Bits 16 to 39 hold every other code that starts in this word.
-      window = kBits == 4 ? window >> 16 : permute(window, words[min(word + 1, kBits - 1)], 0x5432);
+      window =
+          8 % kBits == 0 ? window >> 16 : permute(window, words[min(word + 1, kBits - 1)], 0x5432);
     }
     return as_float(window & kMask << code_shift(kBits, i));
   }
@@ -65,14 +70,18 @@ struct Codes {
       return (three[0] >> 6 & 0x03 * kEachByte) | (three[1] >> 4 & 0x0C * kEachByte) |
              (three[2] >> 2 & 0x30 * kEachByte);
     } else {
-      const uint32_t low = words[j / 2] >> j % 2 * 4 & 0x0F * kEachByte;
-      if constexpr (kBits == 4) return low;
+      const uint32_t low = words[j / kQuadsInWord] >> j % kQuadsInWord * kLowBits & kLowMasks;
+      if constexpr (kBits == kLowBits) return low;
       const uint32_t tops = words[kBits - 1];
-      return low | ((j < 4 ? tops << (4 - j) : tops >> (j - 4)) & 0x10 * kEachByte);
+      return low | ((j < kLowBits ? tops << (kLowBits - j) : tops >> (j - kLowBits)) &
+                    kEachByte << kLowBits);
     }
   }
 
-  // The inverse of quad(), into words that start as zeros.
+  // The bits that a block stores for each code of a quad.
+  DEVICE uint32_t stored_quad(int j) const { return quad(j); }
+
+  // The inverse of stored_quad(), into words that start as zeros.
   DEVICE void set_quad(int j, uint32_t bytes) {
     if constexpr (kInRuns) {
       uint64_t run = 0;
@@ -91,12 +100,37 @@ struct Codes {
         if (j % 4 == 3) three[w] |= (bytes >> 2 * w & 0x03 * kEachByte) << 6;
       }
     } else {
-      words[j / 2] |= (bytes & 0x0F * kEachByte) << j % 2 * 4;
-      if constexpr (kBits == 5) words[4] |= (bytes >> 4 & kEachByte) << j;
+      words[j / kQuadsInWord] |= (bytes & kLowMasks) << j % kQuadsInWord * kLowBits;
+      if constexpr (kBits != kLowBits) words[kBits - 1] |= (bytes >> kLowBits & kEachByte) << j;
     }
   }
 
   uint32_t words[kBits];
 };
+
+// Nibbles in their own order, which become codes of 8 bits as they are used.
+template <DType kType>
+struct LevelCodes {
+  DEVICE uint32_t quad(int j) const { return levels_of<kType>(words[j / 2], j % 2 * 4); }
+  DEVICE float denormal(int i) const { return Codes<8>{{quad(i / 4)}}.denormal(i % 4); }
+  DEVICE float summand(int i) const { return denormal(i); }
+
+  DEVICE uint32_t stored_quad(int j) const {
+    uint32_t bytes = 0;
+    UNROLL for (int e = 0; e < 4; ++e)
+      bytes |= (words[j / 2] >> (j % 2 * 16 + 4 * e) & 15) << 8 * e;
+    return bytes;
+  }
+  DEVICE void set_quad(int j, uint32_t bytes) {
+    UNROLL for (int e = 0; e < 4; ++e)
+      words[j / 2] |= (bytes >> 8 * e & 15) << (j % 2 * 16 + 4 * e);
+  }
+
+  uint32_t words[4];
+};
+
+template <DType kType>
+using CodesOf = Either<quantisation(kType).has_levels, LevelCodes<kType>,
+                       Codes<max(quantisation(kType).bits, 2)>>;
 
 }  // namespace oldflame::kernels

@@ -15,9 +15,9 @@ KERNEL(kPointwiseThreads, 2) pack(PackParams p, uint32_t first_block) {
   if (row >= p.count) return;
   const uint32_t group = p.row_items.take(row);
 
-  Codes<kFormat.bits> codes{};
+  CodesOf<kType> codes{};
   uint32_t scale = 0;
-  uint32_t block_scale = 0;
+  uint32_t block_words[2] = {};
   if (row < p.rows) {
     const PlainBlock block(p.plain + row * p.plain_row_stride +
                            group / PlainBlock::kGroups * PlainBlock::kBytes);
@@ -29,15 +29,28 @@ KERNEL(kPointwiseThreads, 2) pack(PackParams p, uint32_t first_block) {
       codes.set_quad(j, quad);
     }
     scale = block.scale(part);
-    block_scale = block.block_scale();
+    block_words[0] = block.block_scale();
+    if (kFormat.block_words == 2 && part == 0) {
+      NO_UNROLL for (uint32_t g = 0; g < PlainBlock::kGroups; ++g)
+        block_words[1] |= block.scale(g) >> 8 << 4 * g;
+    }
   }
 
-  const CellAddress<kType> cell(p.packed, p.row_items.value, row, group);
-  store(cell.codes, Word4{codes.words[0], codes.words[1], codes.words[2], codes.words[3]});
-  UNROLL for (int i = 4; i < kFormat.bits; ++i)
-    store(cell.extra + 4 * (i - 4), codes.words[i]);
-  store<uint16_t>(cell.scales, scale);
-  if (kFormat.has_block_scale && group % kPanelCells == 0) store(cell.block_scales, block_scale);
+  using Cell = CellAddress<kType>;
+  const Cell cell(p.packed, p.row_items.value, row, group);
+  if constexpr (Cell::kMainWords == 4) {
+    store(cell.codes, Word4{codes.words[0], codes.words[1], codes.words[2], codes.words[3]});
+  } else {
+    store(cell.codes, Word2{codes.words[0], codes.words[1]});
+  }
+  UNROLL for (uint32_t i = 0; i != Cell::kExtraWords; ++i)
+    store(cell.extra + 4 * i, codes.words[Cell::kMainWords + i]);
+  store<
+      Either<Cell::kScaleBytes == 1, uint8_t, Either<Cell::kScaleBytes == 2, uint16_t, uint32_t>>>(
+      cell.scales, scale);
+  UNROLL for (int w = 0; w < kFormat.block_words; ++w) {
+    if (group % kPanelCells == 0) store(cell.block_scales + 4 * kCellRows * w, block_words[w]);
+  }
 }
 
 // A thread takes one block, since the groups of a block share bytes.
@@ -53,10 +66,10 @@ KERNEL(kPointwiseThreads, 2) unpack(PackParams p, uint32_t first_block) {
     group.fetch({p.packed, p.row_items.value * PlainBlock::kGroups, row,
                  index * PlainBlock::kGroups + part});
     UNROLL for (int i = 0; i < kGroupSize; ++i) {
-      block.set_code(part, i, group.codes[0].quad(i / 4) >> i % 4 * 8 & 0xFF);
+      block.set_code(part, i, group.codes[0].stored_quad(i / 4) >> i % 4 * 8 & 0xFF);
     }
-    block.set_scale(part, group.scale_pairs[0]);
-    if (kFormat.has_block_scale && part == 0) block.set_block_scale(group.block_scales[0]);
+    block.set_scale(part, group.scale_bits(0));
+    if (part == 0) block.set_block_scale(group.block_word(0, 0));
   }
 }
 
@@ -73,7 +86,7 @@ KERNEL(kPointwiseThreads, 2) gather(TransferParams p, uint32_t first_block) {
                  element / kGroupSize});
     uint32_t quad = 0;
     UNROLL for (uint32_t j = 0; j < kGroupQuads; ++j) {
-      quad = j == i / 4 ? group.codes[0].quad(j) : quad;
+      quad = j == i / 4 ? group.codes[0].stored_quad(j) : quad;
     }
     value = group.scales(0).weight(i, quad >> i % 4 * 8 & 0xFF);
   }
