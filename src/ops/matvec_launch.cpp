@@ -119,7 +119,10 @@ void launch(Context& context, const Matvecs& op, const ColumnTiles& tiles, Devic
   p.lanes_log2 = std::countr_zero<unsigned>(lanes);
 
   constexpr std::array kNames = {"matvec_1", "matvec_2", "matvec_4", "matvec_8"};
-  context.launch({"matvec", kNames.at(std::countr_zero<uint64_t>(tiles.width)), name_of(type)},
+  const bool chosen = tiles.routing.choices.data != 0 && !tiles.are_sorted();
+  const char* const name =
+      chosen ? "matvec_chosen" : kNames.at(std::countr_zero<uint64_t>(tiles.width));
+  context.launch({"matvec", name, name_of(type)},
                  matrix_grid(first.weights, tiles, row_tiles, tile_rows, threads), p);
 }
 

@@ -160,6 +160,7 @@ void add_matmul_checks(std::vector<Check>& checks) {
     }
     checks.push_back(matmul_check(
         {.type = type, .depth = depth, .rows = 136, .columns = 35, .addend = true}, scope));
+    checks.push_back(expert_check({type, depth, 8, 4, 3, 1, is_float(type)}));
     for (const int64_t columns : {1, 33}) {
       checks.push_back(matmul_check({.type = type,
                                      .depth = 256,
@@ -174,8 +175,8 @@ void add_matmul_checks(std::vector<Check>& checks) {
         matmul_check({.type = type, .depth = 512, .rows = 21, .columns = 2, .addend = true}));
   }
   checks.push_back(matmul_check({DType::kIQ3_S, 256, 21, 35}));
-  // Columns in place, sorted for mat-vec, and sorted for the tiled kernel.
-  for (const int64_t tokens : {1, 7, 70}) {
+  // Columns sorted for mat-vec, and for the tiled kernel.
+  for (const int64_t tokens : {7, 70}) {
     for (const DType type : {DType::kF16, DType::kQ4_K}) {
       checks.push_back(expert_check({type, 256, 24, 4, 2, tokens, type == DType::kF16}));
     }

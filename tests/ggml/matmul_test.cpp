@@ -205,7 +205,7 @@ TEST_P(MatMul, Experts) {
          {int64_t{1}, kTokenCounts.at(1 + turn++ % 3), kTokenCounts.back()}) {
       SCOPED_TRACE(label(type, {tokens}));
       expect_product(GetParam(), type, depth, [&](Inputs& in) {
-        return ggml_mul_mat_id(in, in.weights(type, {depth, 24, 4}),
+        return ggml_mul_mat_id(in, in.weights(type, {depth, 32, 4}),
                                in.random({depth, turn % 2 + 1, tokens}), choices(in, 4, 2, tokens));
       });
     }

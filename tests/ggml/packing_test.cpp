@@ -171,8 +171,8 @@ TEST_P(Packing, ExpertsArePackedAsOneMatrixButBatchesAreNot) {
   for (const bool experts : {true, false}) {
     ggml_tensor* weights = nullptr;
     Computation computation(device(), [&](Inputs& in) {
-      weights = in.weights(GGML_TYPE_MXFP4, {96, 24, 5});
-      if (!experts) return ggml_mul_mat(in, weights, in.random({96, 1, 5}));
+      weights = in.weights(GGML_TYPE_MXFP4, {96, 24, 8});
+      if (!experts) return ggml_mul_mat(in, weights, in.random({96, 1, 8}));
       return ggml_mul_mat_id(in, weights, in.random({96}), in.given(GGML_TYPE_I32, {2}, {4, 1}));
     });
     const Bytes original = download(weights);

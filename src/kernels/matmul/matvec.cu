@@ -58,15 +58,14 @@ DEVICE void fold_rest(float* values, uint32_t lanes) {
 }
 
 // Eight lanes take each column of the block's group of rows.
-template <int kColumns>
+template <int kColumns, bool kChosen>
 DEVICE void apply_gate(const MatrixParams& p, const MatvecShare& share, uint32_t group,
                        float (&products)[2][kColumns][kGroupSize]) {
   if (thread_index() >= max(kColumns * kGroupQuads, kWarpSize)) return;
   const uint32_t column = thread_index() / kGroupQuads;
   const uint32_t first = thread_index() % kGroupQuads * 4;
-  // Only experts have more than one tile, and then of one column each.
-  const bool present = column < (kColumns == 1 ? 1 : p.columns);
-  const uint32_t tile = kColumns == 1 ? share.batch * p.columns + share.column_tile : 0;
+  const bool present = column < (kChosen ? 1 : p.columns);
+  const uint32_t tile = kChosen ? share.batch * p.columns + share.column_tile : 0;
   Float4 x = {};
   if (present) {
     const Float4 second = vector_at<Float4>(products[1][column][first]);
@@ -80,7 +79,8 @@ DEVICE void apply_gate(const MatrixParams& p, const MatvecShare& share, uint32_t
   hand_over(tile_of(p.gate.next, tile), column, group * kGroupSize + first, x, present);
 }
 
-template <int kColumns>
+// With kChosen, each column has its own expert. Tiles of several columns may be sorted ones.
+template <int kColumns, bool kChosen>
 DEVICE void matvec(const MatrixParams& p, uint32_t first_block) {
   constexpr int kRows = matvec_rows(kTarget, kType, kColumns);
   constexpr int kGroupSets = kGroupSize / kRows;
@@ -95,11 +95,11 @@ DEVICE void matvec(const MatrixParams& p, uint32_t first_block) {
   const uint32_t tile = p.row_tiles.take(share.batch);
   share.matrix = is_quantised(kType) ? 0 : p.batches_per_weights.quotient(share.batch);
   share.depth = p.depth;
-  if (is_routed(p.routing)) {
+  if (kChosen || (kColumns > 1 && is_routed(p.routing))) {
     const Expert expert(p.routing, share.column_tile, share.batch);
     if (expert.is_idle) return;
     share.matrix = expert.index;
-    if (expert.gives_zeros) share.depth = 0;
+    if (kChosen && expert.gives_zeros) share.depth = 0;
   }
   const uint32_t set = thread_index() >> p.lanes_log2;
   const uint32_t which =
@@ -134,7 +134,6 @@ DEVICE void matvec(const MatrixParams& p, uint32_t first_block) {
   static_assert(kRows % kKept == 0, "a lane's results lie in one column");
   const uint32_t row = row_set * kRows + first % kRows;
   uint32_t column = share.column_tile * kColumns + first / kRows;
-  // Sorted columns come in tiles of at least two.
   if constexpr (kColumns > 1) column = column_at(p.routing, column);
   if (owner && column < p.columns) {
     const Address out = product.out.at(column, share.batch) + 4ULL * row;
@@ -143,21 +142,22 @@ DEVICE void matvec(const MatrixParams& p, uint32_t first_block) {
       if (row + i >= share.rows) break;
       if (product.addend.data != 0) values[i] += load<float>(addend + 4 * i);
       store(out + 4 * i, values[i]);
-      if (gated) gate_inputs[which][column % kColumns][row % kGroupSize + i] = values[i];
+      if (gated) gate_inputs[which][kChosen ? 0 : column][row % kGroupSize + i] = values[i];
     }
   }
   if (!gated) return;
   sync_block();
-  apply_gate(p, share, tile, gate_inputs);
+  apply_gate<kColumns, kChosen>(p, share, tile, gate_inputs);
 }
 
-#define MATVEC(columns, blocks)                                      \
+#define MATVEC(name, columns, chosen, blocks)                        \
   KERNEL(gate_threads(matvec_rows(kTarget, kType, columns)), blocks) \
-  matvec_##columns(MatrixParams p, uint32_t first_block) { matvec<columns>(p, first_block); }
+  name(MatrixParams p, uint32_t first_block) { matvec<columns, chosen>(p, first_block); }
 
-MATVEC(1, 4)
-MATVEC(2, 4)
-MATVEC(4, 3)
-MATVEC(8, 2)
+MATVEC(matvec_1, 1, false, 4)
+MATVEC(matvec_chosen, 1, true, 4)
+MATVEC(matvec_2, 2, false, 4)
+MATVEC(matvec_4, 4, false, 3)
+MATVEC(matvec_8, 8, false, 2)
 
 }  // namespace oldflame::kernels

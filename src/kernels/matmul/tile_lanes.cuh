@@ -21,18 +21,19 @@ class LaneTile {
   DEVICE void settle() {}
 
   // Vector loads and stores fix their registers' banks. With neighbouring rows swapped here, a sum
-  // never shares a bank with the weight that it is multiplied by.
+  // never shares a bank with the weight that it is multiplied by. Volta's banks have room for both.
+  static constexpr uint32_t kSwap = kTarget < 70 ? 1 : 0;
   static DEVICE uint32_t result_index(uint32_t row, uint32_t column) {
-    return column * kTileRows + (row ^ 1);
+    return column * kTileRows + (row ^ kSwap);
   }
 
   DEVICE void put_results(int pass, uint32_t* shared) const {
     UNROLL for (int c = 0; c < 4; ++c) {
       UNROLL for (int run = 0; run < 2; ++run) {
         const float* sums = sums_[4 * pass + c] + 4 * run;
-        const uint32_t second_row = run * kTileRows / 2 + first_row() + 1;
-        vector_at<Float4>(shared[result_index(second_row, first_column() + c)]) = {
-            sums[1], sums[0], sums[3], sums[2]};
+        const uint32_t row = run * kTileRows / 2 + first_row() + kSwap;
+        vector_at<Float4>(shared[result_index(row, first_column() + c)]) = {
+            sums[0 ^ kSwap], sums[1 ^ kSwap], sums[2 ^ kSwap], sums[3 ^ kSwap]};
       }
     }
   }

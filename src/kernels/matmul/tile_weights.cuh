@@ -64,11 +64,12 @@ class QuantisedWeights {
 
   DEVICE QuantisedWeights(const MatrixParams& p, uint32_t row, uint32_t batch)
       : address_(p.products[0].weights.data, p.depth / kGroupSize, batch * p.products[0].rows + row,
-                 0) {}
+                 0),
+        first_slot_(address_.slot) {}
 
-  DEVICE void fetch(uint32_t /*step*/) {
+  DEVICE void fetch(uint32_t step) {
     group_.fetch(address_);
-    address_.next_group();
+    address_.next_group(first_slot_ + step);
   }
 
   template <typename Put>
@@ -103,6 +104,7 @@ class QuantisedWeights {
 
  private:
   CellAddress<kType> address_;
+  uint32_t first_slot_;
   Groups<kType, 1> group_;
 };
 

@@ -145,6 +145,14 @@ struct Scales {
     const auto field = [&](int first, int width) {
       return word >> (kFormat.scale_bits * which + first) & ((1U << width) - 1);
     };
+    // A field that is no whole byte is cheaper to read where it lies, as the end of a float.
+    const auto number = [&](int first, int width, float zero) {
+      const int start = kFormat.scale_bits * which + first;
+      const int skipped = kFormat.scale_bits * which >= 16 ? 16 : 0;
+      const float origin = power_of_two(23 - (start - skipped));
+      const uint32_t mask = ((1U << width) - 1) << (start - skipped);
+      return as_float((word >> skipped & mask) | as_word(origin)) - (origin + zero);
+    };
     const float factor = widen_half(block_scale, 0);
     UNROLL for (int s = 0; s < kFormat.scales; ++s) {
       if constexpr (kType == DType::kMXFP4) {
@@ -153,14 +161,16 @@ struct Scales {
       } else if constexpr (kFormat.block_words == 0) {
         scale[s] = widen_half(word, which);
         if (kFormat.has_minimum) minimum[s] = -widen_half(word, 1);
+      } else if constexpr (kType == DType::kQ2_K) {
+        scale[s] = factor * number(8 * s, 4, 0);
+        minimum[s] = widen_half(block_scale, 1) * number(8 * s + 4, 4, 0);
       } else if constexpr (kFormat.has_minimum) {
-        constexpr int kWidth = 8 / kFormat.scales;
-        scale[s] = factor * static_cast<float>(field(8 * s, kWidth));
-        minimum[s] = widen_half(block_scale, 1) * static_cast<float>(field(8 * s + kWidth, kWidth));
+        scale[s] = factor * static_cast<float>(field(0, 8));
+        minimum[s] = widen_half(block_scale, 1) * static_cast<float>(field(8, 8));
       } else if constexpr (kType == DType::kQ6_K) {
         scale[s] = factor * static_cast<float>(static_cast<int8_t>(field(8 * s, 8)));
       } else {
-        scale[s] = factor * (as_float(field(6 * s, 6) | as_word(0x1p23F)) - (0x1p23F + 32));
+        scale[s] = factor * number(6 * s, 6, 32);
       }
     }
   }

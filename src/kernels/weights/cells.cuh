@@ -37,9 +37,9 @@ struct CellAddress {
     block_scales += bytes;
   }
 
-  // On to the next group of the same rows.
-  DEVICE void next_group() {
-    const bool leaves_panel = slot % kPanelCells == kPanelCells - 1;
+  // On to the next group of the same rows; `cell` is the number of the one that it leaves.
+  DEVICE void next_group(uint32_t cell) {
+    const bool leaves_panel = cell % kPanelCells == kPanelCells - 1;
     const auto step = [&](uint32_t piece) {
       return leaves_panel ? kFormat.panel_bytes() - (kPanelCells - 1) * piece : piece;
     };
@@ -47,11 +47,11 @@ struct CellAddress {
     extra += step(16);
     scales += step(kScalePiece);
     block_scales += step(0);
-    ++slot;
+    slot = (cell + 1) % kPanelCells;
   }
 
   Address codes, extra, scales, block_scales;
-  uint32_t slot;  // in the panel, modulo its cells
+  uint32_t slot;  // in the panel
 };
 
 // kCount words, in as few loads as can be; vectors of four lie `stride` apart.
@@ -101,7 +101,7 @@ struct Groups {
         fetch_words<kRows>(words, 16, block_scales[w]);
       }
     }
-    slot = cell.slot % kPanelCells;
+    slot = cell.slot;
   }
 
   DEVICE void fetch(const Cell& cell) {
