@@ -68,7 +68,7 @@ void Recording::replay() {
     if (result != Result::kNotSupported && result != Result::kOutOfMemory) {
       driver::check(result, "cuGraphLaunch");
       stream_.spoil_recording();
-      count_launches(std::ssize(entries_));
+      count_launches(stream_.device().info().pci_address, std::ssize(entries_));
       count_replay();
       return;
     }

@@ -4,7 +4,6 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <atomic>
 #include <chrono>
 #include <cstdlib>
 #include <mutex>
@@ -18,18 +17,17 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+// Flushes take at most one part in so many of a process's time.
+constexpr int kTimePerFlushTime = 100;
+
 struct Counters {
-  std::atomic<int64_t> launches = 0;
   std::mutex mutex;  // guards the rest
   int64_t card_bytes = 0;
-  Stats counted;  // but for its launches
+  Stats counted;
   Stats flushed;
   Clock::time_point flushed_at;
+  Clock::duration flush_interval = std::chrono::seconds(1);  // until a flush has been timed
   bool warned_of_file = false;
-
-  Stats snapshot() const {
-    return {launches.load(), counted.peak_bytes, counted.fallbacks, counted.replays};
-  }
 };
 
 thread_local int uncounted_depth = 0;
@@ -41,7 +39,7 @@ Counters& counters() {
     // A forked child must not report its parent's counts a second time.
     pthread_atfork([] { counters().mutex.lock(); }, [] { counters().mutex.unlock(); },
                    [] {
-                     counters().flushed = counters().snapshot();
+                     counters().flushed = counters().counted;
                      counters().mutex.unlock();
                    });
     return *new Counters;
@@ -49,25 +47,36 @@ Counters& counters() {
   return instance;
 }
 
+void subtract(std::map<std::string, int64_t>& now, const std::map<std::string, int64_t>& before) {
+  for (const auto& [name, count] : before) now[name] -= count;
+  std::erase_if(now, [](const auto& entry) { return entry.second == 0; });
+}
+
 Stats difference(Stats now, const Stats& before) {
   now.launches -= before.launches;
   now.replays -= before.replays;
   now.peak_bytes -= before.peak_bytes;
-  for (const auto& [name, count] : before.fallbacks) now.fallbacks[name] -= count;
-  std::erase_if(now.fallbacks, [](const auto& entry) { return entry.second == 0; });
+  subtract(now.fallbacks, before.fallbacks);
+  subtract(now.launches_by_card, before.launches_by_card);
   return now;
 }
 
-void flush(Clock::duration least_interval) noexcept {
+void flush(bool only_if_due) noexcept {
   Counters& state = counters();
   const std::scoped_lock lock(state.mutex);
   try {
     if (settings().stats_path.empty()) return;
-    if (state.flushed.launches > 0 && Clock::now() - state.flushed_at < least_interval) return;
-    const Stats now = state.snapshot();
-    add_to_stats_file(settings().stats_path, difference(now, state.flushed));
-    state.flushed = now;
+    const Clock::time_point start = Clock::now();
+    if (only_if_due && state.flushed.launches > 0 &&
+        start - state.flushed_at < state.flush_interval) {
+      return;
+    }
+    add_to_stats_file(settings().stats_path, difference(state.counted, state.flushed));
+    state.flushed = state.counted;
     state.flushed_at = Clock::now();
+    // The quickest, since any one may have waited for the lock or for a processor.
+    state.flush_interval =
+        std::min(state.flush_interval, kTimePerFlushTime * (state.flushed_at - start));
   } catch (const std::exception& error) {
     if (!std::exchange(state.warned_of_file, true)) log_warning(error.what());
   }
@@ -77,11 +86,15 @@ void flush(Clock::duration least_interval) noexcept {
 
 Stats stats() {
   const std::scoped_lock lock(counters().mutex);
-  return counters().snapshot();
+  return counters().counted;
 }
 
-void count_launches(int64_t count) {
-  if (uncounted_depth == 0) counters().launches.fetch_add(count, std::memory_order_relaxed);
+void count_launches(const std::string& pci_address, int64_t count) {
+  if (uncounted_depth > 0) return;
+  Counters& state = counters();
+  const std::scoped_lock lock(state.mutex);
+  state.counted.launches += count;
+  state.counted.launches_by_card[pci_address] += count;
 }
 
 void count_replay() {
@@ -106,7 +119,7 @@ void count_fallback(const std::string& operator_name, const std::string& reason)
 UncountedLaunches::UncountedLaunches() { ++uncounted_depth; }
 UncountedLaunches::~UncountedLaunches() { --uncounted_depth; }
 
-void flush_stats() noexcept { flush({}); }
-void flush_stats_if_due() noexcept { flush(std::chrono::seconds(1)); }
+void flush_stats() noexcept { flush(/*only_if_due=*/false); }
+void flush_stats_if_due() noexcept { flush(/*only_if_due=*/true); }
 
 }  // namespace oldflame::runtime

@@ -8,16 +8,17 @@
 namespace oldflame::runtime {
 
 struct Stats {
-  int64_t launches = 0;                      // kernels run, replayed ones included
-  int64_t peak_bytes = 0;                    // most card memory held at once
-  std::map<std::string, int64_t> fallbacks;  // operator name -> times it was left to the CPU
-  int64_t replays = 0;                       // CUDA graphs launched
+  int64_t launches = 0;                             // kernels run, replayed ones included
+  int64_t peak_bytes = 0;                           // most card memory held at once
+  std::map<std::string, int64_t> fallbacks;         // operator name -> times it was left to the CPU
+  int64_t replays = 0;                              // CUDA graphs launched
+  std::map<std::string, int64_t> launches_by_card;  // by PCI address
 };
 
 // This process's counts.
 Stats stats();
 
-void count_launches(int64_t count);
+void count_launches(const std::string& pci_address, int64_t count);
 // One submission of recorded launches, which are counted apart.
 void count_replay();
 void count_card_bytes(int64_t change);
@@ -37,8 +38,8 @@ class UncountedLaunches {
 // Adds what has been counted since the last flush to the OLDFLAME_STATS file, if one is set. This
 // happens at exit by itself. A failure is a warning.
 void flush_stats() noexcept;
-// flush_stats(), unless launches were flushed in the last second. Hosts call it after each batch of
-// work, so that a process that is killed has still been counted.
+// flush_stats(), as often as takes a hundredth of the time, and at least once a second. Hosts call
+// it after each batch of work, so that a process that is killed has still been counted.
 void flush_stats_if_due() noexcept;
 
 // A missing or empty file reads as zeros. All three lock the file and throw std::runtime_error.

@@ -39,7 +39,8 @@ class StatsFile {
     try {
       const auto json = nlohmann::json::parse(text);
       return {json.at("launches"), json.at("peak_bytes"), json.at("fallbacks"),
-              json.value("replays", int64_t{0})};
+              json.value("replays", int64_t{0}),
+              json.value("launches_by_card", nlohmann::json::object())};
     } catch (const nlohmann::json::exception&) {
       fail("it holds something else");
     }
@@ -49,7 +50,8 @@ class StatsFile {
     const nlohmann::ordered_json json = {{"launches", stats.launches},
                                          {"fallbacks", stats.fallbacks},
                                          {"peak_bytes", stats.peak_bytes},
-                                         {"replays", stats.replays}};
+                                         {"replays", stats.replays},
+                                         {"launches_by_card", stats.launches_by_card}};
     const std::string text = json.dump(2) + '\n';
     const auto size = static_cast<ssize_t>(text.size());
     if (pwrite(descriptor_, text.data(), size, 0) != size || ftruncate(descriptor_, size) != 0) {
@@ -85,6 +87,7 @@ void add_to_stats_file(const std::string& path, const Stats& change) {
   total.replays += change.replays;
   total.peak_bytes += change.peak_bytes;
   for (const auto& [name, count] : change.fallbacks) total.fallbacks[name] += count;
+  for (const auto& [card, count] : change.launches_by_card) total.launches_by_card[card] += count;
   file.store(total);
 }
 

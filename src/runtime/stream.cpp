@@ -86,7 +86,7 @@ void Stream::launch(const Launch& launch) {
   std::array<void*, 2> arguments = {const_cast<std::byte*>(launch.params.data()), &first_block};
   OLDFLAME_DRIVER_CALL(cuLaunchKernel, launch.function, launch.blocks, 1, 1, launch.threads, 1, 1,
                        0, stream_.get(), arguments.data(), nullptr);
-  count_launches(1);
+  count_launches(device().info().pci_address, 1);
   if (recording_ != nullptr) recording_->add(launch);
 }
 

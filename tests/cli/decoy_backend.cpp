@@ -47,7 +47,8 @@ void* device(Registry* registry, size_t /*index*/) {
 }  // namespace
 
 extern "C" Registry* ggml_backend_init() {
-  static Registry registry = {kApiVersion, [](Registry*) { return "Decoy"; },
+  static Registry registry = {known_layouts().front().api_version,
+                              [](Registry*) { return "Decoy"; },
                               [](Registry*) { return size_t{1}; }, device};
   return &registry;
 }

@@ -24,14 +24,14 @@ class StatsFile : public ::testing::Test {
 
 TEST_F(StatsFile, SumsProcessesWithoutCountingAParentTwice) {
   const auto body = [] {
-    count_launches(1);
+    count_launches("0000:04:00.0", 1);
     count_card_bytes(300);
     count_card_bytes(-200);
     count_fallback("SORT", "no kernel");
     for (int child = 0; child < 4; ++child) {
       if (fork() != 0) continue;
       for (int i = 0; i < 50; ++i) {
-        count_launches(1);
+        count_launches("0000:05:00.0", 1);
         flush_stats();
       }
       count_fallback("SORT", "no kernel");
@@ -43,6 +43,8 @@ TEST_F(StatsFile, SumsProcessesWithoutCountingAParentTwice) {
                         "OLDFLAME_STATS=" + path_);
   const Stats total = read_stats_file(path_);
   EXPECT_EQ(total.launches, 201);
+  EXPECT_EQ(total.launches_by_card,
+            (std::map<std::string, int64_t>{{"0000:04:00.0", 1}, {"0000:05:00.0", 200}}));
   EXPECT_EQ(total.peak_bytes, 300);
   EXPECT_EQ(total.fallbacks, (std::map<std::string, int64_t>{{"SORT", 5}}));
 }

@@ -44,12 +44,23 @@ TEST(Abi, PropertiesMatchThePublicHeader) {
   EXPECT_SAME_MEMBER(DeviceProperties, memory_total, Theirs, memory_total);
   EXPECT_SAME_MEMBER(DeviceProperties, type, Theirs, type);
   EXPECT_SAME_MEMBER(DeviceProperties, pci_address, Theirs, device_id);
-  EXPECT_SAME_MEMBER(DeviceProperties, asynchronous, Theirs, caps.async);
-  EXPECT_SAME_MEMBER(DeviceProperties, host_buffer, Theirs, caps.host_buffer);
-  EXPECT_SAME_MEMBER(DeviceProperties, buffer_from_host_pointer, Theirs, caps.buffer_from_host_ptr);
-  EXPECT_SAME_MEMBER(DeviceProperties, events, Theirs, caps.events);
+  EXPECT_SAME_MEMBER(DeviceProperties, capabilities.asynchronous, Theirs, caps.async);
+  EXPECT_SAME_MEMBER(DeviceProperties, capabilities.host_buffer, Theirs, caps.host_buffer);
+  EXPECT_SAME_MEMBER(DeviceProperties, capabilities.buffer_from_host_pointer, Theirs,
+                     caps.buffer_from_host_ptr);
+  EXPECT_SAME_MEMBER(DeviceProperties, capabilities.events, Theirs, caps.events);
 }
 // NOLINTEND(bugprone-sizeof-expression)
+
+// Ollama packages no header.
+TEST(Abi, OllamasPropertiesHaveTheirKnownOffsets) {
+  using Properties = ggml::OllamaDeviceProperties;
+  EXPECT_EQ(offsetof(Properties, id), 24);
+  EXPECT_EQ(offsetof(Properties, pci_address), 48);
+  EXPECT_EQ(offsetof(Properties, driver_version), 60);
+  EXPECT_EQ(offsetof(Properties, library), 80);
+  EXPECT_EQ(sizeof(Properties), 88);
+}
 
 TEST(Abi, NumbersMatchThePublicHeader) {
   EXPECT_SAME_NUMBER(Type::kF32, GGML_TYPE_F32);
@@ -79,7 +90,7 @@ TEST(Abi, NumbersMatchThePublicHeader) {
 TEST(Abi, RegistryMatchesTheCpusOwn) {
   ggml_backend_reg* const theirs = ggml_backend_dev_backend_reg(cpu());
   auto* const registry = reinterpret_cast<ggml::Registry*>(theirs);
-  EXPECT_EQ(registry->api_version, ggml::kApiVersion);
+  EXPECT_EQ(registry->api_version, ggml::known_layouts().front().api_version);
   EXPECT_STREQ(registry->get_name(registry), "CPU");
   EXPECT_EQ(registry->get_device_count(registry), 1);
   EXPECT_EQ(registry->get_device(registry, 0), cpu());

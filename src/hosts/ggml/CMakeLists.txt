@@ -3,6 +3,7 @@ oldflame_layer(oldflame_ggml_headers INTERFACE)
 
 add_library(oldflame_ggml MODULE
   card.cpp card_buffer.cpp device.cpp fallbacks.cpp fusion.cpp graph.cpp host.cpp layout.cpp
+  host_library.cpp probe.cpp
   operands.cpp packed_weights.cpp pinned_buffer.cpp registry.cpp reorder.cpp replays.cpp rivals.cpp stream.cpp
   translate.cpp)
 include(cards.cmake OPTIONAL)

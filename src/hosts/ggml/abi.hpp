@@ -11,7 +11,6 @@
 
 namespace oldflame::ggml {
 
-inline constexpr int kApiVersion = 2;
 // ggml_tensor_overhead(): a tensor and the 32-byte header before it.
 inline constexpr size_t kTensorOverhead = 368;
 
@@ -23,7 +22,7 @@ enum class DeviceType : int { kCpu, kGpu, kIntegratedGpu, kAccelerator };
 struct Buffer;
 struct Graph;
 
-// Set on the nodes of a graph that are to be computed, in layouts that have it.
+// Set on the nodes of a graph that are to be computed, by hosts that have it.
 inline constexpr int32_t kComputeFlag = 16;
 
 // Only ever seen through the host's pointers.
@@ -47,6 +46,13 @@ struct Tensor {
   uint64_t address() const { return reinterpret_cast<uintptr_t>(data); }
 };
 
+struct Capabilities {
+  bool asynchronous;
+  bool host_buffer;
+  bool buffer_from_host_pointer;
+  bool events;
+};
+
 struct DeviceProperties {
   const char* name;
   const char* description;
@@ -54,11 +60,24 @@ struct DeviceProperties {
   size_t memory_total;
   DeviceType type;
   const char* pci_address;
-  bool asynchronous;
-  bool host_buffer;
-  bool buffer_from_host_pointer;
-  bool events;
+  Capabilities capabilities;
   bool mapped_files;  // read from ggml 0.20 on, and padding before
+};
+
+// What Ollama's own ggml has in place of DeviceProperties.
+struct OllamaDeviceProperties {
+  const char* name;
+  const char* description;
+  size_t memory_free;
+  const char* id;
+  size_t memory_total;
+  DeviceType type;
+  const char* pci_address;
+  Capabilities capabilities;
+  std::array<int, 2> driver_version;  // of CUDA: major, minor
+  std::array<int, 2> compute_capability;
+  int integrated;
+  const char* library;
 };
 
 struct Event {

@@ -10,6 +10,7 @@
 #include "ggml/stream.hpp"
 #include "ggml/translate.hpp"
 #include "runtime/log.hpp"
+#include "runtime/machine.hpp"
 
 namespace oldflame::ggml {
 namespace {
@@ -33,16 +34,35 @@ void get_memory(Object* device, size_t* free, size_t* total) noexcept {
   *free = std::max<size_t>(*free, 1);
 }
 
+constexpr Capabilities kCapabilities = {.asynchronous = true, .host_buffer = true, .events = true};
+
 void get_properties(Object* device, DeviceProperties* properties) noexcept {
   *properties = {.name = get_name(device),
                  .description = get_description(device),
                  .type = get_type(device),
                  .pci_address = device->card->device().info().pci_address.c_str(),
-                 .asynchronous = true,
-                 .host_buffer = true,
-                 .events = true,
+                 .capabilities = kCapabilities,
                  .mapped_files = true};
   get_memory(device, &properties->memory_free, &properties->memory_total);
+}
+
+// Ollama reads the properties of every card, but asks for the free memory only where it matters.
+// Leaving that out here opens no context on the cards that a model does not use.
+void get_ollama_properties(Object* device, OllamaDeviceProperties* properties) noexcept {
+  const runtime::DeviceInfo& info = device->card->device().info();
+  const int cuda = runtime::machine().cuda_version;
+  *properties = {.name = get_name(device),
+                 .description = get_description(device),
+                 .id = info.uuid.c_str(),
+                 .memory_total = info.memory_bytes,
+                 .type = get_type(device),
+                 .pci_address = info.pci_address.c_str(),
+                 .capabilities = kCapabilities,
+                 .driver_version = {cuda / 1000, cuda % 1000 / 10},
+                 .compute_capability = {info.capability / 10, info.capability % 10},
+                 // Ollama allows flash attention only for libraries that it knows, prefers this one
+                 // to Vulkan, and then chooses among cards with CUDA_VISIBLE_DEVICES, as we do.
+                 .library = "CUDA"};
 }
 
 Object* open_stream(Object* device, const char* /*options*/) noexcept {
@@ -92,9 +112,12 @@ bool supports_buffer_type(Object* device, const Object* type) noexcept {
 
 // Asked about nodes whose weights are in host memory, and would be sent anew for each run.
 bool offload_op(Object* device, const Tensor* node) noexcept {
-  if (op_name(*node) != "MUL_MAT") return false;
+  const bool has_experts = op_name(*node) == "MUL_MAT_ID";
+  if (!has_experts && op_name(*node) != "MUL_MAT") return false;
   device->card->attempt("examining a node", [&] { note_weights_on_host(*node); });
-  return node->extent[1] * node->extent[2] * node->extent[3] >= kLeastColumnsToOffload;
+  // The second axis of an expert product counts the experts that each token uses.
+  const int64_t tokens = (has_experts ? 1 : node->extent[1]) * node->extent[2] * node->extent[3];
+  return tokens >= kLeastColumnsToOffload;
 }
 
 Event* new_event(Object* device) noexcept {
@@ -120,12 +143,15 @@ void synchronize_event(Object* device, Event* event) noexcept {
 }  // namespace
 
 Object make_device(Card& card, const Registry& registry) {
+  const SlotFunction properties = host().layout->is_ollama
+                                      ? SlotFunction(Slot::kGetProperties, get_ollama_properties)
+                                      : SlotFunction(Slot::kGetProperties, get_properties);
   return {arrange(host().layout->device,
                   {{Slot::kGetName, get_name},
                    {Slot::kGetDescription, get_description},
                    {Slot::kGetMemory, get_memory},
                    {Slot::kGetType, get_type},
-                   {Slot::kGetProperties, get_properties},
+                   properties,
                    {Slot::kNewStream, open_stream},
                    {Slot::kGetBufferType, get_buffer_type},
                    {Slot::kGetHostBufferType, get_host_buffer_type},

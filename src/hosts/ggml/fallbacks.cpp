@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <atomic>
 #include <map>
 #include <mutex>
@@ -55,6 +56,15 @@ Plan& plan() {
   return instance;
 }
 
+// A host finds a place for a weight by asking about a node that is in no graph, and has that weight
+// in an empty buffer.
+bool is_dummy(const Tensor& node) {
+  return std::ranges::any_of(node.sources, [](const Tensor* source) {
+    return source != nullptr && !source->empty() && source->buffer != nullptr &&
+           host().size_of(source->buffer) == 0;
+  });
+}
+
 // llama.cpp keeps the input embedding on the CPU whatever we answer.
 bool is_lookup_on_host(const Tensor& node) {
   if (op_name(node) != "GET_ROWS") return false;
@@ -72,8 +82,7 @@ void note_accepted() {
 void note_declined(const Tensor& node, const std::string& reason) {
   const std::scoped_lock lock(plan().mutex);
   plan().begin_if_complete();
-  // The dummies with which a host finds a place for its weights are in no graph.
-  if (!host().is_computed(node) || is_lookup_on_host(node)) return;
+  if (!host().is_computed(node) || is_dummy(node) || is_lookup_on_host(node)) return;
   plan().declined[&node] = {host().describe(&node), reason};
 }
 

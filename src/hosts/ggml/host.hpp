@@ -1,10 +1,6 @@
 // The ggml library that loaded us: its functions, and which layout it has.
 #pragma once
 
-#include <dlfcn.h>
-
-#include <stdexcept>
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -13,34 +9,11 @@
 
 namespace oldflame::ggml {
 
-// A library that the host has loaded already. Its absence and missing symbols throw
-// std::runtime_error.
-class HostLibrary {
- public:
-  explicit HostLibrary(const char* soname)
-      : soname_(soname), handle_(dlopen(soname, RTLD_NOW | RTLD_NOLOAD)) {
-    if (handle_ == nullptr) throw std::runtime_error("it has not loaded " + soname_);
-  }
-
-  template <typename Function>
-  Function* find(const char* name) const {
-    void* const symbol = dlsym(handle_, name);
-    if (symbol == nullptr) throw std::runtime_error("its " + soname_ + " lacks " + name);
-    return reinterpret_cast<Function*>(symbol);
-  }
-
-  template <typename Function>
-  void bind(const char* name, Function*& function) const {
-    function = find<Function>(name);
-  }
-
- private:
-  std::string soname_;
-  void* handle_;  // never closed, since we keep its functions
-};
-
 struct Host {
   const Layout* layout = nullptr;
+  // Of its ggml, for operators whose meaning has changed. Ollama's reports none, and counts as 0.9.
+  Version version{};
+  bool has_compute_flag = false;
   std::vector<std::string_view> op_names;  // by the host's operator numbers
 
   // The name of a node's operator, or of its function if that is UNARY or GLU.
@@ -59,6 +32,7 @@ struct Host {
   Buffer* (*new_buffer)(const Object* type, Words table, void* context, size_t bytes) = nullptr;
   Usage (*usage_of)(Buffer*) = nullptr;
   bool (*is_on_host)(Buffer*) = nullptr;
+  size_t (*size_of)(Buffer*) = nullptr;
 
   // A buffer is its table, then its type, then the context that it was made with.
   static const void* word_of(const Buffer* buffer, size_t index) {
@@ -74,9 +48,10 @@ struct Host {
     if (layout->backend_deletes_buffers) ::operator delete(buffer);
   }
 
-  // False for a node that its graph leaves out, and for one that is in no graph.
+  // False for a node that its graph leaves out, and for one that is in no graph. Older hosts do not
+  // tell, and leave out nothing.
   bool is_computed(const Tensor& tensor) const {
-    return !layout->has_compute_flag || (tensor.flags & kComputeFlag) != 0;
+    return !has_compute_flag || (tensor.flags & kComputeFlag) != 0;
   }
 };
 

@@ -50,19 +50,22 @@ enum class Slot {
   kComputeGraph,
   kRecordEvent,
   kWaitForEvent,
-  kOptimizeGraph,
+  kOptimizeGraph,  // from ggml 0.23 with a third argument, which our function need not take
 };
 
 using Version = std::array<int, 2>;  // major, minor
 
 struct Layout {
-  // The ggml releases known to have this layout and to mean by each operator what we mean.
+  // For messages: a program that has this layout, if one has been run.
+  std::string_view example_host;
+  // The ggml releases known to have it. A host is told by its tables, whatever its release.
   Version oldest;
   Version newest;
-  std::string_view example_host;
-  bool has_compute_flag;
+  int api_version = 2;
+  // Ollama's fork has device properties of its own, and no list of backends that we can reach.
+  bool is_ollama = false;
   // Whether the host leaves the object of a freed buffer for its backend to delete.
-  bool backend_deletes_buffers;
+  bool backend_deletes_buffers = false;
   std::span<const Slot> buffer_type;
   std::span<const Slot> buffer;
   std::span<const Slot> stream;

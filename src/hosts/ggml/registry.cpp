@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <deque>
 
@@ -45,6 +46,11 @@ void announce(const Card& card) {
                                 info.emulated ? "; they run on the CPU, slowly" : ""));
 }
 
+Registry* new_empty_registry() {
+  return new Registry{
+      host().layout->api_version, get_name, get_device_count, get_device, get_extension, new Cards};
+}
+
 // Null for a host that we do not know. Never destroyed, as the host keeps pointers into it.
 Registry* make_registry() {
   try {
@@ -57,8 +63,7 @@ Registry* make_registry() {
   for (const std::string& problem : machine.problems) {
     (machine.devices.empty() ? runtime::log_error : runtime::log_warning)(problem);
   }
-  auto* const registry =
-      new Registry{kApiVersion, get_name, get_device_count, get_device, get_extension, new Cards};
+  Registry* const registry = new_empty_registry();
   Cards& cards = cards_of(registry);
   for (const auto& device : machine.devices) {
     Card& card = cards.emplace_back(*device, cards.size());
@@ -81,9 +86,13 @@ bool is_exclusive() {
 extern "C" [[gnu::visibility("default")]] Registry* ggml_backend_init() noexcept {
   try {
     static Registry* const registry = make_registry();
-    if (registry != nullptr && !cards_of(registry).empty() && is_exclusive()) {
-      withdraw_rivals(*registry);
+    if (registry == nullptr) return nullptr;
+    if (host().layout->is_ollama) {
+      // It loads GGML_BACKEND_PATH once for each of its folders, and would list each card as often.
+      static std::atomic<bool> listed = false;
+      return listed.exchange(true) ? new_empty_registry() : registry;
     }
+    if (!cards_of(registry).empty() && is_exclusive()) withdraw_rivals(*registry);
     return registry;
   } catch (const std::exception& error) {
     runtime::log_error(error.what());
@@ -92,6 +101,8 @@ extern "C" [[gnu::visibility("default")]] Registry* ggml_backend_init() noexcept
 }
 
 // Always willing: with 0 the host would not call ggml_backend_init(), which says what is wrong.
+// Ollama lists devices by this score and keeps the first of each address; its own GPU backends have
+// none.
 extern "C" [[gnu::visibility("default")]] int ggml_backend_score() noexcept { return 1; }
 
 }  // namespace oldflame::ggml

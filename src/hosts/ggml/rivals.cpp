@@ -1,19 +1,20 @@
 #include "ggml/rivals.hpp"
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 
-#include "ggml/host.hpp"
+#include <stdexcept>
+
+#include "ggml/host_library.hpp"
 #include "runtime/log.hpp"
 
 namespace oldflame::ggml {
 namespace {
 
-bool offers_gpu(Registry* backend) {
-  const auto type_of_device =
-      HostLibrary("libggml-base.so.0").find<DeviceType(void*)>("ggml_backend_dev_type");
+bool offers(Registry* backend, DeviceType wanted) {
+  const auto type_of = HostLibrary(kCoreLibrary).find<DeviceType(void*)>("ggml_backend_dev_type");
   for (size_t i = 0; i < backend->get_device_count(backend); ++i) {
-    const DeviceType type = type_of_device(backend->get_device(backend, i));
-    if (type == DeviceType::kGpu || type == DeviceType::kIntegratedGpu) return true;
+    if (type_of(backend->get_device(backend, i)) == wanted) return true;
   }
   return false;
 }
@@ -28,17 +29,23 @@ void keep_loaded(const Registry* backend) {
 
 }  // namespace
 
-void withdraw_rivals(const Registry& ours) {
+void withdraw_rivals(Registry& ours) {
   try {
-    const HostLibrary library("libggml.so.0");
+    const HostLibrary library(kRegistryLibrary);
     const auto backend_count = library.find<size_t()>("ggml_backend_reg_count");
     const auto backend_at = library.find<Registry*(size_t)>("ggml_backend_reg_get");
     const auto withdraw = library.find<void(Registry*)>("ggml_backend_unload");
     for (size_t i = backend_count(); i-- > 0;) {
       Registry* const backend = backend_at(i);
-      if (backend == &ours || !offers_gpu(backend)) continue;
-      runtime::log_note(
-          fmt::format("the host's {} backend is set aside", backend->get_name(backend)));
+      if (backend == &ours) continue;
+      const bool is_rival =
+          offers(backend, DeviceType::kGpu) || offers(backend, DeviceType::kIntegratedGpu);
+      const bool stops_pipelining =
+          ours.get_device_count(&ours) > 1 && offers(backend, DeviceType::kAccelerator);
+      if (!is_rival && !stops_pipelining) continue;
+      runtime::log_note(fmt::format("the host's {} backend is set aside{}",
+                                    backend->get_name(backend),
+                                    is_rival ? "" : ", since it would stop pipelining"));
       keep_loaded(backend);
       withdraw(backend);
     }

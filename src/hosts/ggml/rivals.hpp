@@ -7,7 +7,8 @@ namespace oldflame::ggml {
 
 // Of two devices with one PCI address a host uses the first, and it loads us last. Not every tool
 // lets the launcher name the devices, so this takes every other backend that offers a GPU off the
-// host's list. A failure is a warning.
-void withdraw_rivals(const Registry& ours);
+// host's list. With several cards the accelerators go too: they have no events, and llama.cpp
+// pipelines only if every backend has. A failure is a warning.
+void withdraw_rivals(Registry& ours);
 
 }  // namespace oldflame::ggml
