@@ -1,4 +1,4 @@
-"""A llama-server on a free loopback port that lasts for one `with` block."""
+"""A server on a free loopback port that lasts for one `with` block."""
 
 import signal
 import socket
@@ -41,11 +41,28 @@ def serving(
     command: Sequence[str | Path], log_path: Path, env: Mapping[str, str], patience: float = 300
 ) -> Iterator[Server]:
     """Runs `command` with --host and --port added, and yields once its model is loaded."""
-    port = _free_port()
+    port = free_port()
+    words = [*command, "--host", LOOPBACK, "--port", str(port)]
+    with listening(words, port, "/health", log_path, env, patience) as server:
+        yield server
+        # llama-server can hang if it is signalled while it tidies up after a request.
+        time.sleep(SETTLE_SECONDS)
+
+
+@contextmanager
+def listening(
+    command: Sequence[str | Path],
+    port: int,
+    health_path: str,
+    log_path: Path,
+    env: Mapping[str, str],
+    patience: float,
+) -> Iterator[Server]:
+    """Runs `command`, and yields once it answers a request for `health_path`."""
     with log_path.open("wb") as log, requests.Session() as http:
         http.trust_env = False  # a proxy cannot reach our loopback address
         process = subprocess.Popen(
-            [*command, "--host", LOOPBACK, "--port", str(port)],
+            command,
             env=env,
             stdin=subprocess.DEVNULL,
             stdout=log,
@@ -53,10 +70,8 @@ def serving(
         )
         try:
             server = Server(process, f"http://{LOOPBACK}:{port}", log_path, http)
-            _wait_until_ready(server, patience)
+            _wait_until_ready(server, health_path, patience)
             yield server
-            # llama-server can hang if it is signalled while it tidies up after a request.
-            time.sleep(SETTLE_SECONDS)
         finally:
             stop(process)
 
@@ -73,15 +88,15 @@ def stop(process: subprocess.Popen[bytes] | subprocess.Popen[str]) -> None:
             continue
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind((LOOPBACK, 0))
         return int(probe.getsockname()[1])
 
 
-def _wait_until_ready(server: Server, patience: float) -> None:
+def _wait_until_ready(server: Server, health_path: str, patience: float) -> None:
     deadline = time.monotonic() + patience
-    while not _is_healthy(server):
+    while not _is_healthy(server, health_path):
         if server.process.poll() is not None:
             raise server.failure(f"exited with status {server.process.returncode}")
         if time.monotonic() > deadline:
@@ -89,8 +104,8 @@ def _wait_until_ready(server: Server, patience: float) -> None:
         time.sleep(0.1)
 
 
-def _is_healthy(server: Server) -> bool:
+def _is_healthy(server: Server, health_path: str) -> bool:
     try:
-        return server.http.get(f"{server.url}/health", timeout=5).ok
+        return server.http.get(server.url + health_path, timeout=5).ok
     except requests.RequestException:
         return False

@@ -1,10 +1,12 @@
 add_executable(oldflame
   arguments.cpp child.cpp launch.cpp llama_flags.cpp main.cpp model_file.cpp programs.cpp
-  selftest_command.cpp)
+  selftest_command.cpp
+  attach_command.cpp ollama_backend.cpp ollama_installation.cpp ollama_overlay.cpp
+  ollama_service.cpp public_files.cpp)
 oldflame_product(oldflame)
 oldflame_layer(oldflame_cli_headers INTERFACE)
 target_link_libraries(oldflame PRIVATE
-  oldflame_cli_headers oldflame_ggml_headers oldflame_runtime oldflame_selftest
+  oldflame_cli_headers oldflame_ggml_headers oldflame_runtime oldflame_selftest oldflame_tuning
   CLI11::CLI11 oldflame_fmt nlohmann_json::nlohmann_json)
 set_source_files_properties(card_report.cpp main.cpp PROPERTIES
   COMPILE_DEFINITIONS OLDFLAME_VERSION="${PROJECT_VERSION}")

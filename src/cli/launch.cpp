@@ -11,6 +11,8 @@
 
 #include "cli/child.hpp"
 #include "cli/llama_flags.hpp"
+#include "cli/ollama_installation.hpp"
+#include "cli/ollama_overlay.hpp"
 #include "cli/programs.hpp"
 #include "cli/status.hpp"
 #include "ggml/names.hpp"
@@ -59,15 +61,6 @@ class StatsFile {
   std::string path_;
 };
 
-fs::path plugin_path() {
-  fs::path path = runtime::library_folder() / ggml::kPluginFile;
-  if (!fs::exists(path)) {
-    throw std::runtime_error(fmt::format(
-        "the plug-in '{}' is missing. Build or install Oldflame again.", path.string()));
-  }
-  return path;
-}
-
 // llama.cpp leaves 1 GiB of each card unused, for backends that allocate as they run. Ours has
 // already held back what it needs, so this is only for other programs, such as a desktop.
 size_t fit_margin_mib(const runtime::DeviceInfo& card) {
@@ -82,7 +75,7 @@ bool names_only(const char* list, const Words& allowed) {
 }
 
 void wire_in_plugin(const runtime::Machine& machine) {
-  setenv("GGML_BACKEND_PATH", plugin_path().c_str(), 1);
+  setenv("GGML_BACKEND_PATH", own_library(ggml::kPluginFile).c_str(), 1);
   setenv(ggml::kExclusiveVariable, "1", 1);
   // Merely starting Vulkan takes time and card memory.
   setenv("GGML_DISABLE_VULKAN", "1", 1);
@@ -99,6 +92,14 @@ void wire_in_plugin(const runtime::Machine& machine) {
   }
   // One value serves whichever of the cards the user chooses.
   setenv("LLAMA_ARG_FIT_TARGET", std::to_string(std::ranges::min(margins)).c_str(), 0);
+}
+
+// It loads the plug-in from the overlay, and chooses devices and margins by itself.
+void wire_in_ollama() {
+  unsetenv("GGML_BACKEND_PATH");
+  for (const ollama::Setting& setting : ollama::kSettings) {
+    setenv(setting.variable, setting.value, setting.is_default ? 0 : 1);
+  }
 }
 
 // Returns the exit status that the counts call for.
@@ -127,6 +128,10 @@ int launch(const Words& command) {
   } catch (const std::runtime_error& error) {
     problems.emplace_back(error.what());
   }
+  const bool is_ollama = ollama::is_server_command(command) && fs::exists(program);
+  if (is_ollama && !ollama::library_folder_of(program)) {
+    problems.push_back(ollama::no_libraries_problem(program));
+  }
   // This opens no context, which would take card memory from the host. If some cards are usable,
   // the plug-in speaks of the others.
   const runtime::Machine& machine = runtime::machine();
@@ -139,7 +144,13 @@ int launch(const Words& command) {
     runtime::log_warning("with --device none, none of the model is on the card.");
   }
 
-  wire_in_plugin(machine);
+  std::optional<ollama::Overlay> overlay;
+  if (is_ollama) {
+    program = overlay.emplace(program, own_library(ggml::kPluginFile)).program();
+    wire_in_ollama();
+  } else {
+    wire_in_plugin(machine);
+  }
   const StatsFile stats(runtime::settings().stats_path);
   setenv("OLDFLAME_STATS", stats.path().c_str(), 1);
   const int status = run_child(program, command);

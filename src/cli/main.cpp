@@ -7,6 +7,7 @@
 
 #include "cards/emulation.hpp"
 #include "cli/arguments.hpp"
+#include "cli/attach_command.hpp"
 #include "cli/bench_command.hpp"
 #include "cli/launch.hpp"
 #include "cli/llama_flags.hpp"
@@ -24,6 +25,7 @@ struct Options {
   std::optional<std::string> kernels;
   std::optional<std::string> stats;
   Words only;
+  AttachOptions attach;
   bool strict = false;
   bool json = false;
   bool quick = false;
@@ -36,6 +38,17 @@ void add_launcher(CLI::App& app, Options& options, const char* name, const char*
   command.add_flag("--strict", options.strict, "Make an operator's fallback to the CPU an error");
   command.add_option("--stats", options.stats, "Write launches, fallbacks and peak memory as JSON")
       ->type_name("FILE");
+}
+
+void add_attacher(CLI::App& app, AttachOptions& options, const char* name,
+                  const char* description) {
+  CLI::App& command = *app.add_subcommand(name, description);
+  command.add_option("host")->required()->check(CLI::IsMember({"ollama"}))->type_name("");
+  command.add_option("--program", options.program, "Ollama's program, if not that of its service")
+      ->type_name("FILE");
+  command.add_option("--root", options.root, "Work on the system whose / is this folder")
+      ->type_name("FOLDER");
+  command.add_flag("--json", options.json, "Put JSON alone on standard output");
 }
 
 void describe(CLI::App& app, Options& options) {
@@ -51,8 +64,10 @@ void describe(CLI::App& app, Options& options) {
 
   add_launcher(app, options, "serve", "Run llama-server on the card",
                "oldflame serve [OPTIONS] MODEL [llama-server flags]");
-  add_launcher(app, options, "run", "Run any command, with the card offered to its llama.cpp",
+  add_launcher(app, options, "run", "Run any command, with the card offered to it",
                "oldflame run [OPTIONS] -- COMMAND...");
+  add_attacher(app, options.attach, "attach", "Add the plug-in to an installed Ollama");
+  add_attacher(app, options.attach, "detach", "Take the plug-in out of an installed Ollama");
   CLI::App& selftest = *app.add_subcommand("selftest", "Check every kernel against the CPU");
   selftest.add_flag("--quick", options.quick, "Check only one kernel of each kind");
   selftest.add_flag("--json", options.json, "Put JSON alone on standard output");
@@ -93,8 +108,10 @@ void export_options(const Options& options) {
 int run(const Words& words) {
   auto [own, passed] = split_arguments(words);
   Options options;
-  CLI::App app("Runs stock llama.cpp on old NVIDIA cards, with only the driver installed.",
-               "oldflame");
+  CLI::App app(
+      "Runs stock llama.cpp, Ollama and whisper.cpp on old NVIDIA cards, with only the driver "
+      "installed.",
+      "oldflame");
   describe(app, options);
   try {
     std::ranges::reverse(own);  // as CLI11 takes them
@@ -111,13 +128,17 @@ int run(const Words& words) {
     if (passed.empty()) throw UsageError("run needs a command: oldflame run -- COMMAND...");
     return launch(passed);
   }
+  if (app.got_subcommand("attach")) return run_attach(options.attach);
+  if (app.got_subcommand("detach")) return run_detach(options.attach);
   if (app.got_subcommand("selftest")) {
     return run_selftest(options.quick ? selftest::Scope::kQuick : selftest::Scope::kFull,
                         options.json);
   }
   if (app.got_subcommand("bench")) return run_bench(options.only, options.json);
   if (app.got_subcommand("tune")) return run_tune(options.json);
-  throw UsageError("name a command: serve, run, selftest, bench or tune. See 'oldflame --help'.");
+  throw UsageError(
+      "name a command: serve, run, attach, detach, selftest, bench or tune. See 'oldflame "
+      "--help'.");
 }
 
 }  // namespace

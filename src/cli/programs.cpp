@@ -8,34 +8,62 @@
 #include <stdexcept>
 #include <vector>
 
+#include "runtime/machine.hpp"
+
 namespace oldflame::cli {
 namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<fs::path> search_folders() {
+std::vector<fs::path> path_folders() {
   const char* const path = std::getenv("PATH");
   std::vector<fs::path> folders;
   for (const auto part :
        std::string_view(path != nullptr ? path : "/usr/bin:/bin") | std::views::split(':')) {
     folders.emplace_back(part.empty() ? "." : std::string(part.begin(), part.end()));
   }
-  const fs::path own_folder = fs::read_symlink("/proc/self/exe").parent_path();
-  folders.push_back((own_folder / "../../.env/llama/bin").lexically_normal());
   return folders;
 }
 
-}  // namespace
+std::vector<fs::path> checkout_folders() {
+  const fs::path hosts = fs::read_symlink("/proc/self/exe").parent_path() / "../../.env";
+  std::vector<fs::path> folders;
+  for (const char* host : {"llama", "ollama", "whisper"}) {
+    folders.push_back((hosts / host / "bin").lexically_normal());
+  }
+  return folders;
+}
 
-fs::path find_program(const std::string& name) {
-  if (name.find('/') != std::string::npos) return name;
-  for (const fs::path& folder : search_folders()) {
+std::optional<fs::path> find_in(const std::vector<fs::path>& folders, const std::string& name) {
+  for (const fs::path& folder : folders) {
     std::error_code ignored;
     fs::path candidate = folder / name;
     if (fs::is_regular_file(candidate, ignored) && access(candidate.c_str(), X_OK) == 0) {
       return candidate;
     }
   }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<fs::path> find_on_path(const std::string& name) {
+  return find_in(path_folders(), name);
+}
+
+fs::path own_library(const char* name) {
+  fs::path path = runtime::library_folder() / name;
+  if (!fs::exists(path)) {
+    throw std::runtime_error(fmt::format(
+        "the library '{}' is missing. Build or install Oldflame again.", path.string()));
+  }
+  return path;
+}
+
+fs::path find_program(const std::string& name) {
+  if (name.find('/') != std::string::npos) return name;
+  if (const auto found = find_on_path(name)) return *found;
+  if (const auto found = find_in(checkout_folders(), name)) return *found;
   throw std::runtime_error(fmt::format(
       "'{}' was not found on PATH. {}", name,
       name.starts_with("llama-")

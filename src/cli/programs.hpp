@@ -1,7 +1,8 @@
-// Finding the host program.
+// Finding the host program, and our own libraries.
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 
 namespace oldflame::cli {
@@ -9,5 +10,10 @@ namespace oldflame::cli {
 // A name with a slash is a path. Others are sought on PATH, and then among the hosts that `make`
 // installs in a checkout. Throws std::runtime_error, saying how to get the program.
 std::filesystem::path find_program(const std::string& name);
+
+std::optional<std::filesystem::path> find_on_path(const std::string& name);
+
+// The plug-in or the emulator. Throws std::runtime_error if it is missing.
+std::filesystem::path own_library(const char* name);
 
 }  // namespace oldflame::cli

@@ -23,16 +23,6 @@ fs::path lock_path_of(fs::path path) {
   return path += ".lock";
 }
 
-void write_and_sync(const fs::path& path, std::string_view text) {
-  const Descriptor file(path, O_WRONLY | O_CREAT | O_TRUNC);
-  while (!text.empty()) {
-    const ssize_t written = write(file.get(), text.data(), text.size());
-    if (written < 0 && errno != EINTR) fail(errno);
-    if (written > 0) text.remove_prefix(written);
-  }
-  if (fsync(file.get()) != 0) fail(errno);
-}
-
 }  // namespace
 
 Descriptor::Descriptor(const fs::path& path, int flags)
@@ -60,6 +50,16 @@ std::optional<std::string> read_small_file(const fs::path& path) {
     if (text.size() > kMostBytes) fail(EFBIG);
   }
   return text;
+}
+
+void write_and_sync(const fs::path& path, std::string_view text) {
+  const Descriptor file(path, O_WRONLY | O_CREAT | O_TRUNC);
+  while (!text.empty()) {
+    const ssize_t written = write(file.get(), text.data(), text.size());
+    if (written < 0 && errno != EINTR) fail(errno);
+    if (written > 0) text.remove_prefix(written);
+  }
+  if (fsync(file.get()) != 0) fail(errno);
 }
 
 void replace_file(const fs::path& path, std::string_view text) {

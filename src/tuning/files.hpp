@@ -33,6 +33,8 @@ class WriteLock {
 // Nothing if there is no such file. Refuses what is not a plain file, or is over a mebibyte.
 std::optional<std::string> read_small_file(const std::filesystem::path& path);
 
+void write_and_sync(const std::filesystem::path& path, std::string_view text);
+
 // Whatever happens, `path` holds its old text or all of the new. The caller holds its WriteLock.
 void replace_file(const std::filesystem::path& path, std::string_view text);
 

@@ -1,0 +1,35 @@
+// Giving Ollama our backend for one run, with its installation left as it is.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "cli/arguments.hpp"
+#include "tuning/files.hpp"
+
+namespace oldflame::cli::ollama {
+
+bool is_server_command(const Words& command);
+
+// Ollama finds backends only beside the real file of its program. This is a private folder with a
+// copy of that file, links to all else of the installation, and our backend. It lasts as long as
+// the object. Failures throw std::runtime_error.
+class Overlay {
+ public:
+  // `program` has a library folder.
+  Overlay(const std::filesystem::path& program, const std::filesystem::path& plugin);
+  Overlay(const Overlay&) = delete;
+  Overlay& operator=(const Overlay&) = delete;
+  ~Overlay();
+
+  std::filesystem::path program() const { return prefix_ / "bin" / "ollama"; }
+
+ private:
+  void fill(const std::filesystem::path& installed, const std::filesystem::path& plugin) const;
+  void remove() const noexcept;
+
+  std::filesystem::path prefix_;
+  std::optional<tuning::Descriptor> in_use_;
+};
+
+}  // namespace oldflame::cli::ollama
