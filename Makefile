@@ -34,12 +34,13 @@ demo: all
 	$(PINNED_PYTHON) -m scripts.demo $(DEMO_FLAGS)
 
 test: everything
-	@$(SETUP) debian
+	@$(SETUP) debian hosts
 	$(TOOLS)/ctest --preset default --parallel $(shell nproc) --no-tests=error --progress
 	$(PYTEST) $(PYTEST_FLAGS)
 
 # The emulator takes every core for these, so they run one at a time.
 test-full: all check-tools
+	@$(SETUP) full
 	$(PINNED_PYTHON) -m pytest -m full --verbose $(PYTEST_FLAGS)
 
 cost: all

@@ -7,6 +7,11 @@ ROOT = Path(__file__).resolve().parent.parent
 ENV = ROOT / ".env"
 TOOLS = ENV / "tools"
 LLAMA = ENV / "llama"
+OLDER_LLAMA = ENV / "llama-older"
+LLAMA_PYTHON = ENV / "llama-python"
+OLLAMA = ENV / "ollama"
+WHISPER = ENV / "whisper"
+SPEECH = ENV / "speech"
 DEBIAN = ENV / "debian"
 MODELS = ENV / "models"
 

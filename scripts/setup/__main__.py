@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import List
 
 from scripts import layout
-from scripts.setup import conda, debian, pins
+from scripts.setup import conda, debian, llama_python, pins
 from scripts.setup.steps import SetupError, call, forget, in_ci, once
 
 
@@ -49,6 +49,19 @@ def install_checks() -> None:
     pip_packages("checks", pins.DEMO_PIP + pins.CHECKS_PIP)
 
 
+def install_hosts() -> None:
+    conda_packages(layout.OLDER_LLAMA, "llama", pins.OLDER_LLAMA_CONDA)
+    conda_packages(layout.OLLAMA, "ollama", pins.OLLAMA_CONDA)
+    conda_packages(layout.WHISPER, "whisper", pins.WHISPER_CONDA)
+
+
+def install_full() -> None:
+    install_build()
+    install_hosts()
+    conda_packages(layout.SPEECH, "speech", pins.SPEECH_CONDA)
+    llama_python.install()
+
+
 def install_debian() -> None:
     try:
         once(layout.DEBIAN, "files", debian.PACKAGES, debian.install)
@@ -62,6 +75,8 @@ PARTS = {
     "build": install_build,
     "demo": install_demo,
     "checks": install_checks,
+    "hosts": install_hosts,
+    "full": install_full,
     "debian": install_debian,
 }
 

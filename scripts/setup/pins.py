@@ -23,6 +23,19 @@ BUILD_PIP = ["nvidia-cuda-nvcc-cu11==11.8.89"]
 
 LLAMA_CONDA = ["llama.cpp ==9222 cpu*"]
 
+# The other hosts, for the tests. Each brings its own ggml, so each has an environment to itself.
+OLDER_LLAMA_CONDA = ["llama.cpp ==7700 cpu*"]
+OLLAMA_CONDA = ["ollama ==0.24.0 cpu*"]
+WHISPER_CONDA = ["whisper.cpp ==1.8.3"]
+# For `make test-full` alone.
+SPEECH_CONDA = ["flite=2.3.0"]
+LLAMA_PYTHON_PIP = [
+    "llama-cpp-python==0.3.38",
+    "diskcache==5.6.3",
+    "jinja2==3.1.6",
+    "numpy==2.2.6",
+]
+
 DEMO_PIP = [
     "filelock==4.7.0",
     "gguf==0.19.0",
@@ -36,6 +49,7 @@ CHECKS_CONDA = ["gtest=1.18.0", f"clang-tools={CLANG}"]
 CHECKS_PIP = [
     "mypy==2.5.0",
     "nvidia-cuda-runtime-cu11==11.8.89",  # for cuda.h
+    "ollama==0.6.5",
     "openai==3.76.1",
     "pytest==9.2.0",
     "pytest-xdist==3.9.0",

@@ -26,10 +26,16 @@ def environment() -> Dict[str, str]:
     return env
 
 
-def call(command: Command, remedy: str, cwd: Optional[Path] = None) -> None:
+def call(
+    command: Command,
+    remedy: str,
+    cwd: Optional[Path] = None,
+    variables: Optional[Dict[str, str]] = None,
+) -> None:
     words = [str(word) for word in command]
+    env = {**environment(), **(variables or {})}
     try:
-        subprocess.run(words, env=environment(), cwd=cwd, stdin=subprocess.DEVNULL, check=True)
+        subprocess.run(words, env=env, cwd=cwd, stdin=subprocess.DEVNULL, check=True)
     except subprocess.CalledProcessError as error:
         raise SetupError(
             f"`{' '.join(words)}` failed with status {error.returncode}.\n{remedy}"

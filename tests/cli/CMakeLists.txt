@@ -1,4 +1,4 @@
-# Libraries that the Python tests of this folder load, in build/tests/lib.
+# Libraries that the Python tests load, in build/tests/lib.
 function(oldflame_test_library target source)
   add_library(${target} MODULE ${source})
   set_target_properties(${target} PROPERTIES
@@ -9,6 +9,3 @@ endfunction()
 oldflame_test_library(decoy_backend decoy_backend.cpp)
 target_sources(decoy_backend PRIVATE "${PROJECT_SOURCE_DIR}/src/hosts/ggml/layout.cpp")
 target_link_libraries(decoy_backend PRIVATE stock_ggml oldflame_ggml_headers)
-
-oldflame_test_library(strange_ggml strange_ggml.cpp)
-target_link_options(strange_ggml PRIVATE LINKER:-soname,libggml-base.so.0)

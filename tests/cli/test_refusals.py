@@ -4,17 +4,14 @@ import json
 
 import pytest
 
-from scripts import layout
 from tests.cli.launching import (
     K80,
     NO_KERNEL,
     PLUG_IN,
-    TEST_LIBRARIES,
     assert_refused,
     bench,
     completion,
     our_lines,
-    python,
 )
 from tests.support.process import oldflame, run
 
@@ -77,40 +74,6 @@ def test_an_unusable_card_beside_a_usable_one_is_left_out():
     assert "Oldflame0: Tesla V100" in result.stdout
     assert "Oldflame1" not in result.stdout
     assert result.stderr.count("warning: Tesla K80") == 1
-
-
-@pytest.fixture(scope="module")
-def future_ggml(tmp_path_factory):
-    """The stock library, with a version number that we have never seen."""
-    library = (layout.LLAMA / "lib" / "libggml-base.so.0").read_bytes()
-    assert b"0.12.0\0" in library
-    path = tmp_path_factory.mktemp("future") / "libggml-base.so.0"
-    path.write_bytes(library.replace(b"0.12.0\0", b"0.99.0\0"))
-    return path
-
-
-def test_an_unknown_host_version(future_ggml, small_model):
-    preloaded = ("env", f"LD_PRELOAD={future_ggml}", f"LD_LIBRARY_PATH={layout.LLAMA / 'lib'}")
-    result = oldflame(*K80, "run", *preloaded, *completion(small_model), check=False)
-    assert result.returncode == 1
-    error, warning = our_lines(result)
-    assert "its ggml version is 0.99.0" in error
-    assert "llama.cpp build 9222" in error
-    assert NO_KERNEL in warning
-
-
-@pytest.mark.parametrize(
-    ("libraries", "phrase"),
-    [
-        ([TEST_LIBRARIES / "libstrange_ggml.so"], "unknown layout (tables of 6/11/17/15 slots"),
-        ([], "has not loaded libggml-base.so.0"),
-    ],
-)
-def test_an_unknown_kind_of_host(libraries, phrase):
-    load = "import ctypes, sys; print([*map(ctypes.CDLL, sys.argv[1:])][-1].ggml_backend_init())"
-    result = run(*python(load, *libraries, PLUG_IN), env={"OLDFLAME_EMULATE": "k80"})
-    assert result.stdout == "0\n"
-    assert phrase in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -26,8 +26,9 @@ def one_run(small_model, tmp_path_factory):
 
 def test_a_plain_run_is_counted_and_has_one_notice(one_run, small_model):
     result, stats = one_run
-    assert list(stats) == ["launches", "fallbacks", "peak_bytes"]
+    assert list(stats) == ["launches", "fallbacks", "peak_bytes", "replays", "launches_by_card"]
     assert stats["launches"] > 0
+    assert stats["launches_by_card"] == {"0000:01:00.0": stats["launches"]}
     assert stats["fallbacks"] == {}
     assert stats["peak_bytes"] > 32 * 2**20 + small_model.stat().st_size / 2
     (notice,) = our_lines(result)
@@ -46,7 +47,8 @@ def test_child_processes_are_summed_wherever_they_run(one_run, small_model, tmp_
 def test_the_file_starts_afresh(tmp_path):
     (tmp_path / "stats.json").write_text("an earlier run's " * 50)
     result, stats = run_counted(tmp_path, "k80", "true")
-    assert stats == {"launches": 0, "fallbacks": {}, "peak_bytes": 0}
+    assert stats["launches"] == 0
+    assert not any(stats.values())
     assert NO_KERNEL in result.stderr
 
 
@@ -64,8 +66,8 @@ def test_a_file_that_cannot_be_written(tmp_path):
 
 @pytest.fixture(scope="module")
 def unsupported_model():
-    """Its layers are Q4_1, for which we have no kernels."""
-    return Model().file("Q4_1")
+    """Its layers are TQ1_0, for which we have no kernels."""
+    return Model().file("TQ1_0")
 
 
 def test_a_fallback_is_counted_and_told_once(unsupported_model, tmp_path):
@@ -73,7 +75,7 @@ def test_a_fallback_is_counted_and_told_once(unsupported_model, tmp_path):
     assert stats["launches"] > 0
     assert stats["fallbacks"] == {"MUL_MAT": 7 * Model.layers}
     assert (
-        result.stderr.count("MUL_MAT runs on the CPU: Oldflame has no kernels for the type q4_1")
+        result.stderr.count("MUL_MAT runs on the CPU: Oldflame has no kernels for the type tq1_0")
         == 1
     )
 
@@ -103,9 +105,8 @@ def test_the_hosts_probe_for_flash_attention_is_no_fallback(tmp_path):
 
 def test_safe_mode_fuses_nothing(one_run, small_model, tmp_path):
     _, stats = run_counted(tmp_path, "k80", *completion(small_model), env={"OLDFLAME_SAFE": 1})
-    # Each layer has two norms with a weight. Of the residuals, the last layer's first is apart.
-    fused = (2 * Model.layers + 1) + (2 * Model.layers - 1)
-    assert stats["launches"] == one_run[1]["launches"] + fused
+    assert (one_run[1]["launches"], stats["launches"]) == (22, 44)
+    assert stats["replays"] == 0
 
 
 def test_safe_mode_gives_the_same_text(small_model, tmp_path):

@@ -12,6 +12,14 @@ def unavailable(reason):
     pytest.skip(reason)
 
 
+def installed(prefix, program):
+    """A program of one of the environments under .env/."""
+    path = prefix / "bin" / program
+    if not path.exists():
+        unavailable(f"{path} is missing; `make test` or `make test-full` installs it")
+    return path
+
+
 def debian_file(name):
     path = layout.DEBIAN / name
     if not path.exists():

@@ -10,7 +10,7 @@ import pytest
 from scripts import layout
 from scripts.server import stop
 
-SETTINGS_OF_THE_USER = ("OLDFLAME_", "LLAMA_", "GGML_")
+SETTINGS_OF_THE_USER = ("OLDFLAME_", "LLAMA_", "GGML_", "OLLAMA_")
 TAIL_CHARACTERS = 4000
 
 
