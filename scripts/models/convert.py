@@ -35,17 +35,20 @@ def convert(checkpoint: Path, pre_tokenizer: str, output: Path) -> None:
         writer.add_name(checkpoint.name)
         writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
         _add_tokenizer(writer, checkpoint, pre_tokenizer, config["vocab_size"])
-        for name, values in describe(writer, config, _read(checkpoint / "model.safetensors")):
+        for name, values in describe(writer, config, read_tensors(checkpoint / "model.safetensors")):
             gguf_name = names.get_name(name, try_suffixes=(".weight", ".bias"))
             if gguf_name is None:
                 raise ValueError(f"llama.cpp's {family} has no place for the tensor {name}")
             add_weights(writer, gguf_name, values)
 
 
-def _read(path: Path) -> Tensors:
+def read_tensors(path: Path, skipped: tuple[str, ...] = ()) -> Tensors:
+    """Those of a safetensors file, less any whose name starts with one of `skipped`."""
     # As raw bytes, because numpy has no BF16.
     tensors = dict(safetensors.deserialize(path.read_bytes()))
     for name, tensor in sorted(tensors.items()):
+        if name.startswith(skipped):
+            continue
         raw = np.frombuffer(tensor["data"], np.uint8)
         values = gguf.dequantize(raw, gguf.GGMLQuantizationType[tensor["dtype"]])
         yield name, values.reshape(tensor["shape"])

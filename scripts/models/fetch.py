@@ -18,7 +18,7 @@ class FetchError(Exception):
     pass
 
 
-def _download(repository: str, name: str) -> Path:
+def download(repository: str, name: str) -> Path:
     try:
         return Path(hf_hub_download(repository, name, local_dir=DOWNLOADS / repository))
     except Exception as error:  # the client passes on those of its HTTP and storage libraries
@@ -33,7 +33,7 @@ class ReadyMade:
     file_name: str
 
     def fetch(self, path: Path) -> None:
-        _download(self.repository, self.file_name).replace(path)
+        download(self.repository, self.file_name).replace(path)
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Checkpoint:
 
     def fetch(self, path: Path) -> None:
         for name in CHECKPOINT_FILES:
-            _download(self.repository, name)
+            download(self.repository, name)
         _say(f"Converting it to {path}")
         convert(DOWNLOADS / self.repository, self.pre_tokenizer, path)
 

@@ -12,6 +12,14 @@ from scripts.files import atomically
 
 Weights = NDArray[np.float32]
 
+KEPT_IN_F32 = (
+    ".bias",
+    "position_embd.weight",
+    "token_types.weight",
+    "ffn_gate_inp.weight",
+    "ssm_conv1d.weight",
+)
+
 
 @contextmanager
 def writing(path: Path, architecture: str) -> Iterator[GGUFWriter]:
@@ -24,6 +32,6 @@ def writing(path: Path, architecture: str) -> Iterator[GGUFWriter]:
 
 
 def add_weights(writer: GGUFWriter, name: str, values: Weights) -> None:
-    """Stores matrices as F16, and as F32 whatever is added or multiplied element by element."""
-    is_matrix = values.ndim == 2 and name != "position_embd.weight"
+    """Stores matrices as F16, and as F32 routers and whatever acts element by element."""
+    is_matrix = values.ndim >= 2 and not name.endswith(KEPT_IN_F32)
     writer.add_tensor(name, np.ascontiguousarray(values, np.float16 if is_matrix else np.float32))

@@ -1,4 +1,4 @@
-// RMS norm and layer norm, with an optional weight and bias. A block takes a row.
+// RMS, layer and L2 norms, with an optional weight and bias. A block takes a row.
 #include "matmul/handover.cuh"
 #include "params/pointwise.hpp"
 
@@ -28,7 +28,9 @@ DEVICE void normalise(const NormParams& p, uint32_t row) {
     const T x = item(in, i) - mean;
     squares += total(x * x);
   }
-  const float scale = reciprocal(sqrt(reduce_block<Sum>(squares) / length + p.epsilon));
+  squares = reduce_block<Sum>(squares);
+  const float root = sqrt(p.unit_length ? squares : squares / length + p.epsilon);
+  const float scale = reciprocal(p.unit_length ? max(root, p.epsilon) : root);
 
   const Address out = p.out.at(row);
   const Address weight = p.weight.at(row);

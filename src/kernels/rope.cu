@@ -1,23 +1,35 @@
 // Rotary position embedding of queries and keys, and the writes of keys and values to their caches,
 // as the jobs of one launch. A thread takes a pair of elements.
 #include "common/elements.cuh"
+#include "common/math.cuh"
 #include "params/rope.hpp"
 
 namespace oldflame::kernels {
 
-// Into [-pi, pi], where the hardware's sine is accurate. Two terms of 2 pi keep long contexts
-// exact.
-DEVICE float wrap_angle(float angle) {
-  const float turns = round_to_even(angle * 0.159154943F);
-  return fma(turns, 1.74845553e-7F, fma(turns, -6.28318548F, angle));
+// Which of a token's positions turns a pair, and the pair's place in the series of frequencies.
+struct Wave {
+  uint32_t section, index;
+};
+
+DEVICE Wave wave_of(const Rotation& r, uint32_t pair) {
+  if (r.sharing == Sharing::kNone) return {0, pair};
+  uint32_t place = r.period.remainder(pair);
+  if (r.sharing == Sharing::kInterleaved) {
+    return {place / 3 < r.sections[place % 3] ? place % 3 : r.last_section, pair};
+  }
+  uint32_t section = 0;
+  while (place >= r.sections[section]) place -= r.sections[section++];
+  return {section, r.sharing == Sharing::kRestartingRuns ? place : pair};
 }
 
-DEVICE float angle_of(const Rotation& r, uint32_t token, uint32_t pair) {
-  const auto index = static_cast<float>(pair);
+DEVICE float angle_of(const Rotation& r, uint32_t token, uint32_t tokens, uint32_t pair) {
+  const Wave wave = wave_of(r, pair);
+  const auto index = static_cast<float>(wave.index);
   // The high part of the ratio is short, so its product is exact: a position of 100,000 would
   // magnify any rounding of the exponent.
   const float frequency = exp2(index * r.log2_ratio_high) * exp2(index * r.log2_ratio_low);
-  float angle = static_cast<float>(load<int32_t>(r.positions + 4ULL * token)) * frequency;
+  const auto position = load<int32_t>(r.positions + 4ULL * (wave.section * tokens + token));
+  float angle = static_cast<float>(position) * frequency;
   if (r.frequency_factors != 0) angle /= load<float>(r.frequency_factors + 4ULL * pair);
   const float ramp = min(max((index - r.ramp_start) * r.ramp_slope, 0.F), 1.F);
   return angle * fma((1 - ramp) * r.extrapolation, 1 - r.frequency_scale, r.frequency_scale);
@@ -40,7 +52,7 @@ KERNEL(kPointwiseThreads, 4) rope(RopeParams p, uint32_t first_block) {
   float x = load_element(job.type, in + first * float_bytes(job.type));
   float y = load_element(job.type, in + second * float_bytes(job.type));
   if (turns) {
-    const float angle = wrap_angle(angle_of(job.rotation, token, pair));
+    const float angle = wrap_angle(angle_of(job.rotation, token, job.tokens.value, pair));
     const float c = cosine(angle) * job.rotation.magnitude;
     const float s = sine(angle) * job.rotation.magnitude;
     const float turned_x = x * c - y * s;

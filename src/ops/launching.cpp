@@ -40,6 +40,10 @@ Refusal refuse_unless_plain(std::string_view role, const Tensor& tensor) {
   return {};
 }
 
+Refusal refuse_unless_float(std::string_view role, const Tensor& tensor) {
+  return is_float(tensor.type) ? Refusal() : refuse(role, tensor, "be F32, F16 or BF16");
+}
+
 Refusal refuse_unless_float_rows(std::string_view role, const Tensor& tensor) {
   if (tensor.type == DType::kF32 && tensor.has_contiguous_rows()) return {};
   return refuse(role, tensor, "be F32 with contiguous rows");

@@ -26,6 +26,8 @@ Refusal refuse(std::string_view role, const Tensor& tensor, std::string_view wan
 
 // Refuses a packed tensor, and a quantised one whose rows are not whole, adjacent blocks.
 Refusal refuse_unless_plain(std::string_view role, const Tensor& tensor);
+// Refuses all but F32, F16 and BF16.
+Refusal refuse_unless_float(std::string_view role, const Tensor& tensor);
 // Refuses all but F32 with contiguous rows.
 Refusal refuse_unless_float_rows(std::string_view role, const Tensor& tensor);
 // Refuses a count that a kernel's 32-bit index cannot reach.

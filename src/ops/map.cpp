@@ -5,7 +5,7 @@ namespace oldflame::ops {
 namespace {
 
 Refusal refuse_operand(std::string_view role, const Tensor& tensor, const Tensor& out) {
-  if (!is_float(tensor.type)) return refuse(role, tensor, "be F32, F16 or BF16");
+  if (auto no = refuse_unless_float(role, tensor)) return no;
   if (repeats_to(tensor, out.extent)) return {};
   return refuse(role, tensor, "repeat to fill the output, " + describe(out));
 }

@@ -51,6 +51,7 @@ void run(Context& context, const Norm& op, const Handover& next) {
                                      .length = static_cast<uint32_t>(op.in.extent[0]),
                                      .epsilon = op.epsilon,
                                      .centre = op.centre,
+                                     .unit_length = op.unit_length,
                                      .next = next});
 }
 

@@ -13,6 +13,8 @@ struct Norm {
   bool centre = false;  // subtract the mean: layer norm, where false is RMS norm
   std::optional<Tensor> weight;
   std::optional<Tensor> bias;
+  // Divide by the row's Euclidean length, or by `epsilon` if that is greater.
+  bool unit_length = false;
 };
 
 Refusal refusal(const Norm& op);

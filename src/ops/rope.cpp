@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "kernels/params/rope.hpp"
 #include "ops/fused.hpp"
@@ -27,6 +28,22 @@ void set_yarn(const Rope& op, kernels::Rotation& p) {
   p.magnitude *= 1 - 0.1F * std::log(op.frequency_scale);
 }
 
+int64_t period_of(const Rope& op) {
+  return std::accumulate(op.sections.begin(), op.sections.end(), int64_t{0});
+}
+
+Refusal refuse_sections(const Rope& op) {
+  if (op.sharing == Sharing::kNone) return {};
+  if (std::ranges::min(op.sections) < 0 || period_of(op) == 0 || period_of(op) > op.in.extent[0] ||
+      op.last_section < 0 || op.last_section >= kernels::kRopeSections) {
+    return "the sections must not be negative, and add up to between 1 and the head size";
+  }
+  if (op.sharing == Sharing::kRestartingRuns && op.extrapolation != 0) {
+    return "YaRN does not go with sections that restart their frequencies";
+  }
+  return {};
+}
+
 kernels::Rotation rotation_of(const Rope& op) {
   const double log2_ratio = -2 * std::log2(static_cast<double>(op.base)) / op.rotated;
   const auto high =
@@ -39,7 +56,13 @@ kernels::Rotation rotation_of(const Rope& op) {
       .log2_ratio_high = high,
       .log2_ratio_low = static_cast<float>(log2_ratio - high),
       .frequency_scale = op.frequency_scale,
-      .magnitude = op.attention_factor};
+      .magnitude = op.attention_factor,
+      .sharing = op.sharing,
+      .last_section = static_cast<uint32_t>(op.last_section)};
+  if (op.sharing != Sharing::kNone) {
+    std::ranges::copy(op.sections, rotation.sections);
+    rotation.period = Divisor::of(period_of(op));
+  }
   if (op.extrapolation != 0) set_yarn(op, rotation);
   return rotation;
 }
@@ -81,9 +104,11 @@ Refusal refusal(const Rope& op) {
   if (op.rotated <= 0 || op.rotated % 2 != 0 || op.rotated > op.in.extent[0]) {
     return "the rotated elements must be an even number, and no more than a head holds";
   }
-  if (op.positions.type != DType::kI32 || op.positions.extent[0] != op.in.extent[2] ||
+  if (auto no = refuse_sections(op)) return no;
+  const int runs = op.sharing == Sharing::kNone ? 1 : kernels::kRopeSections;
+  if (op.positions.type != DType::kI32 || op.positions.extent[0] != runs * op.in.extent[2] ||
       op.positions.rank() > 1 || !op.positions.has_contiguous_rows()) {
-    return refuse("positions", op.positions, "be contiguous I32, one for each token");
+    return refuse("positions", op.positions, "be contiguous I32, one for each token and section");
   }
   if (const auto& factors = op.frequency_factors) {
     if (auto no = refuse_unless_float_rows("frequency factors", *factors)) return no;

@@ -1,14 +1,17 @@
 #pragma once
 
+#include "kernels/params/sharing.hpp"
 #include "ops/operation.hpp"
 
 namespace oldflame::ops {
+
+using kernels::Sharing;
 
 // Rotary position embedding, with YaRN scaling, on F32 or F16 [head size, heads, tokens, batches].
 struct Rope {
   Tensor out;
   Tensor in;
-  Tensor positions;                         // I32 [tokens]
+  Tensor positions;                         // I32 [tokens], or four such runs with `sharing`
   std::optional<Tensor> frequency_factors;  // F32 [at least rotated / 2]; they divide the angles
   int rotated = 0;                          // leading elements of a head that turn
   bool split_halves = false;                // pair i with i + rotated / 2, not with its neighbour
@@ -20,6 +23,10 @@ struct Rope {
   float beta_fast = 32;
   float beta_slow = 1;
   int original_context = 0;
+  Sharing sharing = Sharing::kNone;
+  std::array<int, kernels::kRopeSections> sections = {};
+  // With kInterleaved, the position that turns a pair whose own section has run out.
+  int last_section = 3;
   // Nothing but the next step of its sequence reads `out`, so a fused launch need not write it.
   bool transient = false;
 };

@@ -3,19 +3,25 @@
 
 #include <variant>
 
+#include "ops/arrange.hpp"
 #include "ops/attention.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/experts.hpp"
 #include "ops/matmul.hpp"
 #include "ops/norm.hpp"
+#include "ops/recurrent.hpp"
 #include "ops/rope.hpp"
 #include "ops/rows.hpp"
 #include "ops/softmax.hpp"
+#include "ops/summary.hpp"
+#include "ops/windows.hpp"
 
 namespace oldflame::ops {
 
-using Step = std::variant<Map, Copy, MatMul, ExpertMatMul, Norm, Rope, Softmax, Attention,
-                          GatherRows, ScatterRows>;
+using Step =
+    std::variant<Map, Copy, MatMul, ExpertMatMul, Norm, Rope, Softmax, Attention, GatherRows,
+                 ScatterRows, AddRows, Ramp, Pad, Band, Sum, RunningSum, SortIndices, Patches, Pool,
+                 Resize, ChannelConvolution, DeltaRule, SolveTriangle>;
 
 Refusal refusal(const Step& step);
 void run(Context& context, const Step& step);

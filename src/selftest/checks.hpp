@@ -47,6 +47,8 @@ void add_layer_checks(std::vector<Check>& checks);
 void add_matmul_checks(std::vector<Check>& checks);
 void add_attention_checks(std::vector<Check>& checks);
 void add_pointwise_checks(std::vector<Check>& checks);
+void add_array_checks(std::vector<Check>& checks);
+void add_recurrent_checks(std::vector<Check>& checks);
 void add_probe_checks(std::vector<Check>& checks);
 void add_transfer_checks(std::vector<Check>& checks);
 

@@ -18,6 +18,7 @@ using ops::Unary;
 
 constexpr float kAlpha = -1.5F;
 constexpr float kBeta = 2.25F;
+constexpr double kCap = 0.5;
 
 double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 
@@ -39,6 +40,12 @@ double apply(Unary unary, double x) {
       return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
     case Unary::kGeluErf: return x / 2 * std::erfc(-x / std::numbers::sqrt2);
     case Unary::kGeluQuick: return x * sigmoid(1.702 * x);
+    case Unary::kCappedSwish:
+      return std::min<double>(x, kBeta) * sigmoid(kAlpha * std::min<double>(x, kBeta));
+    case Unary::kSoftplus: return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)));
+    case Unary::kLog: return std::log(x);
+    case Unary::kSin: return std::sin(x);
+    case Unary::kCos: return std::cos(x);
   }
   return NAN;
 }
@@ -50,27 +57,32 @@ double apply(Binary binary, double a, double b) {
     case Binary::kSub: return a - b;
     case Binary::kMul: return a * b;
     case Binary::kDiv: return a / b;
+    case Binary::kMulCapped: return a * (1 + std::clamp(b, -kCap, kCap));
   }
   return NAN;
 }
 
 void check_unary(Lab& lab, int64_t length) {
-  for (int index = 0; index <= static_cast<int>(Unary::kGeluQuick); ++index) {
+  for (int index = 0; index <= static_cast<int>(Unary::kCos); ++index) {
     const auto unary = static_cast<Unary>(index);
     Values values = lab.random(DType::kF32, {length}, 6).values;
     values[0] = 0;
     values[1] = 1e-3;
     if (unary != Unary::kExp) values[2] = 1e6;
     values[3] = -1e6;
-    if (unary == Unary::kSqrt) std::ranges::for_each(values, [](double& x) { x = std::abs(x); });
+    if (unary == Unary::kSqrt || unary == Unary::kLog) {
+      for (double& x : values) x = std::abs(x);
+    }
+    const bool is_wave = unary == Unary::kSin || unary == Unary::kCos;
     const Array in = lab.given(DType::kF32, {length}, values);
     run(lab.context(), ops::Map{in.tensor, in.tensor, {}, unary, Binary::kNone, kAlpha, kBeta});
     const Values actual = lab.values_of(in.tensor);
     for (int64_t i = 0; i < length; ++i) {
       // A few approximate instructions, and an exponent of size 8 that rounds.
       const double expected = apply(unary, in.at(i));
-      lab.expect(actual[i], expected,
-                 12 * kEpsilon * (std::abs(expected) + std::min(std::abs(in.at(i)), 1.0)));
+      // The error of the hardware's sine does not shrink with its argument.
+      const double floor = is_wave ? 1 : std::min(std::abs(in.at(i)), 1.0);
+      lab.expect(actual[i], expected, 12 * kEpsilon * (std::abs(expected) + floor));
     }
   }
 }
@@ -79,10 +91,11 @@ void check_unary(Lab& lab, int64_t length) {
 void check_binary(Lab& lab, DType type, bool vectors) {
   const Array a = vectors ? lab.random(type, {24, 6, 5}) : lab.random(type, {6, 24, 5});
   const Array b = lab.random(DType::kF32, {12, 1, 5});
-  for (const Binary binary : {Binary::kAdd, Binary::kSub, Binary::kMul, Binary::kDiv}) {
+  for (const Binary binary :
+       {Binary::kAdd, Binary::kSub, Binary::kMul, Binary::kDiv, Binary::kMulCapped}) {
     const Tensor out = lab.blank(type, {24, 6, 5});
     run(lab.context(), ops::Map{out, vectors ? a.tensor : a.tensor.transposed(0, 1), b.tensor,
-                                Unary::kNeg, binary});
+                                Unary::kNeg, binary, 0, kCap});
     const Values actual = lab.values_of(out);
     for (int64_t n = 0; n < out.elements(); ++n) {
       const int64_t i = n % 24;

@@ -40,6 +40,8 @@ std::vector<Check> all_checks() {
   std::vector<Check> checks;
   add_transfer_checks(checks);
   add_pointwise_checks(checks);
+  add_array_checks(checks);
+  add_recurrent_checks(checks);
   add_matmul_checks(checks);
   add_attention_checks(checks);
   add_layer_checks(checks);

@@ -15,7 +15,7 @@ target_link_options(stock_ggml INTERFACE LINKER:--allow-shlib-undefined)
 oldflame_test(ggml_tests
   abi_test.cpp attention_test.cpp copy_test.cpp device_test.cpp elementwise_test.cpp
   fusion_test.cpp harness.cpp matmul_test.cpp packing_test.cpp replay_test.cpp row_test.cpp
-  scheduler_test.cpp
+  scheduler_test.cpp array_test.cpp image_test.cpp recurrent_test.cpp
   "${PROJECT_SOURCE_DIR}/src/hosts/ggml/layout.cpp")
 target_link_libraries(ggml_tests PRIVATE stock_ggml oldflame_ggml_headers oldflame_fmt)
 target_compile_options(ggml_tests PRIVATE -O1)

@@ -157,18 +157,17 @@ TEST(Device, DeclinesWhatItDoesNotKnow) {
   const auto supports = [](const ggml_tensor* node) {
     return ggml_backend_dev_supports_op(device_of("k80"), node);
   };
-  std::array sections = {8, 8, 8, 8};
-  EXPECT_FALSE(supports(ggml_sin(in, x)));
+  EXPECT_FALSE(supports(unsupported(in, x)));
   EXPECT_FALSE(supports(ggml_elu(in, x)));
-  EXPECT_FALSE(supports(ggml_swiglu_oai(in, x, x, 1.7, 7)));
   EXPECT_FALSE(supports(ggml_mul_mat(in, ggml_new_tensor_2d(in, GGML_TYPE_Q4_1, 64, 8), x)));
-  EXPECT_FALSE(supports(ggml_rope_multi(in, x, positions, nullptr, 64, sections.data(),
-                                        GGML_ROPE_TYPE_MROPE, 0, 1e4, 1, 0, 1, 32, 1)));
 
   ggml_tensor* const rope = ggml_rope(in, x, ggml_view_1d(in, positions, 3, 0), 64, 0);
   ASSERT_TRUE(supports(rope));
-  rope->op_params[15] = 1;
-  EXPECT_FALSE(supports(rope));
+  for (const int word : {2, 11, 15}) {
+    rope->op_params[word] = 1;
+    EXPECT_FALSE(supports(rope)) << word;
+    rope->op_params[word] = 0;
+  }
   ggml_tensor* const sum = ggml_add(in, x, x);
   ASSERT_TRUE(supports(sum));
   sum->src[2] = x;
@@ -187,9 +186,10 @@ TEST(Device, AGraphThatItCannotRunFailsWithTheReason) {
               GGML_STATUS_FAILED);
     return GetCapturedStderr();
   };
-  EXPECT_EQ(failure(memory_of("k80"), ggml_sin),
-            "oldflame: error: Oldflame1 cannot compute SIN 'y': Oldflame has no kernel for this "
-            "operator\n");
+  EXPECT_EQ(
+      failure(memory_of("k80"), unsupported),
+      "oldflame: error: Oldflame1 cannot compute SILU_BACK 'y': Oldflame has no kernel for this "
+      "operator\n");
   EXPECT_EQ(failure(memory_of("m40"), ggml_sqr),
             "oldflame: error: Oldflame1 cannot compute SQR 'y': 'x' is not on this card\n");
 }
@@ -198,7 +198,7 @@ TEST(Device, SkipsEmptyNodesAndThoseThatTheGraphLeavesOut) {
   Inputs in;
   ggml_tensor* const x = in.random({8, 2});
   ggml_tensor* const none =
-      ggml_sin(in, ggml_get_rows(in, x, ggml_new_tensor_1d(in, GGML_TYPE_I32, 0)));
+      unsupported(in, ggml_get_rows(in, x, ggml_new_tensor_1d(in, GGML_TYPE_I32, 0)));
   ggml_tensor* const left_out = ggml_sqr(in, x);
   in.place(memory_of("k80"));
   const ggml_backend_ptr backend = open_backend(device_of("k80"));

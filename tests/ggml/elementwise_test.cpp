@@ -1,4 +1,6 @@
 // Arithmetic, activations and gates.
+#include <cmath>
+
 #include "views.hpp"
 
 namespace oldflame::testing {
@@ -88,6 +90,22 @@ TEST_P(Elementwise, FunctionsWithParameters) {
   }
 }
 
+TEST_P(Elementwise, LogarithmsAndWaves) {
+  const Recipe near_one = [](Inputs& in) { return ggml_log(in, in.random({65, 3}, 0.4, 2.5)); };
+  const Recipe extremes = [](Inputs& in) {
+    return ggml_log(in, in.given(GGML_TYPE_F32, {7}, {0, 1e-42, 1e-30, 1, 1.0001, 3e38, INFINITY}));
+  };
+  expect_like_cpu("near 1", near_one, {.relative = 6 * kF32Ulp});
+  expect_like_cpu("extremes", extremes, {.relative = 6 * kF32Ulp});
+  for (const auto wave : {ggml_sin, ggml_cos}) {
+    const Recipe recipe = [&](Inputs& in) {
+      return wave(in, random_window(in, {65, 3}, -1e4, 1e4));
+    };
+    // The hardware's sine is within 2^-20, and the angle is rounded once as it is wrapped.
+    expect_like_cpu("wave", recipe, {.absolute = 10 * kF32Ulp});
+  }
+}
+
 TEST_P(Elementwise, Activations) {
   const std::vector<std::pair<ggml_unary_op, Tolerance>> functions = {
       {GGML_UNARY_OP_ABS, kExact},
@@ -97,6 +115,7 @@ TEST_P(Elementwise, Activations) {
       {GGML_UNARY_OP_SIGMOID, kTranscendental},
       {GGML_UNARY_OP_EXP, kTranscendental},
       {GGML_UNARY_OP_SILU, kTranscendental},
+      {GGML_UNARY_OP_SOFTPLUS, kTranscendental},
       {GGML_UNARY_OP_GELU_ERF, kTranscendental},
       {GGML_UNARY_OP_GELU, kTable},
       {GGML_UNARY_OP_GELU_QUICK, kTable},
@@ -117,7 +136,7 @@ TEST_P(Elementwise, Activations) {
 TEST_P(Elementwise, SaturatingActivationsStayFinite) {
   for (const ggml_unary_op function :
        {GGML_UNARY_OP_TANH, GGML_UNARY_OP_SIGMOID, GGML_UNARY_OP_SILU, GGML_UNARY_OP_GELU,
-        GGML_UNARY_OP_GELU_ERF}) {
+        GGML_UNARY_OP_GELU_ERF, GGML_UNARY_OP_SOFTPLUS}) {
     const Recipe recipe = [&](Inputs& in) {
       return ggml_unary(in, in.given(GGML_TYPE_F32, {7}, {-1e6, -1e3, -90, 0, 90, 1e3, 1e6}),
                         function);
@@ -146,6 +165,16 @@ TEST_P(Elementwise, Gates) {
                             in.random({36, 5}, -kReach, kReach), gate);
     };
     expect_like_cpu(name + " split", split, tolerance);
+  }
+}
+
+TEST_P(Elementwise, TheGateOfGptOss) {
+  for (const int64_t length : {64, 37}) {
+    const Recipe recipe = [&](Inputs& in) {
+      ggml_tensor* const gate = in.random({length, 4, 3}, -kReach, kReach);
+      return ggml_swiglu_oai(in, gate, in.random({length, 4, 3}, -kReach, kReach), 1.702, 5);
+    };
+    expect_like_cpu(fmt::format("{}", length), recipe, kTranscendental);
   }
 }
 

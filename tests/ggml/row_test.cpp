@@ -13,8 +13,8 @@ OLDFLAME_ON_EVERY_CARD(Row);
 constexpr Tolerance kNorm = {.absolute = 8 * kF32Ulp, .relative = 8 * kF32Ulp};
 
 TEST_P(Row, Norms) {
-  for (const auto norm : {ggml_rms_norm, ggml_norm}) {
-    const std::string name = norm == ggml_norm ? "norm" : "rms norm";
+  for (const auto norm : {ggml_rms_norm, ggml_norm, ggml_l2_norm}) {
+    const std::string name = norm == ggml_norm ? "norm" : norm == ggml_l2_norm ? "L2" : "rms";
     for (const Shape& shape : {Shape{1}, Shape{3, 5}, Shape{64, 14, 3}, Shape{896, 2},
                                Shape{1025, 2, 1, 2}, Shape{8195}}) {
       const Recipe plain = [&](Inputs& in) { return norm(in, in.random(shape, -1, 2), 1e-5); };
@@ -27,6 +27,11 @@ TEST_P(Row, Norms) {
     expect_like_cpu(name + " huge", huge, kNorm);
     expect_like_cpu(name + " zeros", zeros, kExact);
   }
+}
+
+TEST_P(Row, L2NormDividesAShortRowByEpsilon) {
+  const Recipe recipe = [](Inputs& in) { return ggml_l2_norm(in, in.random({16, 9}), 2.3); };
+  expect_like_cpu("lengths on both sides of it", recipe, {.relative = kNorm.relative});
 }
 
 // Exponents reach 16, or 24 in base 2. Each side rounds one about twice, by half a unit of that.
@@ -113,6 +118,35 @@ TEST_P(Row, Rope) {
         expect_like_cpu(fmt::format("{} mode {} {}", rotation.name, mode, ggml_type_name(type)),
                         recipe, {2 * angle_error, type == GGML_TYPE_F16 ? kF16Ulp : 0});
       }
+    }
+  }
+}
+
+TEST_P(Row, RopeWithSeveralPositions) {
+  struct Case {
+    const char* name;
+    int mode;
+    int64_t size;
+    int rotated;
+    std::array<int, 4> sections;
+  };
+  for (Case c : {
+           Case{"qwen2-vl", GGML_ROPE_TYPE_MROPE, 128, 128, {16, 24, 24, 0}},
+           Case{"repeating", GGML_ROPE_TYPE_MROPE, 64, 48, {2, 0, 3, 4}},
+           Case{"qwen3.5", GGML_ROPE_TYPE_IMROPE, 256, 64, {11, 11, 10, 0}},
+           Case{"uneven", GGML_ROPE_TYPE_IMROPE, 64, 64, {7, 2, 3, 1}},
+           Case{"vision", GGML_ROPE_TYPE_VISION, 80, 40, {20, 20, 20, 20}},
+           Case{"vision, repeating", GGML_ROPE_TYPE_VISION, 72, 36, {3, 5, 2, 4}},
+       }) {
+    for (const ggml_type type : {GGML_TYPE_F32, GGML_TYPE_F16}) {
+      const Recipe recipe = [&](Inputs& in) {
+        const Shape shape = {c.size, 2, 5};
+        return ggml_rope_multi(in, window(in, in.stored(type, padded(shape, 2)), shape),
+                               in.random({20}, 0, kLastPosition, GGML_TYPE_I32), nullptr, c.rotated,
+                               c.sections.data(), c.mode, 32768, 1e4, 1, 0, 1, 32, 1);
+      };
+      expect_like_cpu(c.name, recipe,
+                      {2 * kLastPosition * 6 * kF32Ulp, type == GGML_TYPE_F16 ? kF16Ulp : 0});
     }
   }
 }

@@ -97,14 +97,14 @@ TEST(Scheduler, PipelinesAcrossTwoCards) {
 
 TEST(Scheduler, CountsEachDeclinedNodeOnce) {
   const Recipe recipe = [](Inputs& in) {
-    return project(in, ggml_cos(in, project(in, ggml_cos(in, project(in, in.random({64}))))));
+    return project(in, unsupported(in, project(in, unsupported(in, project(in, in.random({64}))))));
   };
-  const int64_t before = fallbacks("COS");
+  const int64_t before = fallbacks("SILU_BACK");
   Schedule schedule(device_of("k80"), recipe);
   EXPECT_TRUE(
       agree(schedule.run(), Computation(cpu(), recipe).run(), product_tolerance(kFloatError, 64)));
   schedule.run();
-  EXPECT_EQ(fallbacks("COS") - before, 2);
+  EXPECT_EQ(fallbacks("SILU_BACK") - before, 2);
 }
 
 TEST(Scheduler, CountsAGraphThatIsLeftToTheCpuWhole) {
@@ -116,14 +116,15 @@ TEST(Scheduler, CountsAGraphThatIsLeftToTheCpuWhole) {
 }
 
 TEST(Scheduler, QuestionsAndPlansThatNeverRunAreNoFallbacks) {
+  const int64_t before = fallbacks("SILU_BACK");
   Inputs probes;
   EXPECT_FALSE(
-      ggml_backend_dev_supports_op(device_of("k80"), ggml_log(probes, probes.random({8}))));
+      ggml_backend_dev_supports_op(device_of("k80"), unsupported(probes, probes.random({8}))));
   Schedule(device_of("k80"), [](Inputs& in) {
-    return ggml_log(in, project(in, in.random({64})));
+    return unsupported(in, project(in, in.random({64})));
   }).measure();
   Schedule(device_of("k80"), [](Inputs& in) { return project(in, in.random({64})); }).run();
-  EXPECT_EQ(fallbacks("LOG"), 0);
+  EXPECT_EQ(fallbacks("SILU_BACK"), before);
 }
 
 TEST(Scheduler, AnEmbeddingOnTheHostIsNoFallbackWhateverItsType) {

@@ -33,6 +33,11 @@ inline ggml_tensor* heads_last(Inputs& in, ggml_tensor* tensor) {
   return ggml_permute(in, tensor, 0, 2, 1, 3);
 }
 
+// Only training uses this operator, SILU_BACK, so the card has no kernel for it.
+inline ggml_tensor* unsupported(ggml_context* context, ggml_tensor* x) {
+  return ggml_silu_back(context, x, x);
+}
+
 inline std::string label(ggml_type type, const Shape& shape) {
   return fmt::format("{} {}", ggml_type_name(type), shape);
 }

@@ -5,25 +5,22 @@ import string
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 from gguf import LlamaFileType, TokenType
 
 from scripts import layout
 from scripts.models.gguf_file import add_weights, writing
+from tests.support import model_weights
 from tests.support.cache import cached, identity
 from tests.support.process import run
 
 CONTEXT = 512
 SLIDING_WINDOW = 48  # shorter than the test text, so that the window's mask matters
-# Standard deviation of the logits. Near zero, every kernel would predict the same flat
-# distribution and no error would show.
-LOGIT_SPREAD = 3.0
 CHAT_TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}assistant:"
 
 
 @dataclass(frozen=True)
 class Model:
-    family: str = "llama"  # or qwen2, qwen3, gemma3, phi3, gpt2
+    family: str = "llama"  # llama.cpp's name for it; see model_weights.py
     layers: int = 2
     width: int = 256  # K-quants need rows that are multiples of 256
     hidden: int = 256
@@ -32,15 +29,18 @@ class Model:
     head_size: int = 64
     vocabulary: int = 384
     tied: bool = False  # the embedding doubles as the output matrix
+    experts: int = 0  # in place of each feed-forward network; with "llama" that makes a Mixtral
+    experts_used: int = 2
+    state_size: int = 128  # of a head of qwen35's recurrent layers, which are every other layer
 
     def file(self, file_type="F16"):
         """The cached GGUF. `file_type` is a name that llama-quantize knows."""
-        recipe = self, Path(__file__).read_text()
+        recipe = self, Path(__file__).read_text(), Path(model_weights.__file__).read_text()
         return quantised(cached(f"{self.family}.gguf", recipe, self.write), file_type)
 
     def write(self, path, alter=None):
         """Writes F16 weights, after `alter(tensors)` has had its way with them."""
-        tensors = _random_tensors(self)
+        tensors = model_weights.random_tensors(self, CONTEXT, FIRST_TEXT_TOKEN)
         if alter:
             alter(tensors)
         with writing(path, self.family) as writer:
@@ -72,14 +72,41 @@ def _add_shape(writer, model):
     writer.add_head_count_kv(model.kv_heads)
     writer.add_key_length(model.head_size)
     writer.add_value_length(model.head_size)
-    if model.family == "gpt2":
+    if model.family in model_weights.WITH_LAYER_NORMS:
         writer.add_layer_norm_eps(1e-5)
     else:
         writer.add_layer_norm_rms_eps(1e-5)
-        writer.add_rope_dimension_count(model.head_size)
-    if model.family == "gemma3":
+    _add_rotation(writer, model)
+    if model.family in ("gemma2", "gemma3", "gpt-oss"):
         writer.add_sliding_window(SLIDING_WINDOW)
         writer.add_sliding_window_pattern(2)
+    if model.family == "gemma2":
+        # Far below the real ones, so that they bite.
+        writer.add_attn_logit_softcapping(3.0)
+        writer.add_final_logit_softcapping(10.0)
+    if model.experts:
+        writer.add_expert_count(model.experts)
+        writer.add_expert_used_count(model.experts_used)
+        writer.add_expert_feed_forward_length(model.hidden)
+        writer.add_expert_shared_feed_forward_length(model.hidden)
+    if model.family in model_weights.RECURRENT:
+        writer.add_full_attention_interval(2)
+        writer.add_ssm_conv_kernel(model_weights.CONVOLUTION_TAPS)
+        writer.add_ssm_state_size(model.state_size)
+        writer.add_ssm_group_count(model.kv_heads)
+        writer.add_ssm_time_step_rank(model.heads)
+        writer.add_ssm_inner_size(model.heads * model.state_size)
+
+
+def _add_rotation(writer, model):
+    if model.family == "gpt2":
+        return
+    is_partial = model.family in ("phi2", *model_weights.RECURRENT)
+    rotated = model.head_size // 4 if is_partial else model.head_size
+    writer.add_rope_dimension_count(rotated)
+    if model.family in ("qwen2vl", "qwen3vl", *model_weights.RECURRENT):
+        pairs = rotated // 2
+        writer.add_rope_dimension_sections([pairs - 2 * (pairs // 3), pairs // 3, pairs // 3, 0])
 
 
 CONTROL_TOKENS = ["<unk>", "<s>", "</s>"]
@@ -102,57 +129,3 @@ def _add_vocabulary(writer, size):
         + [TokenType.NORMAL] * len(text_tokens)
     )
     writer.add_chat_template(CHAT_TEMPLATE)
-
-
-def _layer_shapes(model):
-    """A layer's norms as {name: length} and its matrices as {name: (rows, columns)}."""
-    width, hidden = model.width, model.hidden
-    q, kv = model.heads * model.head_size, model.kv_heads * model.head_size
-    norms = {"attn_norm": width, "ffn_norm": width}
-    if model.family in ("qwen3", "gemma3"):
-        norms |= {"attn_q_norm": model.head_size, "attn_k_norm": model.head_size}
-    if model.family == "gemma3":
-        norms |= {"post_attention_norm": width, "post_ffw_norm": width}
-    matrices = {"attn_output": (width, q), "ffn_down": (width, hidden)}
-    if model.family in ("phi3", "gpt2"):
-        matrices["attn_qkv"] = (q + 2 * kv, width)
-        matrices["ffn_up"] = (2 * hidden if model.family == "phi3" else hidden, width)
-    else:
-        matrices |= {"attn_q": (q, width), "attn_k": (kv, width), "attn_v": (kv, width)}
-        matrices |= {"ffn_gate": (hidden, width), "ffn_up": (hidden, width)}
-    return norms, matrices
-
-
-def _random_tensors(model):
-    generator = np.random.default_rng(1)
-    tensors = {}
-
-    def normal(shape, spread):
-        return generator.standard_normal(shape, np.float32) * np.float32(spread)
-
-    def add(name, values):
-        tensors[f"{name}.weight"] = values
-        is_qkv = name.endswith(("attn_q", "attn_k", "attn_v"))
-        if model.family == "gpt2" or (model.family == "qwen2" and is_qkv):
-            tensors[f"{name}.bias"] = normal(len(values), 0.2)
-
-    # Unit gain through every matrix gives each layer a full share in the logits.
-    norms, matrices = _layer_shapes(model)
-    for layer in range(model.layers):
-        for name, length in norms.items():
-            add(f"blk.{layer}.{name}", 1 + normal(length, 0.2))
-        for name, shape in matrices.items():
-            add(f"blk.{layer}.{name}", normal(shape, shape[1] ** -0.5))
-    # Mixed signs keep a tied model from simply predicting its own input.
-    add("output_norm", generator.choice(np.float32([-1, 1]), model.width))
-
-    table = (model.vocabulary, model.width)
-    output = normal(table, LOGIT_SPREAD * model.width**-0.5)
-    output[:FIRST_TEXT_TOKEN] *= 0.25  # so that greedy output is valid text and never ends early
-    if model.tied:
-        tensors["token_embd.weight"] = output
-    else:
-        tensors |= {"token_embd.weight": normal(table, 0.5), "output.weight": output}
-    if model.family == "gpt2":
-        tensors["position_embd.weight"] = normal((CONTEXT, model.width), 0.2)
-    return tensors

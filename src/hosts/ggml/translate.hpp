@@ -9,16 +9,18 @@
 
 namespace oldflame::ggml {
 
-struct Concatenation {
-  ops::Copy first;
-  ops::Copy second;
+// For a node that takes several operators, one after another.
+struct Steps {
+  std::vector<ops::Step> parts;
 };
 
-ops::Refusal refusal(const Concatenation& op);
+ops::Refusal refusal(const Steps& steps);
 
-using Step =
-    std::variant<ops::Map, ops::Copy, Concatenation, ops::MatMul, ops::ExpertMatMul, ops::Norm,
-                 ops::Rope, ops::Softmax, ops::Attention, ops::GatherRows, ops::ScatterRows>;
+template <typename... Ops>
+std::variant<Ops..., Steps> or_steps(const std::variant<Ops...>&);
+
+// Any one of the operators, or Steps.
+using Step = decltype(or_steps(std::declval<ops::Step>()));
 
 // The name of the node's operator, as in "MUL_MAT" or "UNARY".
 std::string_view op_name(const Tensor& node);

@@ -18,11 +18,23 @@ enum class Unary : int32_t {
   kSigmoid,
   kRelu,
   kSilu,
-  kGelu,       // the tanh form
-  kGeluErf,    // the exact form
-  kGeluQuick,  // x * sigmoid(1.702 x)
+  kGelu,         // the tanh form
+  kGeluErf,      // the exact form
+  kGeluQuick,    // x * sigmoid(1.702 x)
+  kCappedSwish,  // y * sigmoid(alpha y), where y = min(x, beta)
+  kSoftplus,
+  kLog,
+  kSin,
+  kCos,
 };
 
-enum class Binary : int32_t { kNone, kAdd, kSub, kMul, kDiv };
+enum class Binary : int32_t {
+  kNone,
+  kAdd,
+  kSub,
+  kMul,
+  kDiv,
+  kMulCapped,  // a * (1 + b), with b clamped to [-beta, beta]
+};
 
 }  // namespace oldflame::kernels

@@ -35,7 +35,7 @@ struct NormParams {
   Operand out, in, weight, bias;
   uint32_t length;
   float epsilon;
-  bool centre;
+  bool centre, unit_length;
   Handover next;
 };
 

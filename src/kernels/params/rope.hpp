@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pointwise.hpp"
+#include "sharing.hpp"
 
 namespace oldflame::kernels {
 
@@ -16,6 +17,10 @@ struct Rotation {
   float magnitude;
   float extrapolation;
   float ramp_start, ramp_slope;  // YaRN blends from extrapolation to interpolation over these pairs
+  Sharing sharing;
+  uint32_t sections[kRopeSections];
+  uint32_t last_section;
+  Divisor period;  // the sum of the sections
 };
 
 // Results go to `out`, to the rows of `cache` that the tokens' indices name, or to both.

@@ -1,0 +1,93 @@
+// Rules for the encoders of images and sound: patches, pooling and resizing.
+#include <algorithm>
+
+#include "ggml/translate_rules.hpp"
+
+namespace oldflame::ggml {
+namespace {
+
+// The same memory, with one axis split in two. The faster of them has `inner` elements.
+ops::Tensor split_axis(ops::Tensor tensor, int axis, int64_t inner) {
+  if (inner < 1 || tensor.extent[axis] % inner != 0) {
+    throw Declined("its channels or batches do not divide its tensors");
+  }
+  std::shift_right(tensor.extent.begin() + axis, tensor.extent.end(), 1);
+  std::shift_right(tensor.stride.begin() + axis, tensor.stride.end(), 1);
+  tensor.extent[axis] = inner;
+  tensor.stride[axis] = tensor.stride[axis + 1];
+  tensor.extent[axis + 1] /= inner;
+  tensor.stride[axis + 1] *= inner;
+  return tensor;
+}
+
+// The first source is the convolution's weights, of which only the shape is read. The parameters
+// are runs of `run` words: steps, paddings, dilations.
+ops::Patches patches_over(const Tensor& node, int axes, int run) {
+  ops::Patches op = {.out = operand(node), .in = source(node, 1)};
+  for (int axis = 0; axis < axes; ++axis) {
+    op.windows.at(axis) = {.taps = source(node, 0).extent[axis],
+                           .step = node.parameters[axis],
+                           .padding = node.parameters[run + axis],
+                           .dilation = node.parameters[2 * run + axis]};
+  }
+  for (int axis = axes; axis < 3; ++axis) {
+    op.in = split_axis(op.in, axis, 1);
+    op.out = split_axis(op.out, axis + 1, 1);
+  }
+  return op;
+}
+
+Step patches(const Tensor& node) { return patches_over(node, 1 + choice(node, 6, 2), 2); }
+
+// The last axis of each tensor holds the batches too.
+Step patches_of_film(const Tensor& node) {
+  ops::Patches op = patches_over(node, 3, 3);
+  op.in = split_axis(op.in, 3, node.parameters[9]);
+  op.out = split_axis(op.out, 3, op.out.extent[3] / std::max<int64_t>(op.in.extent[4], 1));
+  return op;
+}
+
+// The parameters are the kind, then runs of taps, steps and paddings.
+template <int kAxes>
+Step pool(const Tensor& node) {
+  ops::Pool op = {.out = operand(node), .in = source(node, 0), .greatest = choice(node, 0, 2) == 0};
+  for (int axis = 0; axis < kAxes; ++axis) {
+    op.windows.at(axis) = {.taps = node.parameters[1 + axis],
+                           .step = node.parameters[1 + kAxes + axis],
+                           .padding = node.parameters[1 + 2 * kAxes + axis]};
+  }
+  return op;
+}
+
+Step resize(const Tensor& node) {
+  constexpr int kAlignCorners = 1 << 8;
+  constexpr int kAntialias = 1 << 9;
+  const int mode = node.parameters[0];
+  ops::Resize op = {
+      .out = operand(node), .in = source(node, 0), .align_corners = (mode & kAlignCorners) != 0};
+  switch (mode) {
+    case 0:
+    case 0 | kAlignCorners: op.filter = ops::Filter::kNearest; break;
+    case 1:
+    case 1 | kAlignCorners: op.filter = ops::Filter::kLinear; break;
+    case 1 | kAntialias: op.filter = ops::Filter::kSmoothedLinear; break;
+    case 2:
+    case 2 | kAlignCorners: op.filter = ops::Filter::kCubic; break;
+    default: decline_parameter(node, 0);
+  }
+  return op;
+}
+
+constexpr auto kRules = std::to_array<Rule>({
+    {"IM2COL", patches, 2, first_words(7)},
+    {"IM2COL_3D", patches_of_film, 2, first_words(10)},
+    {"POOL_1D", pool<1>, 1, first_words(3)},  // versions differ in how its padding counts
+    {"POOL_2D", pool<2>, 1, first_words(7)},
+    {"UPSCALE", resize, 1, words({0})},
+});
+
+}  // namespace
+
+std::span<const Rule> image_rules() { return kRules; }
+
+}  // namespace oldflame::ggml

@@ -1,0 +1,103 @@
+#include "ops/arrange.hpp"
+
+#include "kernels/params/arrange.hpp"
+#include "ops/launching.hpp"
+
+namespace oldflame::ops {
+
+Refusal refusal(const Ramp& op) {
+  if (auto no = refuse_unless_float("output", op.out)) return no;
+  return refuse_if_too_many(op.out.elements());
+}
+
+void run(Context& context, const Ramp& op) {
+  require("ramp", refusal(op));
+  if (op.out.elements() == 0) return;
+  context.launch({"arrange", "ramp"}, grid_of_items(op.out.elements(), 0),
+                 kernels::RampParams{make_operand(op.out), static_cast<uint32_t>(op.out.elements()),
+                                     op.first, op.step});
+}
+
+Refusal refusal(const Pad& op) {
+  if (auto no = refuse_unless_float("output", op.out)) return no;
+  if (auto no = refuse_unless_float("input", op.in)) return no;
+  if (op.in.elements() == 0 || op.in.rank() > kernels::kPaddedAxes ||
+      op.out.rank() > kernels::kPaddedAxes) {
+    return refuse("input", op.in, "have elements, and at most four axes with its padding");
+  }
+  for (int axis = 0; axis < kernels::kPaddedAxes; ++axis) {
+    if (op.before[axis] < 0 || op.before[axis] + op.in.extent[axis] > op.out.extent[axis]) {
+      return refuse("output", op.out, "have room for " + describe(op.in) + " and its padding");
+    }
+  }
+  return refuse_if_too_many(op.out.elements() + (op.wrap ? op.in.elements() : 0));
+}
+
+void run(Context& context, const Pad& op) {
+  require("pad", refusal(op));
+  kernels::PadParams p = {.out = make_operand(op.out),
+                          .in = op.in.data,
+                          .count = static_cast<uint32_t>(op.out.elements()),
+                          .in_type = op.in.type,
+                          .wrap = op.wrap};
+  for (int axis = 0; axis < kernels::kPaddedAxes; ++axis) {
+    const int64_t extent = op.in.extent[axis];
+    const int64_t shift = (op.wrap ? round_up(op.before[axis], extent) : 0) - op.before[axis];
+    p.axes[axis] = {Divisor::of(op.out.extent[axis]), Divisor::of(extent),
+                    static_cast<int32_t>(shift), op.in.stride[axis]};
+  }
+  context.launch({"arrange", "pad"}, grid_of_items(p.count, 0), p);
+}
+
+Refusal refusal(const Band& op) {
+  if (auto no = refuse_unless_float("output", op.out)) return no;
+  if (auto no = refuse_unless_float("input", op.in)) return no;
+  if (!repeats_to(op.in, op.out.extent)) {
+    return refuse("input", op.in, "repeat to fill the output, " + describe(op.out));
+  }
+  return refuse_if_too_many(op.out.elements());
+}
+
+void run(Context& context, const Band& op) {
+  require("band", refusal(op));
+  if (op.out.elements() == 0) return;
+  context.launch({"arrange", "band"}, grid_of_items(op.out.elements(), 0),
+                 kernels::BandParams{.out = make_operand(op.out),
+                                     .in = make_operand(op.in, op.out.extent),
+                                     .columns = Divisor::of(op.out.extent[0]),
+                                     .rows = Divisor::of(op.out.extent[1]),
+                                     .count = static_cast<uint32_t>(op.out.elements()),
+                                     .lowest = op.lowest,
+                                     .highest = op.highest,
+                                     .outside = op.outside});
+}
+
+Refusal refusal(const AddRows& op) {
+  if (auto no = refuse_unless_float_rows("output", op.out)) return no;
+  if (auto no = refuse_unless_float_rows("input", op.in)) return no;
+  if (auto no = refuse_unless_float_rows("table", op.table)) return no;
+  if (op.out.extent != op.in.extent) return refuse("output", op.out, "have the input's shape");
+  if (op.table.extent[0] != op.in.extent[0] || op.table.rank() > 2) {
+    return refuse("table", op.table, "be a matrix with the row length of " + describe(op.in));
+  }
+  if (op.indices.type != DType::kI32 || op.indices.elements() != op.in.rows()) {
+    return refuse("indices", op.indices, "be I32, one for each row of " + describe(op.in));
+  }
+  return refuse_if_too_many(std::max(op.out.elements(), op.table.extent[1]));
+}
+
+void run(Context& context, const AddRows& op) {
+  require("add rows", refusal(op));
+  if (op.out.elements() == 0) return;
+  context.launch({"arrange", "add_rows"}, grid_of_items(op.out.elements(), 0),
+                 kernels::AddRowsParams{.out = make_operand(op.out),
+                                        .in = make_operand(op.in),
+                                        .indices = make_operand(op.indices),
+                                        .table = op.table.data,
+                                        .table_stride = op.table.stride[1],
+                                        .length = Divisor::of(op.in.extent[0]),
+                                        .table_rows = static_cast<uint32_t>(op.table.extent[1]),
+                                        .count = static_cast<uint32_t>(op.out.elements())});
+}
+
+}  // namespace oldflame::ops

@@ -1,0 +1,58 @@
+// Operators that choose each element by its coordinates. They take F32, F16 and BF16 tensors of any
+// strides, unless they say otherwise.
+#pragma once
+
+#include <limits>
+
+#include "ops/operation.hpp"
+
+namespace oldflame::ops {
+
+// Element i, counted through all axes, becomes first + i * step.
+struct Ramp {
+  Tensor out;
+  float first = 0;
+  float step = 0;
+};
+
+Refusal refusal(const Ramp& op);
+void run(Context& context, const Ramp& op);
+
+// Puts the input into a larger output of up to four axes, with `before` elements ahead of it along
+// each. The rest is zeros or, with `wrap`, the input again. The two may not overlap.
+struct Pad {
+  Tensor out;
+  Tensor in;
+  std::array<int, 4> before = {};
+  bool wrap = false;
+};
+
+Refusal refusal(const Pad& op);
+void run(Context& context, const Pad& op);
+
+// Keeps the elements of each matrix whose column less row is from `lowest` to `highest`, and sets
+// the others to `outside`. The input repeats to fill the output, so one row can make a diagonal.
+struct Band {
+  Tensor out;
+  Tensor in;
+  int lowest = std::numeric_limits<int>::min();
+  int highest = std::numeric_limits<int>::max();
+  float outside = 0;
+};
+
+Refusal refusal(const Band& op);
+void run(Context& context, const Band& op);
+
+// out[:, i, j] = in[:, i, j] + table[:, indices[i, j]], as for the biases of chosen experts. All
+// are F32 with contiguous rows, but the indices I32. An index outside the table adds nothing.
+struct AddRows {
+  Tensor out;
+  Tensor in;
+  Tensor table;
+  Tensor indices;
+};
+
+Refusal refusal(const AddRows& op);
+void run(Context& context, const AddRows& op);
+
+}  // namespace oldflame::ops

@@ -1,0 +1,137 @@
+// Ramps, padding, bands, sums, sorting and sliding windows.
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "ops/arrange.hpp"
+#include "ops/summary.hpp"
+#include "ops/windows.hpp"
+#include "selftest/checks.hpp"
+
+namespace oldflame::selftest {
+namespace {
+
+// Runs the operator, and holds each element of its matrix `out` to expected(column, row).
+template <typename Op>
+void expect_matrix(Lab& lab, const Op& op, double tolerance,
+                   const std::function<double(int64_t, int64_t)>& expected) {
+  run(lab.context(), op);
+  const Values actual = lab.values_of(op.out);
+  const int64_t columns = op.out.extent[0];
+  for (int64_t i = 0; i < std::ssize(actual); ++i) {
+    lab.expect(actual[i], expected(i % columns, i / columns), tolerance);
+  }
+}
+
+double at_or_zero(const Array& image, int64_t x, int64_t y, int64_t channel = 0) {
+  const bool inside = x >= 0 && x < image.tensor.extent[0] && y >= 0 && y < image.tensor.extent[1];
+  return inside ? image.at(x, y, channel) : 0;
+}
+
+void check_arranging(Lab& lab) {
+  const Array in = lab.random(DType::kF16, {19, 15});
+  const auto blank = [&](Shape shape) { return lab.blank(DType::kF32, shape); };
+  expect_matrix(lab, ops::Ramp{blank({30, 9}), -3, 0.25F}, 0,
+                [](int64_t x, int64_t y) { return static_cast<double>(30 * y + x) / 4 - 3; });
+  expect_matrix(lab, ops::Pad{blank({24, 18}), in.tensor, {2, 1}}, 0,
+                [&](int64_t x, int64_t y) { return at_or_zero(in, x - 2, y - 1); });
+  expect_matrix(lab, ops::Pad{blank({44, 18}), in.tensor, {21, 1}, true}, 0,
+                [&](int64_t x, int64_t y) { return in.at((x + 17) % 19, (y + 14) % 15); });
+  expect_matrix(lab, ops::Band{blank({19, 15}), in.tensor, -2, 1, 7}, 0,
+                [&](int64_t x, int64_t y) { return x >= y - 2 && x <= y + 1 ? in.at(x, y) : 7; });
+}
+
+void check_add_rows(Lab& lab) {
+  const Array in = lab.random(DType::kF32, {70, 5});
+  const Array table = lab.random(DType::kF32, {70, 3});
+  const Array indices = lab.given(DType::kI32, {5}, {2, 0, 3, -1, 2});
+  expect_matrix(lab, ops::AddRows{in.tensor, in.tensor, table.tensor, indices.tensor}, kEpsilon,
+                [&](int64_t x, int64_t y) {
+                  return in.at(x, y) + at_or_zero(table, x, std::lround(indices.at(y)));
+                });
+}
+
+void check_sums(Lab& lab) {
+  constexpr int64_t kLength = 300;
+  const Array in = lab.random(DType::kF32, {kLength, 3});
+  const auto sum_to = [&](int64_t last, int64_t row) {
+    return std::accumulate(&in.values[row * kLength], &in.values[row * kLength + last] + 1, 0.0);
+  };
+  // About twenty roundings lie on the way to a result, of sums near the root of the length.
+  const double tolerance = 20 * kEpsilon * std::sqrt(kLength);
+  expect_matrix(lab, ops::Sum{lab.blank(DType::kF32, {1, 3}), in.tensor, true}, tolerance / kLength,
+                [&](int64_t, int64_t row) { return sum_to(kLength - 1, row) / kLength; });
+  expect_matrix(lab, ops::RunningSum{lab.blank(DType::kF32, {kLength, 3}), in.tensor}, tolerance,
+                sum_to);
+}
+
+void check_sorting(Lab& lab, int64_t length, int64_t kept, bool descending) {
+  Values values = lab.random(DType::kF32, {length}, 20).values;
+  for (double& value : values) value = std::round(value);  // for ties, and zeros of both signs
+  values[1] = NAN;
+  values[2] = INFINITY;
+  values[3] = -INFINITY;
+  Values order(length);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](double index) {
+    const double value = values[std::lround(index)];
+    return std::pair(std::isnan(value), std::isnan(value) ? 0 : descending ? -value : value);
+  });
+  const Tensor in = lab.given(DType::kF32, {length}, values).tensor;
+  expect_matrix(lab, ops::SortIndices{lab.blank(DType::kI32, {kept}), in, descending}, 0,
+                [&](int64_t rank, int64_t) { return order[rank]; });
+}
+
+void check_patches_and_pools(Lab& lab) {
+  const Array in = lab.random(DType::kF32, {9, 6, 2});
+  const ops::Window x = {.taps = 3, .step = 2, .padding = 2, .dilation = 2};
+  const ops::Window y = {.taps = 2, .step = 1, .padding = 1};
+  constexpr int64_t kPlacesX = 5;
+  constexpr int64_t kPlacesY = 7;
+  const auto seen = [&](int64_t place_x, int64_t place_y, int64_t tap, int64_t channel) {
+    return at_or_zero(in, 2 * place_x + 2 * (tap % 3) - 2, place_y + tap / 3 - 1, channel);
+  };
+  expect_matrix(
+      lab,
+      ops::Patches{
+          lab.blank(DType::kF32, {12, kPlacesX, kPlacesY}), in.tensor.transposed(2, 3), {x, y}},
+      0,
+      [&](int64_t i, int64_t row) { return seen(row % kPlacesX, row / kPlacesX, i % 6, i / 6); });
+  expect_matrix(lab, ops::Pool{lab.blank(DType::kF32, {kPlacesX, kPlacesY, 2}), in.tensor, {x, y}},
+                3 * kEpsilon, [&](int64_t i, int64_t row) {
+                  double total = 0;
+                  for (int tap = 0; tap < 6; ++tap) {
+                    total += seen(i, row % kPlacesY, tap, row / kPlacesY);
+                  }
+                  return total / 6;
+                });
+}
+
+// With the corners aligned, linear interpolation reproduces a plane.
+void check_resizing(Lab& lab) {
+  Values plane;
+  for (int y = 0; y < 4; ++y) {
+    for (int x = 0; x < 7; ++x) plane.push_back(x - 2 * y);
+  }
+  const Tensor in = lab.given(DType::kF32, {7, 4}, plane).tensor;
+  expect_matrix(lab, ops::Resize{lab.blank(DType::kF32, {31, 10}), in, ops::Filter::kLinear, true},
+                32 * kEpsilon, [](int64_t x, int64_t y) {
+                  return static_cast<double>(x) / 5 - 2 * static_cast<double>(y) / 3;
+                });
+}
+
+}  // namespace
+
+void add_array_checks(std::vector<Check>& checks) {
+  checks.push_back({"ramps, padding and bands", Scope::kFull, check_arranging});
+  checks.push_back({"biases of experts", Scope::kFull, check_add_rows});
+  checks.push_back({"sums and running sums", Scope::kFull, check_sums});
+  checks.push_back(
+      {"greatest 8 of 60", Scope::kQuick, [](Lab& lab) { check_sorting(lab, 60, 8, true); }});
+  checks.push_back(
+      {"sorting 301", Scope::kFull, [](Lab& lab) { check_sorting(lab, 301, 301, false); }});
+  checks.push_back({"patches and pooling", Scope::kFull, check_patches_and_pools});
+  checks.push_back({"resizing", Scope::kFull, check_resizing});
+}
+
+}  // namespace oldflame::selftest
