@@ -20,8 +20,10 @@ double pair_that_turns(const Rope& op, double turns) {
 }
 
 void set_yarn(const Rope& op, kernels::Rotation& p) {
-  const double start = std::max(0.0, std::floor(pair_that_turns(op, op.beta_fast)));
-  const double end = std::min(op.rotated - 1.0, std::ceil(pair_that_turns(op, op.beta_slow)));
+  const double fast = pair_that_turns(op, op.beta_fast);
+  const double slow = pair_that_turns(op, op.beta_slow);
+  const double start = std::max(0.0, op.whole_bounds ? std::floor(fast) : fast);
+  const double end = std::min(op.rotated - 1.0, op.whole_bounds ? std::ceil(slow) : slow);
   p.extrapolation = op.extrapolation;
   p.ramp_start = static_cast<float>(start);
   p.ramp_slope = static_cast<float>(1 / std::max(end - start, 0.001));

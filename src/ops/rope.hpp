@@ -23,6 +23,7 @@ struct Rope {
   float beta_fast = 32;
   float beta_slow = 1;
   int original_context = 0;
+  bool whole_bounds = true;  // the blend starts and ends at whole pairs
   Sharing sharing = Sharing::kNone;
   std::array<int, kernels::kRopeSections> sections = {};
   // With kInterleaved, the position that turns a pair whose own section has run out.

@@ -146,13 +146,17 @@ double rope_angle(const ops::Rope& op, double position, double pair, double fact
     return op.rotated / 2.0 * std::log(op.original_context / turns / 2 / std::numbers::pi) /
            std::log(op.base);
   };
-  const double low = std::floor(pair_turning(op.beta_fast));
-  const double slowed =
-      std::clamp((pair - low) / (std::ceil(pair_turning(op.beta_slow)) - low), 0.0, 1.0);
+  double low = pair_turning(op.beta_fast);
+  double high = pair_turning(op.beta_slow);
+  if (op.whole_bounds) {
+    low = std::floor(low);
+    high = std::ceil(high);
+  }
+  const double slowed = std::clamp((pair - low) / (high - low), 0.0, 1.0);
   return std::lerp(trained, trained * op.frequency_scale, slowed);
 }
 
-void check_rope(Lab& lab, DType type, bool split_halves) {
+void check_rope(Lab& lab, DType type, bool split_halves, bool whole_bounds) {
   constexpr int64_t kSize = 80;
   constexpr int64_t kHeads = 3;
   const Array in = lab.random(type, {kSize, kHeads, 4});
@@ -167,6 +171,7 @@ void check_rope(Lab& lab, DType type, bool split_halves) {
     op.attention_factor = 0.75F;
     op.extrapolation = 1;
     op.original_context = 4096;
+    op.whole_bounds = whole_bounds;
     magnitude = 0.75 * (1 + 0.1 * std::log(4));
   }
   run(lab.context(), op);
@@ -204,9 +209,10 @@ void add_pointwise_checks(std::vector<Check>& checks) {
   add("RMS norm 896", Scope::kQuick, check_norm, 896, false);
   add("RMS norm 5", Scope::kFull, check_norm, 5, false);
   add("layer norm 5001", Scope::kFull, check_norm, 5001, true);
-  add("rope F32", Scope::kQuick, check_rope, DType::kF32, false);
-  add("rope F32, split halves with YaRN", Scope::kFull, check_rope, DType::kF32, true);
-  add("rope F16", Scope::kFull, check_rope, DType::kF16, false);
+  add("rope F32", Scope::kQuick, check_rope, DType::kF32, false, true);
+  add("rope F32, split halves with YaRN", Scope::kFull, check_rope, DType::kF32, true, true);
+  add("rope F32, YaRN with exact bounds", Scope::kFull, check_rope, DType::kF32, true, false);
+  add("rope F16", Scope::kFull, check_rope, DType::kF16, false, true);
 }
 
 }  // namespace oldflame::selftest

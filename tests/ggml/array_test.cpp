@@ -122,6 +122,15 @@ TEST_P(Array, WritingOverOrAddingToAPart) {
   }
 }
 
+TEST(Declined, AProductWhoseActivationsMustNotBeRounded) {
+  Inputs in;
+  ggml_tensor* const product = ggml_mul_mat(in, in.random({32, 4}), in.random({32}));
+  for (const int precision : {10, 15, 20, 30, 40}) {
+    product->op_params[3] = precision;
+    EXPECT_EQ(ggml_backend_dev_supports_op(device_of("k80"), product), precision >= 30);
+  }
+}
+
 TEST(Declined, ArraysThatTheKernelsCannotTake) {
   Inputs in;
   const auto supports = [](const ggml_tensor* node) {

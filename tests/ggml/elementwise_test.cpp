@@ -90,6 +90,13 @@ TEST_P(Elementwise, FunctionsWithParameters) {
   }
 }
 
+TEST_P(Elementwise, ScalingByZeroClearsWhateverWasThere) {
+  const Recipe recipe = [](Inputs& in) {
+    return ggml_scale_bias_inplace(in, in.given(GGML_TYPE_F32, {3}, {NAN, INFINITY, 1}), 0, 2);
+  };
+  EXPECT_EQ(Computation(device(), recipe).run(), (Floats{2, 2, 2}));
+}
+
 TEST_P(Elementwise, LogarithmsAndWaves) {
   const Recipe near_one = [](Inputs& in) { return ggml_log(in, in.random({65, 3}, 0.4, 2.5)); };
   const Recipe extremes = [](Inputs& in) {

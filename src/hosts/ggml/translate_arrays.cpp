@@ -60,6 +60,12 @@ Step fixed_function(const Tensor& node) {
                   .beta = node.float_parameter(1)};
 }
 
+// Hosts scale by 0 to clear memory that was never written, and may hold NaN.
+Step scale(const Tensor& node) {
+  if (node.float_parameter(0) == 0) return ops::Ramp{operand(node), node.float_parameter(1)};
+  return fixed_function<Unary::kAffine>(node);
+}
+
 Step named_function(const Tensor& node) {
   return ops::Map{
       .out = operand(node), .a = source(node, 0), .unary = function_of(node, kUnaryFunctions)};
@@ -196,7 +202,7 @@ constexpr auto kRules = std::to_array<Rule>({
     {"REPEAT", fixed_function<Unary::kIdentity>, 1},
     {"SQR", fixed_function<Unary::kSquare>, 1},
     {"SQRT", fixed_function<Unary::kSqrt>, 1},
-    {"SCALE", fixed_function<Unary::kAffine>, 1, words({0, 1})},
+    {"SCALE", scale, 1, words({0, 1})},
     {"CLAMP", fixed_function<Unary::kClamp>, 1, words({0, 1})},
     {"LOG", fixed_function<Unary::kLog>, 1},
     {"SIN", fixed_function<Unary::kSin>, 1},

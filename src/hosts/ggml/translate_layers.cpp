@@ -2,17 +2,28 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ggml/host.hpp"
 #include "ggml/translate_rules.hpp"
 
 namespace oldflame::ggml {
 namespace {
 
-// The parameters ask for FP32 sums, which ours always are, and hint at a shortcut.
+// A product's first parameters ask for FP32 sums, which ours always are, and hint at a shortcut.
+// The fourth says how coarsely its activations may be rounded, and some cards round them to 8 bits.
+void check_precision(const Tensor& node) {
+  constexpr int kTo8Bits = 30;
+  constexpr int kTo4Bits = 40;
+  const int allowed = node.parameters[3];
+  if (allowed != 0 && allowed != kTo8Bits && allowed != kTo4Bits) decline_parameter(node, 3);
+}
+
 Step multiply(const Tensor& node) {
+  check_precision(node);
   return ops::MatMul{.out = operand(node), .weights = source(node, 0), .in = source(node, 1)};
 }
 
 Step multiply_experts(const Tensor& node) {
+  check_precision(node);
   return ops::ExpertMatMul{.out = operand(node),
                            .weights = source(node, 0),
                            .in = source(node, 1),
@@ -44,7 +55,11 @@ void share_among_sections(const Tensor& node, ops::Rope& rope) {
       for (size_t i = 0; i < rope.sections.size(); ++i) choice(node, 11 + i, 1);
       break;
     case kSections: rope.sharing = ops::Sharing::kRuns; break;
-    case kInterleaved: rope.sharing = ops::Sharing::kInterleaved; break;
+    case kInterleaved:
+      rope.sharing = ops::Sharing::kInterleaved;
+      // Ollama's fork turns the pairs that are left over by the first position, not the fourth.
+      if (host().layout->is_ollama) rope.last_section = 0;
+      break;
     case kVision:
       // Here ggml counts pairs and not elements, also in the exponent of the frequencies.
       rope.sharing = ops::Sharing::kRestartingRuns;
@@ -72,7 +87,8 @@ Step rotate(const Tensor& node) {
                     .extrapolation = node.float_parameter(7),
                     .beta_fast = node.float_parameter(9),
                     .beta_slow = node.float_parameter(10),
-                    .original_context = node.parameters[4]};
+                    .original_context = node.parameters[4],
+                    .whole_bounds = choice(node, 3, 2) == 0};
   share_among_sections(node, rope);
   // llama.cpp asks about such a node to find a place for a model's frequency factors.
   if (rope.rotated == 0) return ops::Copy{rope.out, rope.in};
@@ -90,7 +106,7 @@ Step softmax(const Tensor& node) {
   return ops::Softmax{.out = operand(node), .in = source(node, 0), .bias = score_bias(node, 1)};
 }
 
-// ggml's result has heads before queries.
+// ggml's result has heads before queries. The last parameter only hints at how sparse the mask is.
 Step attend(const Tensor& node) {
   return ops::Attention{.out = operand(node).transposed(1, 2),
                         .q = source(node, 0),
@@ -151,14 +167,14 @@ Step solve_triangle(const Tensor& node) {
 }
 
 constexpr auto kRules = std::to_array<Rule>({
-    {"MUL_MAT", multiply, 2, words({0, 1})},
-    {"MUL_MAT_ID", multiply_experts, 3, words({0, 1})},
+    {"MUL_MAT", multiply, 2, words({0, 1, 3})},
+    {"MUL_MAT_ID", multiply_experts, 3, words({0, 1, 3})},
     {"NORM", normalise<true>, 1, words({0})},
     {"RMS_NORM", normalise<false>, 1, words({0})},
     {"L2_NORM", to_unit_length, 1, words({0})},
-    {"ROPE", rotate, 3, first_words(15) & ~words({0, 3})},
+    {"ROPE", rotate, 3, first_words(15) & ~words({0})},
     {"SOFT_MAX", softmax, 3, words({0, 1})},
-    {"FLASH_ATTN_EXT", attend, 5, words({0, 1, 2, 3})},
+    {"FLASH_ATTN_EXT", attend, 5, first_words(5)},
     {"SSM_CONV", convolve_channels, 2},
     {"GATED_DELTA_NET", delta_rule, 6, words({0})},
     {"SOLVE_TRI", solve_triangle, 2},
