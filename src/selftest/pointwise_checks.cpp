@@ -18,6 +18,7 @@ using ops::Unary;
 
 constexpr float kAlpha = -1.5F;
 constexpr float kBeta = 2.25F;
+constexpr double kCap = 0.5;
 
 double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 
@@ -39,6 +40,12 @@ double apply(Unary unary, double x) {
       return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
     case Unary::kGeluErf: return x / 2 * std::erfc(-x / std::numbers::sqrt2);
     case Unary::kGeluQuick: return x * sigmoid(1.702 * x);
+    case Unary::kCappedSwish:
+      return std::min<double>(x, kBeta) * sigmoid(kAlpha * std::min<double>(x, kBeta));
+    case Unary::kSoftplus: return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)));
+    case Unary::kLog: return std::log(x);
+    case Unary::kSin: return std::sin(x);
+    case Unary::kCos: return std::cos(x);
   }
   return NAN;
 }
@@ -50,27 +57,32 @@ double apply(Binary binary, double a, double b) {
     case Binary::kSub: return a - b;
     case Binary::kMul: return a * b;
     case Binary::kDiv: return a / b;
+    case Binary::kMulCapped: return a * (1 + std::clamp(b, -kCap, kCap));
   }
   return NAN;
 }
 
 void check_unary(Lab& lab, int64_t length) {
-  for (int index = 0; index <= static_cast<int>(Unary::kGeluQuick); ++index) {
+  for (int index = 0; index <= static_cast<int>(Unary::kCos); ++index) {
     const auto unary = static_cast<Unary>(index);
     Values values = lab.random(DType::kF32, {length}, 6).values;
     values[0] = 0;
     values[1] = 1e-3;
     if (unary != Unary::kExp) values[2] = 1e6;
     values[3] = -1e6;
-    if (unary == Unary::kSqrt) std::ranges::for_each(values, [](double& x) { x = std::abs(x); });
+    if (unary == Unary::kSqrt || unary == Unary::kLog) {
+      for (double& x : values) x = std::abs(x);
+    }
+    const bool is_wave = unary == Unary::kSin || unary == Unary::kCos;
     const Array in = lab.given(DType::kF32, {length}, values);
     run(lab.context(), ops::Map{in.tensor, in.tensor, {}, unary, Binary::kNone, kAlpha, kBeta});
     const Values actual = lab.values_of(in.tensor);
     for (int64_t i = 0; i < length; ++i) {
       // A few approximate instructions, and an exponent of size 8 that rounds.
       const double expected = apply(unary, in.at(i));
-      lab.expect(actual[i], expected,
-                 12 * kEpsilon * (std::abs(expected) + std::min(std::abs(in.at(i)), 1.0)));
+      // The error of the hardware's sine does not shrink with its argument.
+      const double floor = is_wave ? 1 : std::min(std::abs(in.at(i)), 1.0);
+      lab.expect(actual[i], expected, 12 * kEpsilon * (std::abs(expected) + floor));
     }
   }
 }
@@ -79,10 +91,11 @@ void check_unary(Lab& lab, int64_t length) {
 void check_binary(Lab& lab, DType type, bool vectors) {
   const Array a = vectors ? lab.random(type, {24, 6, 5}) : lab.random(type, {6, 24, 5});
   const Array b = lab.random(DType::kF32, {12, 1, 5});
-  for (const Binary binary : {Binary::kAdd, Binary::kSub, Binary::kMul, Binary::kDiv}) {
+  for (const Binary binary :
+       {Binary::kAdd, Binary::kSub, Binary::kMul, Binary::kDiv, Binary::kMulCapped}) {
     const Tensor out = lab.blank(type, {24, 6, 5});
     run(lab.context(), ops::Map{out, vectors ? a.tensor : a.tensor.transposed(0, 1), b.tensor,
-                                Unary::kNeg, binary});
+                                Unary::kNeg, binary, 0, kCap});
     const Values actual = lab.values_of(out);
     for (int64_t n = 0; n < out.elements(); ++n) {
       const int64_t i = n % 24;
@@ -133,13 +146,17 @@ double rope_angle(const ops::Rope& op, double position, double pair, double fact
     return op.rotated / 2.0 * std::log(op.original_context / turns / 2 / std::numbers::pi) /
            std::log(op.base);
   };
-  const double low = std::floor(pair_turning(op.beta_fast));
-  const double slowed =
-      std::clamp((pair - low) / (std::ceil(pair_turning(op.beta_slow)) - low), 0.0, 1.0);
+  double low = pair_turning(op.beta_fast);
+  double high = pair_turning(op.beta_slow);
+  if (op.whole_bounds) {
+    low = std::floor(low);
+    high = std::ceil(high);
+  }
+  const double slowed = std::clamp((pair - low) / (high - low), 0.0, 1.0);
   return std::lerp(trained, trained * op.frequency_scale, slowed);
 }
 
-void check_rope(Lab& lab, DType type, bool split_halves) {
+void check_rope(Lab& lab, DType type, bool split_halves, bool whole_bounds) {
   constexpr int64_t kSize = 80;
   constexpr int64_t kHeads = 3;
   const Array in = lab.random(type, {kSize, kHeads, 4});
@@ -154,6 +171,7 @@ void check_rope(Lab& lab, DType type, bool split_halves) {
     op.attention_factor = 0.75F;
     op.extrapolation = 1;
     op.original_context = 4096;
+    op.whole_bounds = whole_bounds;
     magnitude = 0.75 * (1 + 0.1 * std::log(4));
   }
   run(lab.context(), op);
@@ -191,9 +209,10 @@ void add_pointwise_checks(std::vector<Check>& checks) {
   add("RMS norm 896", Scope::kQuick, check_norm, 896, false);
   add("RMS norm 5", Scope::kFull, check_norm, 5, false);
   add("layer norm 5001", Scope::kFull, check_norm, 5001, true);
-  add("rope F32", Scope::kQuick, check_rope, DType::kF32, false);
-  add("rope F32, split halves with YaRN", Scope::kFull, check_rope, DType::kF32, true);
-  add("rope F16", Scope::kFull, check_rope, DType::kF16, false);
+  add("rope F32", Scope::kQuick, check_rope, DType::kF32, false, true);
+  add("rope F32, split halves with YaRN", Scope::kFull, check_rope, DType::kF32, true, true);
+  add("rope F32, YaRN with exact bounds", Scope::kFull, check_rope, DType::kF32, true, false);
+  add("rope F16", Scope::kFull, check_rope, DType::kF16, false, true);
 }
 
 }  // namespace oldflame::selftest
