@@ -23,10 +23,22 @@ def matrix_types(path):
         ("Q4_0", {"Q4_0", "Q6_K"}),
         ("Q5_K_M", {"Q5_K", "Q6_K"}),
         ("Q4_K_M", {"Q4_K", "Q6_K"}),
+        ("Q4_1", {"Q4_1", "Q6_K"}),
+        ("Q5_1", {"Q5_1", "Q6_K"}),
+        ("Q2_K", {"Q2_K", "Q3_K", "Q6_K"}),
+        ("Q3_K_M", {"Q3_K", "Q4_K", "Q5_K", "Q6_K"}),
+        ("IQ4_NL", {"IQ4_NL", "Q6_K"}),
+        ("IQ4_XS", {"IQ4_XS", "Q6_K"}),
+        ("IQ3_S", {"IQ3_S", "Q6_K"}),
     ],
 )
 def test_quantised_files_hold_the_types_they_are_named_for(file_type, tensor_types):
     assert matrix_types(Model().file(file_type)) == tensor_types
+
+
+def test_experts_are_quantised_to_mxfp4():
+    tensors = GGUFReader(Model(experts=8, experts_used=2).file("MXFP4_MOE")).tensors
+    assert {t.tensor_type.name for t in tensors if len(t.shape) == 3} == {"MXFP4"}
 
 
 def drop_the_last_block_of_each_row(tensors):

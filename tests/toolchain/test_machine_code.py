@@ -33,3 +33,10 @@ def test_no_half_arithmetic_on_sm_61():
 def test_the_p100_does_use_half_arithmetic():
     """It runs it at twice the FP32 rate. This also shows that the search above can find some."""
     assert half_arithmetic_in([layout.KERNELS / "sm_60" / "matmul_f16.cubin"])
+
+
+def test_no_constant_is_left_to_be_loaded_at_run_time():
+    """clang folds no constexpr object whose address is taken, as a call to its function does."""
+    modules = sorted(layout.KERNELS.glob("sm_*/*.ptx"))
+    assert modules
+    assert [module.name for module in modules if "ld.const" in module.read_text()] == []

@@ -14,19 +14,23 @@ struct CellAddress {
   static constexpr uint32_t kExtraWords = kFormat.stored_bits() - kMainWords;
   static constexpr uint32_t kScaleBytes = kFormat.scale_bits / 8;
   static constexpr uint32_t kScalePiece = min(kCellRows * kScaleBytes, 16U);
+  // Called at run time, these functions would load kFormat from constant memory.
+  static constexpr uint32_t kPanelBytes = kFormat.panel_bytes();
+  static constexpr uint32_t kScaleOffset = kFormat.scale_offset();
+  static constexpr uint32_t kBlockScaleOffset = kFormat.block_scale_offset();
 
   DEVICE CellAddress(Address matrix, uint32_t groups, uint32_t first_row, uint32_t group) {
     const uint32_t cell = first_row / kCellRows * groups + group;
     const uint32_t row = first_row % kCellRows;
-    const Address panel = matrix + uint64_t{cell / kPanelCells} * kFormat.panel_bytes();
+    const Address panel = matrix + uint64_t{cell / kPanelCells} * kPanelBytes;
     const auto of_row = [row](uint32_t bytes) {
       return row * bytes / 16 * kPieceStride + row * bytes % 16;
     };
     slot = cell % kPanelCells;
     codes = panel + slot * 16 + of_row(4 * kMainWords);
     extra = panel + slot * 16 + 2 * kMainWords * kPieceStride + of_row(4 * kExtraWords);
-    scales = panel + slot * kScalePiece + kFormat.scale_offset() + of_row(kScaleBytes);
-    block_scales = panel + kFormat.block_scale_offset() + row * 4;
+    scales = panel + slot * kScalePiece + kScaleOffset + of_row(kScaleBytes);
+    block_scales = panel + kBlockScaleOffset + row * 4;
   }
 
   // By whole panels.
@@ -41,7 +45,7 @@ struct CellAddress {
   DEVICE void next_group(uint32_t cell) {
     const bool leaves_panel = cell % kPanelCells == kPanelCells - 1;
     const auto step = [&](uint32_t piece) {
-      return leaves_panel ? kFormat.panel_bytes() - (kPanelCells - 1) * piece : piece;
+      return leaves_panel ? kPanelBytes - (kPanelCells - 1) * piece : piece;
     };
     codes += step(16);
     extra += step(16);
