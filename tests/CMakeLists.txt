@@ -15,3 +15,4 @@ add_subdirectory(core)
 add_subdirectory(emulator)
 add_subdirectory(ggml)
 add_subdirectory(toolchain)
+add_subdirectory(cards)  # adds to ggml_tests

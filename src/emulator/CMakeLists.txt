@@ -23,7 +23,7 @@ add_library(oldflame_emulator SHARED
   compile/lower_float.cpp compile/lower_integer.cpp compile/lower_memory.cpp
   compile/order_blocks.cpp compile/simplify.cpp compile/symbols.cpp
   device/card_memory.cpp device/context.cpp device/cubin.cpp device/kernel.cpp device/machine.cpp
-  device/graph.cpp device/module.cpp device/stream.cpp
+  device/copies.cpp device/graph.cpp device/module.cpp device/stream.cpp
   execute/atomic.cpp execute/block_runner.cpp execute/global_memory.cpp execute/launch.cpp
   execute/operation.cpp execute/race_detector.cpp execute/shared_checker.cpp
   execute/thread_pool.cpp execute/warp.cpp execute/watchdog.cpp execute/counter.cpp

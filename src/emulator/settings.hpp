@@ -1,6 +1,8 @@
 // The OLDFLAME_EMULATOR_* variables, read once.
 #pragma once
 
+#include <cstdint>
+
 namespace oldflame::emulator {
 
 struct Settings {
@@ -9,6 +11,7 @@ struct Settings {
   int threads;
   double watchdog_seconds;
   bool no_graphs;
+  uint64_t peer_loss;  // direct copies between cards lose one page in this many; 0 for none
 };
 
 // Throws Error if a variable has a value that makes no sense.

@@ -28,7 +28,8 @@ struct DeviceInfo {
   bool emulated = false;
 };
 
-// Thread-safe. Everything but info() creates the context on first use, which takes card memory.
+// Thread-safe. All but info() and handle() create the context on first use, which takes card
+// memory.
 class Device {
  public:
   Device(cuda::Device handle, DeviceInfo info);
@@ -39,6 +40,7 @@ class Device {
   // What the driver has left, plus what our allocator has cached.
   size_t free_bytes();
 
+  cuda::Device handle() const { return handle_; }
   cuda::Context context();
   Allocator& allocator();
   ModuleCache& modules();

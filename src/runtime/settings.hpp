@@ -11,11 +11,12 @@ namespace oldflame::runtime {
 enum class SelfCheck { kFirstUse, kAlways, kNever };
 
 struct Settings {
-  std::string emulate;                          // OLDFLAME_EMULATE; empty for the real driver
-  std::optional<cards::KernelSet> kernels;      // OLDFLAME_KERNELS
-  std::string stats_path;                       // OLDFLAME_STATS
-  bool strict = false;                          // OLDFLAME_STRICT
-  bool safe = false;                            // OLDFLAME_SAFE: PTX only, no fusion or replay
+  std::string emulate;                      // OLDFLAME_EMULATE; empty for the real driver
+  std::optional<cards::KernelSet> kernels;  // OLDFLAME_KERNELS
+  std::string stats_path;                   // OLDFLAME_STATS
+  bool strict = false;                      // OLDFLAME_STRICT
+  bool safe = false;                        // OLDFLAME_SAFE: PTX only, no fusion or replay
+  bool stage_copies = false;                // OLDFLAME_STAGE_COPIES: no direct copies between cards
   SelfCheck self_check = SelfCheck::kFirstUse;  // OLDFLAME_SELF_CHECK: first-use, always or never
 };
 

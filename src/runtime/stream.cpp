@@ -1,11 +1,27 @@
 #include "runtime/stream.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "runtime/recording.hpp"
 #include "runtime/stats.hpp"
 
 namespace oldflame::runtime {
+namespace {
+
+bool is_dense(const Runs& runs) {
+  return runs.count == 1 || (runs.card_stride == runs.bytes && runs.host_stride == runs.bytes);
+}
+
+cuda::Copy2D::Side on_host(const void* address, const Runs& runs) {
+  return {.type = cuda::MemoryType::kHost, .host = address, .pitch = runs.host_stride};
+}
+
+cuda::Copy2D::Side on_card(DevicePtr address, const Runs& runs) {
+  return {.type = cuda::MemoryType::kCard, .card = address, .pitch = runs.card_stride};
+}
+
+}  // namespace
 
 using driver::ContextScope;
 
@@ -64,6 +80,38 @@ void Stream::download(void* to, DevicePtr from, size_t bytes) {
   spoil_recording();
   const ContextScope scope(context_);
   OLDFLAME_DRIVER_CALL(cuMemcpyDtoHAsync_v2, to, from, bytes, stream_.get());
+}
+
+void Stream::upload(DevicePtr to, const void* from, const Runs& runs) {
+  if (runs.empty()) return;
+  if (is_dense(runs)) return upload(to, from, runs.count * runs.bytes);
+  if (copy_at_once({on_host(from, runs), on_card(to, runs), runs.bytes, runs.count})) return;
+  for (size_t i = 0; i < runs.count; ++i) {
+    upload(to + i * runs.card_stride, static_cast<const char*>(from) + i * runs.host_stride,
+           runs.bytes);
+  }
+}
+
+void Stream::download(void* to, DevicePtr from, const Runs& runs) {
+  if (runs.empty()) return;
+  if (is_dense(runs)) return download(to, from, runs.count * runs.bytes);
+  if (copy_at_once({on_card(from, runs), on_host(to, runs), runs.bytes, runs.count})) return;
+  for (size_t i = 0; i < runs.count; ++i) {
+    download(static_cast<char*>(to) + i * runs.host_stride, from + i * runs.card_stride,
+             runs.bytes);
+  }
+}
+
+bool Stream::copy_at_once(const cuda::Copy2D& copy) {
+  const auto [least, most] = std::minmax(copy.from.pitch, copy.to.pitch);
+  if (driver::api().cuMemcpy2DAsync_v2 == nullptr || least < copy.row_bytes ||
+      most > cuda::kMaxPitch) {
+    return false;
+  }
+  spoil_recording();
+  const ContextScope scope(context_);
+  OLDFLAME_DRIVER_CALL(cuMemcpy2DAsync_v2, &copy, stream_.get());
+  return true;
 }
 
 void Stream::copy(DevicePtr to, DevicePtr from, size_t bytes) {

@@ -22,6 +22,18 @@ struct Launch {
   uint32_t first_block;
 };
 
+// Equally spaced runs of bytes, to be moved between a card and the host.
+struct Runs {
+  size_t bytes;  // of each
+  size_t count = 1;
+  size_t card_stride = 0;
+  size_t host_stride = 0;
+
+  bool empty() const { return bytes == 0 || count == 0; }
+  // From the first byte on the card to past the last.
+  size_t card_span() const { return empty() ? 0 : (count - 1) * card_stride + bytes; }
+};
+
 class Event {
  public:
   // Timed events cost a little more to record.
@@ -52,6 +64,8 @@ class Stream {
 
   void upload(DevicePtr to, const void* from, size_t bytes);
   void download(void* to, DevicePtr from, size_t bytes);
+  void upload(DevicePtr to, const void* from, const Runs& runs);
+  void download(void* to, DevicePtr from, const Runs& runs);
   // Within this card; the ranges must not overlap.
   void copy(DevicePtr to, DevicePtr from, size_t bytes);
   void fill(DevicePtr to, uint8_t value, size_t bytes);
@@ -64,8 +78,11 @@ class Stream {
   void synchronize();
 
  private:
+  friend class Link;
   friend class Recording;
   void spoil_recording();
+  // False, with nothing queued, if the driver cannot take these runs in one call.
+  bool copy_at_once(const cuda::Copy2D& copy);
 
   Device& device_;
   cuda::Context context_;

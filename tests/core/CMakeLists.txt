@@ -1,6 +1,7 @@
 oldflame_test(core_tests
   cards_test.cpp environment.cpp indexing_test.cpp kernels_test.cpp limits_test.cpp
-  recording_test.cpp refusals_test.cpp runtime_test.cpp sequence_test.cpp stats_test.cpp)
+  link_test.cpp recording_test.cpp refusals_test.cpp runtime_test.cpp sequence_test.cpp
+  stats_test.cpp)
 target_link_libraries(core_tests PRIVATE oldflame_selftest oldflame_fmt)
 add_dependencies(core_tests oldflame_emulator)
 # The runtime looks for the emulator in ../lib/oldflame from the program.

@@ -90,7 +90,7 @@ TEST(Exports, AreTheDriverCallsAndOurAdditions) {
 #define OLDFLAME_NAME(name, ...) #name,
   Names expected = {OLDFLAME_CUDA_REQUIRED_CALLS(OLDFLAME_NAME)
                         OLDFLAME_CUDA_OPTIONAL_CALLS(OLDFLAME_NAME) cuda::kPairImagesSymbol,
-                    cuda::kStartCountingSymbol, cuda::kStopCountingSymbol};
+                    cuda::kStartCountingSymbol, cuda::kStopCountingSymbol, cuda::kTakeSurveySymbol};
 #undef OLDFLAME_NAME
   std::istringstream listing(
       output_of("'" OLDFLAME_NM "' -Dj --defined-only '" OLDFLAME_EMULATOR_LIBRARY "'"));

@@ -8,11 +8,6 @@ class GraphGpu : public Gpu {
  public:
   using Gpu::Gpu;
 
-#define OLDFLAME_POINTER(name, parameters, ...) \
-  Result(*name) parameters = reinterpret_cast<Result(*) parameters>(symbol(#name));
-  OLDFLAME_CUDA_OPTIONAL_CALLS(OLDFLAME_POINTER)
-#undef OLDFLAME_POINTER
-
   // Adds 1 and then doubles, if the second node is `ordered` after the first.
   Result instantiate(GraphExec* exec, DevicePtr data, bool ordered) {
     Graph graph = nullptr;

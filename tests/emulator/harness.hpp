@@ -98,6 +98,11 @@ class Gpu : public Driver {
   Outcome run(cuda::Function kernel, const Words& words, Shape shape = {});
   Outcome run(const std::string& body, Shape shape = {}, const Header& header = {});
 
+#define OLDFLAME_POINTER(name, parameters, ...) \
+  Result(*name) parameters = reinterpret_cast<Result(*) parameters>(symbol(#name));
+  OLDFLAME_CUDA_OPTIONAL_CALLS(OLDFLAME_POINTER)
+#undef OLDFLAME_POINTER
+
   cuda::Context context = nullptr;
   cuda::Stream stream = nullptr;
   cuda::Module module = nullptr;

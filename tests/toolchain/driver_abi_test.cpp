@@ -34,6 +34,8 @@ TWINS(Graph, CUgraph);
 TWINS(GraphNode, CUgraphNode);
 TWINS(GraphExec, CUgraphExec);
 TWINS(KernelNodeParams, CUDA_KERNEL_NODE_PARAMS);
+TWINS(MemoryType, CUmemorytype);
+TWINS(Copy2D, CUDA_MEMCPY2D);
 
 #define CHECK_MEMBER(ours, theirs) \
   static_assert(offsetof(KernelNodeParams, ours) == offsetof(CUDA_KERNEL_NODE_PARAMS, theirs))
@@ -43,6 +45,21 @@ CHECK_MEMBER(block, blockDimX);
 CHECK_MEMBER(shared_bytes, sharedMemBytes);
 CHECK_MEMBER(arguments, kernelParams);
 CHECK_MEMBER(extra, extra);
+
+#define CHECK_COPY(ours, theirs) \
+  static_assert(offsetof(Copy2D, ours) == offsetof(CUDA_MEMCPY2D, theirs))
+#define CHECK_SIDE(ours, theirs)      \
+  CHECK_COPY(from.ours, src##theirs); \
+  CHECK_COPY(to.ours, dst##theirs)
+CHECK_SIDE(first_byte, XInBytes);
+CHECK_SIDE(first_row, Y);
+CHECK_SIDE(type, MemoryType);
+CHECK_SIDE(host, Host);
+CHECK_SIDE(card, Device);
+CHECK_SIDE(array, Array);
+CHECK_SIDE(pitch, Pitch);
+CHECK_COPY(row_bytes, WidthInBytes);
+CHECK_COPY(rows, Height);
 
 template <typename Ours, typename Theirs>
 constexpr bool same_value() {
@@ -79,6 +96,7 @@ OLDFLAME_CUDA_OPTIONAL_CALLS(CHECK_CALL)
 OLDFLAME_CUDA_RESULTS(CHECK_VALUE)
 OLDFLAME_CUDA_ATTRIBUTES(CHECK_VALUE)
 OLDFLAME_CUDA_JIT_OPTIONS(CHECK_VALUE)
+OLDFLAME_CUDA_MEMORY_TYPES(CHECK_VALUE)
 OLDFLAME_CUDA_FLAGS(CHECK_VALUE)
 
 static_assert(same_value<Device, CUdevice>() && same_value<DevicePtr, CUdeviceptr>());

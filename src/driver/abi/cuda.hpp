@@ -8,33 +8,36 @@
 #include <cstdint>
 
 // X(our name, NVIDIA's name, value)
-#define OLDFLAME_CUDA_RESULTS(X)                                         \
-  X(kSuccess, CUDA_SUCCESS, 0)                                           \
-  X(kInvalidValue, CUDA_ERROR_INVALID_VALUE, 1)                          \
-  X(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                           \
-  X(kNotInitialized, CUDA_ERROR_NOT_INITIALIZED, 3)                      \
-  X(kDeinitialized, CUDA_ERROR_DEINITIALIZED, 4)                         \
-  X(kStubLibrary, CUDA_ERROR_STUB_LIBRARY, 34)                           \
-  X(kNoDevice, CUDA_ERROR_NO_DEVICE, 100)                                \
-  X(kInvalidDevice, CUDA_ERROR_INVALID_DEVICE, 101)                      \
-  X(kInvalidImage, CUDA_ERROR_INVALID_IMAGE, 200)                        \
-  X(kInvalidContext, CUDA_ERROR_INVALID_CONTEXT, 201)                    \
-  X(kNoBinaryForGpu, CUDA_ERROR_NO_BINARY_FOR_GPU, 209)                  \
-  X(kInvalidPtx, CUDA_ERROR_INVALID_PTX, 218)                            \
-  X(kJitCompilerNotFound, CUDA_ERROR_JIT_COMPILER_NOT_FOUND, 221)        \
-  X(kUnsupportedPtxVersion, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222)     \
-  X(kInvalidHandle, CUDA_ERROR_INVALID_HANDLE, 400)                      \
-  X(kNotFound, CUDA_ERROR_NOT_FOUND, 500)                                \
-  X(kNotReady, CUDA_ERROR_NOT_READY, 600)                                \
-  X(kIllegalAddress, CUDA_ERROR_ILLEGAL_ADDRESS, 700)                    \
-  X(kLaunchOutOfResources, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, 701)      \
-  X(kLaunchTimeout, CUDA_ERROR_LAUNCH_TIMEOUT, 702)                      \
-  X(kIllegalInstruction, CUDA_ERROR_ILLEGAL_INSTRUCTION, 715)            \
-  X(kMisalignedAddress, CUDA_ERROR_MISALIGNED_ADDRESS, 716)              \
-  X(kLaunchFailed, CUDA_ERROR_LAUNCH_FAILED, 719)                        \
-  X(kNotSupported, CUDA_ERROR_NOT_SUPPORTED, 801)                        \
-  X(kSystemDriverMismatch, CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, 803)       \
-  X(kCompatNotSupported, CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE, 804) \
+#define OLDFLAME_CUDA_RESULTS(X)                                            \
+  X(kSuccess, CUDA_SUCCESS, 0)                                              \
+  X(kInvalidValue, CUDA_ERROR_INVALID_VALUE, 1)                             \
+  X(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                              \
+  X(kNotInitialized, CUDA_ERROR_NOT_INITIALIZED, 3)                         \
+  X(kDeinitialized, CUDA_ERROR_DEINITIALIZED, 4)                            \
+  X(kStubLibrary, CUDA_ERROR_STUB_LIBRARY, 34)                              \
+  X(kNoDevice, CUDA_ERROR_NO_DEVICE, 100)                                   \
+  X(kInvalidDevice, CUDA_ERROR_INVALID_DEVICE, 101)                         \
+  X(kInvalidImage, CUDA_ERROR_INVALID_IMAGE, 200)                           \
+  X(kInvalidContext, CUDA_ERROR_INVALID_CONTEXT, 201)                       \
+  X(kNoBinaryForGpu, CUDA_ERROR_NO_BINARY_FOR_GPU, 209)                     \
+  X(kPeerAccessUnsupported, CUDA_ERROR_PEER_ACCESS_UNSUPPORTED, 217)        \
+  X(kInvalidPtx, CUDA_ERROR_INVALID_PTX, 218)                               \
+  X(kJitCompilerNotFound, CUDA_ERROR_JIT_COMPILER_NOT_FOUND, 221)           \
+  X(kUnsupportedPtxVersion, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222)        \
+  X(kInvalidHandle, CUDA_ERROR_INVALID_HANDLE, 400)                         \
+  X(kNotFound, CUDA_ERROR_NOT_FOUND, 500)                                   \
+  X(kNotReady, CUDA_ERROR_NOT_READY, 600)                                   \
+  X(kIllegalAddress, CUDA_ERROR_ILLEGAL_ADDRESS, 700)                       \
+  X(kLaunchOutOfResources, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, 701)         \
+  X(kLaunchTimeout, CUDA_ERROR_LAUNCH_TIMEOUT, 702)                         \
+  X(kPeerAccessAlreadyEnabled, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, 704) \
+  X(kTooManyPeers, CUDA_ERROR_TOO_MANY_PEERS, 711)                          \
+  X(kIllegalInstruction, CUDA_ERROR_ILLEGAL_INSTRUCTION, 715)               \
+  X(kMisalignedAddress, CUDA_ERROR_MISALIGNED_ADDRESS, 716)                 \
+  X(kLaunchFailed, CUDA_ERROR_LAUNCH_FAILED, 719)                           \
+  X(kNotSupported, CUDA_ERROR_NOT_SUPPORTED, 801)                           \
+  X(kSystemDriverMismatch, CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, 803)          \
+  X(kCompatNotSupported, CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE, 804)    \
   X(kUnknown, CUDA_ERROR_UNKNOWN, 999)
 
 #define OLDFLAME_CUDA_ATTRIBUTES(X)                                     \
@@ -52,6 +55,10 @@
 #define OLDFLAME_CUDA_JIT_OPTIONS(X)             \
   X(kErrorLogBuffer, CU_JIT_ERROR_LOG_BUFFER, 5) \
   X(kErrorLogBufferBytes, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)
+
+#define OLDFLAME_CUDA_MEMORY_TYPES(X) \
+  X(kHost, CU_MEMORYTYPE_HOST, 1)     \
+  X(kCard, CU_MEMORYTYPE_DEVICE, 2)
 
 #define OLDFLAME_CUDA_FLAGS(X)                       \
   X(kStreamNonBlocking, CU_STREAM_NON_BLOCKING, 1)   \
@@ -107,6 +114,13 @@
 // X(exported name, parameters, first driver branch that exports it). Probed, never assumed.
 #define OLDFLAME_CUDA_OPTIONAL_CALLS(X)                                                    \
   X(cuDevicePrimaryCtxRelease_v2, (Device device), 450)                                    \
+  X(cuMemcpy2DAsync_v2, (const Copy2D* copy, Stream stream), 390)                          \
+  X(cuDeviceCanAccessPeer, (int* can, Device device, Device peer), 390)                    \
+  X(cuCtxEnablePeerAccess, (Context peer, unsigned flags), 390)                            \
+  X(cuMemcpyPeerAsync,                                                                     \
+    (DevicePtr to, Context to_context, DevicePtr from, Context from_context, size_t bytes, \
+     Stream stream),                                                                       \
+    390)                                                                                   \
   X(cuGraphCreate, (Graph * graph, unsigned flags), 410)                                   \
   X(cuGraphDestroy, (Graph graph), 410)                                                    \
   X(cuGraphAddKernelNode,                                                                  \
@@ -125,6 +139,7 @@ namespace oldflame::cuda {
 enum class Result : int { OLDFLAME_CUDA_RESULTS(OLDFLAME_ENUMERATOR) };
 enum class Attribute : int { OLDFLAME_CUDA_ATTRIBUTES(OLDFLAME_ENUMERATOR) };
 enum class JitOption : int { OLDFLAME_CUDA_JIT_OPTIONS(OLDFLAME_ENUMERATOR) };
+enum class MemoryType : int { OLDFLAME_CUDA_MEMORY_TYPES(OLDFLAME_ENUMERATOR) };
 enum Flag : unsigned { OLDFLAME_CUDA_FLAGS(OLDFLAME_ENUMERATOR) };
 // NOLINTEND(performance-enum-size)
 #undef OLDFLAME_ENUMERATOR
@@ -151,6 +166,23 @@ struct KernelNodeParams {
   void** extra;
 };
 
+// CUDA_MEMCPY2D_v2
+struct Copy2D {
+  struct Side {
+    size_t first_byte, first_row;
+    MemoryType type;
+    const void* host;
+    DevicePtr card;
+    void* array;
+    size_t pitch;
+  };
+  Side from, to;
+  size_t row_bytes, rows;
+};
+
+// CU_DEVICE_ATTRIBUTE_MAX_PITCH, which is the same on all cards.
+inline constexpr size_t kMaxPitch = (size_t{1} << 31) - 1;
+
 // The emulator's additions. The first is exported as kPairImagesSymbol. It cannot run machine code,
 // so before a cubin is loaded it is told the zero-ended PTX that the cubin was assembled from.
 using PairImages = void(const void* cubin, size_t cubin_bytes, const char* ptx);
@@ -171,5 +203,16 @@ using StartCounting = void(DevicePtr watched, size_t watched_bytes);
 using StopCounting = void(Counts* counts);
 inline constexpr const char* kStartCountingSymbol = "oldflameEmulatorStartCounting";
 inline constexpr const char* kStopCountingSymbol = "oldflameEmulatorStopCounting";
+
+// What the process holds of the driver's now, and what it has asked for so far, on all cards.
+struct Survey {
+  int64_t card_bytes, pinned_bytes;
+  int64_t graphs, events;
+  int64_t host_waits;    // synchronisations and blocking copies that found work still queued
+  int64_t copies;        // calls that queued one
+  int64_t direct_bytes;  // copied from card to card with peer access
+};
+using TakeSurvey = void(Survey* survey);
+inline constexpr const char* kTakeSurveySymbol = "oldflameEmulatorTakeSurvey";
 
 }  // namespace oldflame::cuda

@@ -1,4 +1,4 @@
-// The emulator's own calls that count what kernels do.
+// The emulator's own calls that count what kernels and their host do.
 #include <type_traits>
 
 #include "emulator/api/call.hpp"
@@ -32,5 +32,12 @@ OLDFLAME_EXPORT void oldflameEmulatorStopCounting(Counts* counts) {
   });
 }
 static_assert(std::is_same_v<decltype(oldflameEmulatorStopCounting), StopCounting>);
+
+// Runs no queued work, so that it can tell whether anything else has.
+OLDFLAME_EXPORT void oldflameEmulatorTakeSurvey(Survey* survey) {
+  emulator::call(
+      [&](const emulator::Machine& machine) { emulator::required(survey) = machine.survey(); });
+}
+static_assert(std::is_same_v<decltype(oldflameEmulatorTakeSurvey), TakeSurvey>);
 
 }  // namespace oldflame::cuda

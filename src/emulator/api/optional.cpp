@@ -1,6 +1,9 @@
 // The calls that only newer drivers export. Each is an indirect function: dlsym runs its resolver,
 // and returns null as for a missing symbol when the emulated branch is too old.
+#include <tuple>
+
 #include "emulator/api/call.hpp"
+#include "emulator/device/copies.hpp"
 #include "emulator/settings.hpp"
 
 namespace oldflame::cuda {
@@ -14,6 +17,36 @@ using emulator::required;
 
 Result cuDevicePrimaryCtxRelease_v2(Device device) {
   return call([&](Machine& machine) { machine.release(device); });
+}
+
+Result cuMemcpy2DAsync_v2(const Copy2D* copy, Stream stream) {
+  return call([&](Machine& machine) { emulator::copy_rows(machine, stream, required(copy)); });
+}
+
+Result cuDeviceCanAccessPeer(int* can, Device device, Device peer) {
+  return call([&](Machine& machine) {
+    required(can) = machine.device(device).can_access(machine.device(peer)) ? 1 : 0;
+  });
+}
+
+Result cuCtxEnablePeerAccess(Context peer, unsigned flags) {
+  return call([&](Machine& machine) {
+    emulator::check_flags(flags, 0);
+    machine.enable_peer_access(peer);
+  });
+}
+
+Result cuMemcpyPeerAsync(DevicePtr to, Context to_context, DevicePtr from, Context from_context,
+                         size_t bytes, Stream stream) {
+  return call([&](Machine& machine) {
+    const emulator::Context& target = machine.context(to_context);
+    const emulator::Context& source = machine.context(from_context);
+    if (bytes != 0) {
+      std::ignore = target.memory.find(to, bytes);
+      std::ignore = source.memory.find(from, bytes);
+    }
+    emulator::copy_on_cards(machine, stream, to, from, bytes);
+  });
 }
 
 Result cuGraphCreate(Graph* graph, unsigned flags) {

@@ -33,7 +33,7 @@ Result cuStreamDestroy_v2(Stream stream) {
 Result cuStreamSynchronize(Stream stream) {
   return call([&](Machine& machine) {
     emulator::Context& context = machine.current();
-    context.ordered_stream(stream).end().complete();
+    machine.host_waits_for(context.ordered_stream(stream).end());
     context.check();
   });
 }
@@ -103,7 +103,7 @@ Result cuEventQuery(Event event) {
 Result cuEventSynchronize(Event event) {
   return call([&](Machine& machine) {
     const emulator::Context& context = machine.owner_of(event);
-    context.events.at(event).mark.complete();
+    machine.host_waits_for(context.events.at(event).mark);
     context.check();
   });
 }

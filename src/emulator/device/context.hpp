@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <unordered_map>
 #include <vector>
 
@@ -72,6 +73,7 @@ class Context {
   // What timed events read: a fixed time for each launch and each thread that has run. It lets code
   // that times kernels be tested, and says nothing about a card's speed.
   double clock_seconds = 0;
+  std::set<const Context*> peers;  // whose memory it has been given access to
 
  private:
   Handles<Stream, cuda::Stream> stream_handles_;

@@ -14,6 +14,7 @@ namespace {
 
 // Keeps each card's addresses within the range that no host maps.
 constexpr size_t kMaxCards = 64;
+constexpr size_t kMaxPeers = 8;
 
 // Without a destructor, so that exit handlers can still use it.
 struct ContextStack {
@@ -123,15 +124,38 @@ Context& Machine::current() {
 }
 
 // A primary context keeps its handle, the address of its Device, when it is released and retained.
-void Machine::push_current(cuda::Context handle) {
+Device& Machine::device_of(cuda::Context handle) {
   const auto found = std::ranges::find(
       devices(), handle, [](Device& device) { return reinterpret_cast<cuda::Context>(&device); });
   if (found == devices_.end())
     refuse(Result::kInvalidContext, "{} is no context", static_cast<const void*>(handle));
+  return *found;
+}
+
+Context& Machine::context(cuda::Context handle) {
+  const Device& device = device_of(handle);
+  if (!device.context) refuse(Result::kInvalidContext, "the context is not retained");
+  return *device.context;
+}
+
+void Machine::enable_peer_access(cuda::Context peer) {
+  Context& own = current();
+  const Context& other = context(peer);
+  if (&own == &other) refuse(Result::kInvalidContext, "a context cannot be its own peer");
+  if (!context_stack.devices[context_stack.depth - 1]->can_access(device_of(peer))) {
+    throw Error(Result::kPeerAccessUnsupported);
+  }
+  if (own.peers.contains(&other)) throw Error(Result::kPeerAccessAlreadyEnabled);
+  if (own.peers.size() == kMaxPeers) throw Error(Result::kTooManyPeers);
+  own.peers.insert(&other);
+}
+
+void Machine::push_current(cuda::Context handle) {
+  Device& device = device_of(handle);
   if (context_stack.depth == context_stack.devices.size()) {
     refuse(Result::kOutOfMemory, "{} contexts were pushed and never popped", context_stack.depth);
   }
-  context_stack.devices[context_stack.depth++] = &*found;
+  context_stack.devices[context_stack.depth++] = &device;
 }
 
 cuda::Context Machine::pop_current() {
@@ -144,7 +168,11 @@ cuda::Context Machine::pop_current() {
 void Machine::release(cuda::Device ordinal) {
   Device& released = device(ordinal);
   if (released.retains == 0) refuse(Result::kInvalidContext, "the context is not retained");
-  if (--released.retains == 0) released.context.reset();
+  if (--released.retains != 0) return;
+  for (const Device& other : devices_) {
+    if (other.context) other.context->peers.erase(released.context.get());
+  }
+  released.context.reset();
 }
 
 Context& Machine::owner_of(cuda::Event event) {
@@ -185,6 +213,24 @@ bool Machine::is_pinned(const void* address, size_t bytes) const {
            offset, size);
   }
   return offset < size;
+}
+
+void Machine::host_waits_for(const Mark& mark) {
+  if (!mark.is_complete()) ++asked.host_waits;
+  mark.complete();
+}
+
+cuda::Survey Machine::survey() const {
+  cuda::Survey survey = asked;
+  for (const auto& [address, bytes] : pinned_) survey.pinned_bytes += static_cast<int64_t>(bytes);
+  for (const Device& device : devices_) {
+    if (!device.context) continue;
+    const Context& held = *device.context;
+    survey.card_bytes += static_cast<int64_t>(held.memory.total_bytes() - held.memory.free_bytes());
+    survey.graphs += std::ssize(held.graphs.all()) + std::ssize(held.graph_execs.all());
+    survey.events += std::ssize(held.events.all());
+  }
+  return survey;
 }
 
 }  // namespace oldflame::emulator

@@ -22,6 +22,10 @@ struct Device {
   std::unique_ptr<Context> context;
 
   [[nodiscard]] cuda::Uuid uuid() const;
+  // Only cards of one design reach each other's memory.
+  [[nodiscard]] bool can_access(const Device& peer) const {
+    return &peer != this && peer.card.capability == card.capability;
+  }
 };
 
 class Machine {
@@ -35,6 +39,10 @@ class Machine {
   // The calling thread's context, which must not have failed.
   Context& current();
 
+  // A context that is retained.
+  Context& context(cuda::Context handle);
+  void enable_peer_access(cuda::Context peer);
+
   void push_current(cuda::Context handle);
   cuda::Context pop_current();
   void release(cuda::Device ordinal);
@@ -46,9 +54,16 @@ class Machine {
   // Refuses a range that starts in pinned memory and runs off its end.
   [[nodiscard]] bool is_pinned(const void* address, size_t bytes) const;
 
+  // Runs the work before `mark` for a host thread that blocks until then.
+  void host_waits_for(const Mark& mark);
+  [[nodiscard]] cuda::Survey survey() const;
+
   Twins twins;
+  cuda::Survey asked{};  // the running totals of survey()
 
  private:
+  Device& device_of(cuda::Context handle);
+
   bool initialised_ = false;
   cards::DriverBranch driver_{};
   std::vector<Device> devices_;

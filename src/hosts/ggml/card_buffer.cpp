@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "ggml/host.hpp"
+#include "ggml/routes.hpp"
 #include "ggml/translate.hpp"
 #include "ops/packing.hpp"
 #include "runtime/log.hpp"
@@ -15,6 +16,10 @@ namespace {
 
 // A cache line of the card's; packed weights are read fastest from there.
 constexpr size_t kAlignment = 128;
+
+// A tensor flag. A scheduler that pipelines sets it on the copies that it keeps of a split's
+// inputs.
+constexpr int32_t kInputFlag = 1;
 
 struct LiveBuffers {
   std::mutex mutex;
@@ -29,6 +34,12 @@ LiveBuffers& live_buffers() {
 
 CardBuffer& self(const Buffer* buffer) {
   return *static_cast<CardBuffer*>(host().context_of(buffer));
+}
+
+// Null unless the tensor is on one of our cards.
+Card* card_of(const Tensor& tensor) {
+  const std::scoped_lock lock(live_buffers().mutex);
+  return live_buffers().sizes.contains(tensor.storage()) ? &self(tensor.storage()).card : nullptr;
 }
 
 // The address of some bytes of a tensor, which are in the host's layout from here on in the queue.
@@ -61,6 +72,9 @@ void free_buffer(Buffer* buffer) noexcept {
     const std::scoped_lock lock(live_buffers().mutex);
     live_buffers().sizes.erase(buffer);
   }
+  // Its recordings hold card memory, and none is valid once a buffer has gone.
+  Card& card = self(buffer).card;
+  card.attempt("freeing a buffer", [&] { card.use([&](ops::Context&) { card.replays.clear(); }); });
   delete &self(buffer);
   host().finish_freeing(buffer);
 }
@@ -95,22 +109,42 @@ void fill_tensor(Buffer* buffer, Tensor* tensor, uint8_t value, size_t offset,
   });
 }
 
-void set_tensor(Buffer* buffer, Tensor* tensor, const void* from, size_t offset,
-                size_t bytes) noexcept {
+void set_runs(Buffer* buffer, Tensor* tensor, const void* from, size_t offset, size_t bytes,
+              size_t count, size_t tensor_stride, size_t host_stride) noexcept {
   Card& card = self(buffer).card;
   card.attempt("an upload", [&] {
-    queue_upload(card, *tensor, from, offset, bytes);
+    queue_upload(card, *tensor, from, offset, {bytes, count, tensor_stride, host_stride});
     card.synchronize();
+  });
+}
+
+void get_runs(Buffer* buffer, const Tensor* tensor, void* to, size_t offset, size_t bytes,
+              size_t count, size_t tensor_stride, size_t host_stride) noexcept {
+  Card& card = self(buffer).card;
+  card.attempt("a download", [&] {
+    queue_download(card, *tensor, to, offset, {bytes, count, tensor_stride, host_stride});
+    card.synchronize();
+  });
+}
+
+// A host sends the inputs of a batch while the card computes the one before. Waiting for the queue
+// here would empty the pipeline.
+void set_tensor(Buffer* buffer, Tensor* tensor, const void* from, size_t offset,
+                size_t bytes) noexcept {
+  if ((tensor->flags & kInputFlag) == 0)
+    return set_runs(buffer, tensor, from, offset, bytes, 1, 0, 0);
+  Card& card = self(buffer).card;
+  card.attempt("an upload", [&] {
+    card.use([&](ops::Context& context) {
+      upload_ring_of(context).upload(plain_range(card, context, *tensor, offset, bytes), from,
+                                     bytes);
+    });
   });
 }
 
 void get_tensor(Buffer* buffer, const Tensor* tensor, void* to, size_t offset,
                 size_t bytes) noexcept {
-  Card& card = self(buffer).card;
-  card.attempt("a download", [&] {
-    queue_download(card, *tensor, to, offset, bytes);
-    card.synchronize();
-  });
+  get_runs(buffer, tensor, to, offset, bytes, 1, 0, 0);
 }
 
 // Like filling and clearing, this need not wait: whatever could see the result is queued after it.
@@ -153,6 +187,8 @@ Buffer* allocate_or_throw(Object* type, size_t bytes) {
                                                       {Slot::kFillTensor, fill_tensor},
                                                       {Slot::kSetTensor, set_tensor},
                                                       {Slot::kGetTensor, get_tensor},
+                                                      {Slot::kSetRuns, set_runs},
+                                                      {Slot::kGetRuns, get_runs},
                                                       {Slot::kCopyTensor, copy_tensor},
                                                       {Slot::kClear, clear},
                                                       {Slot::kReset, reset}});
@@ -207,29 +243,44 @@ size_t weight_bytes_on_cards() {
   return total;
 }
 
-void queue_upload(Card& card, const Tensor& tensor, const void* from, size_t offset, size_t bytes) {
-  if (bytes == 0) return;
+void queue_upload(Card& card, const Tensor& tensor, const void* from, size_t offset,
+                  const runtime::Runs& runs) {
+  if (runs.empty()) return;
   card.use([&](ops::Context& context) {
-    context.stream().upload(plain_range(card, context, tensor, offset, bytes), from, bytes);
+    context.stream().upload(plain_range(card, context, tensor, offset, runs.card_span()), from,
+                            runs);
   });
 }
 
-void queue_download(Card& card, const Tensor& tensor, void* to, size_t offset, size_t bytes) {
-  if (bytes == 0) return;
+void queue_download(Card& card, const Tensor& tensor, void* to, size_t offset,
+                    const runtime::Runs& runs) {
+  if (runs.empty()) return;
   card.use([&](ops::Context& context) {
-    context.stream().download(to, plain_range(card, context, tensor, offset, bytes), bytes);
+    context.stream().download(to, plain_range(card, context, tensor, offset, runs.card_span()),
+                              runs);
   });
 }
 
 bool queue_copy(Card& card, const Tensor& from, const Tensor& to) {
-  if (buffer_on(card, from) == nullptr || buffer_on(card, to) == nullptr) return false;
+  Card* const sender = card_of(from);
+  if (sender == nullptr || buffer_on(card, to) == nullptr) return false;
   const size_t bytes = host().span_bytes(&from);
-  card.use([&](ops::Context& context) {
-    const ops::DevicePtr source = plain_range(card, context, from, 0, bytes);
-    const ops::DevicePtr target = plain_range(card, context, to, 0, bytes);
-    if (source != target) context.stream().copy(target, source, bytes);
+  if (sender == &card) {
+    card.use([&](ops::Context& context) {
+      const ops::DevicePtr source = plain_range(card, context, from, 0, bytes);
+      const ops::DevicePtr target = plain_range(card, context, to, 0, bytes);
+      if (source != target) context.stream().copy(target, source, bytes);
+    });
+    return true;
+  }
+  // Each card packs for its own kernels, so only plain bytes pass between two.
+  return use_both(*sender, card, [&](ops::Context& source, ops::Context& target) {
+    runtime::Link* const link = link_between({*sender, source}, {card, target});
+    if (link == nullptr) return false;
+    link->copy(plain_range(card, target, to, 0, bytes),
+               plain_range(*sender, source, from, 0, bytes), bytes);
+    return true;
   });
-  return true;
 }
 
 }  // namespace oldflame::ggml

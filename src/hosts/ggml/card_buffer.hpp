@@ -24,9 +24,12 @@ CardBuffer* buffer_on(const Card& card, const Tensor& tensor);
 size_t weight_bytes_on_cards();
 
 // These queue a transfer of bytes in the host's own layout. They throw if the tensor is elsewhere.
-void queue_upload(Card& card, const Tensor& tensor, const void* from, size_t offset, size_t bytes);
-void queue_download(Card& card, const Tensor& tensor, void* to, size_t offset, size_t bytes);
-// False unless both are on this card.
+void queue_upload(Card& card, const Tensor& tensor, const void* from, size_t offset,
+                  const runtime::Runs& runs);
+void queue_download(Card& card, const Tensor& tensor, void* to, size_t offset,
+                    const runtime::Runs& runs);
+// From any of our cards to this one. False if either tensor is elsewhere, or if the host must carry
+// the bytes between the two cards itself.
 bool queue_copy(Card& card, const Tensor& from, const Tensor& to);
 
 }  // namespace oldflame::ggml

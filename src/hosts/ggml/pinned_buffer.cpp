@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <memory>
+#include <vector>
 
 #include "ggml/host.hpp"
 #include "ggml/names.hpp"
@@ -17,10 +18,17 @@ namespace {
 // Enough for any vector load of the CPU backend, which computes in this memory.
 constexpr size_t kAlignment = 64;
 
+// Filled before the host sees any card. Never destroyed: hosts free buffers from their own static
+// destructors.
+std::vector<Card*>& all_cards() {
+  static auto& instance = *new std::vector<Card*>;
+  return instance;
+}
+
 // A system may refuse to pin much. Ordinary memory serves then, with slower transfers.
 class HostMemory {
  public:
-  HostMemory(Card& card, size_t bytes) : card_(card), bytes_(bytes) {
+  HostMemory(Card& card, size_t bytes) : bytes_(bytes) {
     try {
       data_ = pinned_.emplace(card.device(), bytes).data();
     } catch (const std::runtime_error& error) {
@@ -31,7 +39,9 @@ class HostMemory {
   HostMemory(const HostMemory&) = delete;
   HostMemory& operator=(const HostMemory&) = delete;
   ~HostMemory() {
-    card_.attempt("waiting for transfers", [&] { card_.synchronize(); });
+    // Any card may still be copying to it or from it.
+    for (Card* card : all_cards())
+      card->attempt("waiting for transfers", [&] { card->synchronize(); });
     if (!pinned_) std::free(data_);
   }
 
@@ -39,7 +49,6 @@ class HostMemory {
   size_t size() const { return bytes_; }
 
  private:
-  Card& card_;
   size_t bytes_;
   std::optional<runtime::PinnedBuffer> pinned_;
   void* data_ = nullptr;
@@ -100,6 +109,7 @@ bool is_host(Object* /*type*/) noexcept { return true; }
 }  // namespace
 
 Object make_pinned_buffer_type(Card& card) {
+  all_cards().push_back(&card);
   return {arrange(host().layout->buffer_type,
                   {{Slot::kGetName, get_name},
                    {Slot::kAllocate, allocate},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "ggml/host.hpp"
 #include "ggml/packed_weights.hpp"
@@ -27,10 +28,10 @@ void append_view(std::vector<std::byte>& key, const Tensor& tensor) {
 
 }  // namespace
 
-// All that a launch can depend on. The bytes are compared, not hashed, so there is no false match.
+// All that a launch can depend on but the layout of weights. The bytes are compared, not hashed, so
+// there is no false match.
 void Replays::describe(Graph* graph) {
   key_.clear();
-  append(key_, PackedWeights::generation());
   for (const Tensor* node : std::span(host().nodes(graph), host().node_count(graph))) {
     if (is_free(*node)) continue;
     append(key_, node->op, node->parameters, node->flags);
@@ -44,6 +45,8 @@ void Replays::describe(Graph* graph) {
 }
 
 void Replays::run(runtime::Stream& stream, Graph* graph, const std::function<void()>& queue) {
+  const uint64_t generation = PackedWeights::generation();
+  if (std::exchange(generation_, generation) != generation) clear();
   describe(graph);
   const auto found = std::ranges::find(entries_, key_, &Entry::key);
   if (found == entries_.end()) {

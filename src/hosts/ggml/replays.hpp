@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <list>
 #include <optional>
@@ -18,6 +19,7 @@ class Replays {
   // Calls `queue` for a graph that is new, records that call the second time, and from then on
   // replays the recording instead.
   void run(runtime::Stream& stream, Graph* graph, const std::function<void()>& queue);
+  void clear() { entries_.clear(); }
 
  private:
   struct Entry {
@@ -28,6 +30,7 @@ class Replays {
 
   void describe(Graph* graph);
 
+  uint64_t generation_ = 0;     // of the packed weights, which all entries were made under
   std::vector<std::byte> key_;  // of the graph in hand; kept so that its memory is reused
   std::list<Entry> entries_;    // the most recently used first
 };

@@ -36,19 +36,34 @@ void free_stream(Object* stream) noexcept {
   delete stream;
 }
 
+void set_runs(Object* stream, Tensor* tensor, const void* from, size_t offset, size_t bytes,
+              size_t count, size_t tensor_stride, size_t host_stride) noexcept {
+  Card& card = *stream->card;
+  card.attempt("an upload", [&] {
+    queue_upload(card, *tensor, from, offset, {bytes, count, tensor_stride, host_stride});
+  });
+}
+
+void get_runs(Object* stream, const Tensor* tensor, void* to, size_t offset, size_t bytes,
+              size_t count, size_t tensor_stride, size_t host_stride) noexcept {
+  Card& card = *stream->card;
+  card.attempt("a download", [&] {
+    queue_download(card, *tensor, to, offset, {bytes, count, tensor_stride, host_stride});
+  });
+}
+
 void set_tensor(Object* stream, Tensor* tensor, const void* from, size_t offset,
                 size_t bytes) noexcept {
-  Card& card = *stream->card;
-  card.attempt("an upload", [&] { queue_upload(card, *tensor, from, offset, bytes); });
+  set_runs(stream, tensor, from, offset, bytes, 1, 0, 0);
 }
 
 void get_tensor(Object* stream, const Tensor* tensor, void* to, size_t offset,
                 size_t bytes) noexcept {
-  Card& card = *stream->card;
-  card.attempt("a download", [&] { queue_download(card, *tensor, to, offset, bytes); });
+  get_runs(stream, tensor, to, offset, bytes, 1, 0, 0);
 }
 
-// The source's stream may be of any backend, but if its tensor is on this card it is this queue.
+// The source's stream may be of any backend. If its tensor is on a card of ours, it is that card's
+// queue.
 bool copy_tensor(void* /*source_stream*/, Object* stream, const Tensor* from, Tensor* to) noexcept {
   Card& card = *stream->card;
   bool copied = false;
@@ -99,6 +114,8 @@ Object* new_stream(Card& card) {
                          {Slot::kFree, free_stream},
                          {Slot::kSetTensor, set_tensor},
                          {Slot::kGetTensor, get_tensor},
+                         {Slot::kSetRuns, set_runs},
+                         {Slot::kGetRuns, get_runs},
                          {Slot::kCopyTensor, copy_tensor},
                          {Slot::kSynchronize, synchronize},
                          {Slot::kComputeGraph, compute_graph},

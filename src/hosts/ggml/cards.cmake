@@ -1,0 +1,1 @@
+target_sources(oldflame_ggml PRIVATE routes.cpp)
