@@ -1,4 +1,5 @@
 // The plug-in between cards: copies, strided transfers, pipelining, and cards that are full.
+#include <algorithm>
 #include <thread>
 
 #include "../ggml/product_error.hpp"
@@ -70,6 +71,46 @@ TEST(SeveralCards, RunsAreOneTransfer) {
   EXPECT_EQ(survey().copies - before, 4);
   EXPECT_EQ(back, (Floats{1, 2, 0, 4, 5, 0, 7, 8}));
   EXPECT_EQ(values_of(tensor), (Floats{1, 2, 4, 5, 7, 8}));
+}
+
+// Takes all that the card reports as free, to the byte.
+ggml_backend_buffer_ptr fill_up(std::string_view card) {
+  size_t free = 0;
+  size_t total = 0;
+  ggml_backend_dev_memory(device_of(card), &free, &total);
+  return ggml_backend_buffer_ptr(ggml_backend_buft_alloc_buffer(memory_of(card), free));
+}
+
+// No other test copies between these two, so their link is made here.
+TEST(SeveralCards, FullCardsStillPackReplayAndCopy) {
+  Product source("gtx770", 1);
+  Product target("v100", 3);
+  const Floats expected = Product("v100", 1).computation.run();
+  const std::array rest = {fill_up("gtx770"), fill_up("v100")};
+  ASSERT_TRUE(rest[0] && rest[1]);
+
+  const Floats first = source.computation.run();
+  ggml_backend_tensor_copy(source.weights, target.weights);
+  for (int run = 0; run < 4; ++run) {
+    EXPECT_EQ(source.computation.run(), first);
+    EXPECT_EQ(target.computation.run(), expected);
+  }
+}
+
+TEST(SeveralCards, ANodeWithoutABufferIsKnownByItsAddress) {
+  Inputs in;
+  ggml_tensor* const x = in.given(GGML_TYPE_F32, {2}, {1, 2});
+  in.place(memory_of("k80"));
+  ggml_tensor* const doubled = ggml_scale(in, x, 2);
+  doubled->data = x->data;
+  ggml_cgraph* const graph = ggml_new_graph_custom(in, 8, false);
+  ggml_build_forward_expand(graph, doubled);
+  EXPECT_EQ(ggml_backend_graph_compute(open_backend(device_of("k80")).get(), graph),
+            GGML_STATUS_SUCCESS);
+  EXPECT_EQ(values_of(x), (Floats{2, 4}));
+  doubled->data = static_cast<char*>(x->data) + ggml_backend_buffer_get_size(x->buffer) - 4;
+  EXPECT_EQ(ggml_backend_graph_compute(open_backend(device_of("k80")).get(), graph),
+            GGML_STATUS_FAILED);
 }
 
 // Three cards and the CPU under a scheduler that pipelines. Each card takes the result of the one

@@ -31,12 +31,24 @@ SHOW_PLACEMENT = ("--log-verbosity", "4")
 
 def run_on(card, *command, **options):
     """Runs a llama.cpp tool; fails the test if any operator ran elsewhere than on the card."""
+    return run_with_stats(card, *command, **options)[0]
+
+
+def run_with_stats(cards, *command, **options):
+    """As run_on, and also gives the statistics."""
     with tempfile.TemporaryDirectory() as folder:
         stats = Path(folder) / "stats.json"
-        launcher = ("--emulate", card, "run", "--strict", "--stats", stats)
+        launcher = ("--emulate", cards, "run", "--strict", "--stats", stats)
         result = oldflame(*launcher, "--", *command, **options)
         assert_only_the_card_computed(stats)
-    return result
+        return result, json.loads(stats.read_text())
+
+
+def assert_every_card_worked(cards, stats):
+    """Each card launched at least a third of an even share of the kernels."""
+    launches = list(stats["launches_by_card"].values())
+    assert len(launches) == len(cards.split(","))
+    assert min(launches) >= sum(launches) / len(launches) / 3
 
 
 def assert_only_the_card_computed(stats_path):

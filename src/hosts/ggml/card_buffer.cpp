@@ -42,6 +42,18 @@ Card* card_of(const Tensor& tensor) {
   return live_buffers().sizes.contains(tensor.storage()) ? &self(tensor.storage()).card : nullptr;
 }
 
+// In a tensor split, the host makes some nodes with an address but no buffer.
+CardBuffer* buffer_holding(const Card& card, const Tensor& tensor) {
+  const std::scoped_lock lock(live_buffers().mutex);
+  for (const auto& [buffer, bytes] : live_buffers().sizes) {
+    CardBuffer& own = self(buffer);
+    const uint64_t offset = tensor.address() - own.memory.address();
+    if (&own.card == &card && offset < bytes && host().span_bytes(&tensor) <= bytes - offset)
+      return &own;
+  }
+  return nullptr;
+}
+
 // The address of some bytes of a tensor, which are in the host's layout from here on in the queue.
 ops::DevicePtr plain_range(Card& card, ops::Context& context, const Tensor& tensor, size_t offset,
                            size_t bytes) {
@@ -229,7 +241,8 @@ Object make_card_buffer_type(Card& card) {
 
 CardBuffer* buffer_on(const Card& card, const Tensor& tensor) {
   const Buffer* const buffer = tensor.storage();
-  if (buffer == nullptr || host().type_of(buffer) != &card.buffer_type) return nullptr;
+  if (buffer == nullptr) return buffer_holding(card, tensor);
+  if (host().type_of(buffer) != &card.buffer_type) return nullptr;
   // The host makes buffers of size 0 by itself, with no context.
   return static_cast<CardBuffer*>(host().context_of(buffer));
 }

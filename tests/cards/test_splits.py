@@ -1,0 +1,67 @@
+"""Stock llama.cpp divides a model among cards, by layer and by tensor, and predicts as the CPU."""
+
+import itertools
+import re
+
+import pytest
+
+from tests.cards.rigs import DIVISIBLE, LOSSY, MIXED, TWINS, SplitReference
+from tests.e2e.divergence import bound_for
+from tests.support.card import assert_every_card_worked
+from tests.support.models import Model
+
+# Seven batches are more than a pipeline holds, so its buffers are used again.
+BATCHES = {"prefill": ("--ubatch-size", 32), "decode": ("--ubatch-size", 1)}
+KERNEL_SETS = {TWINS: ["kepler", "kepler"], MIXED: ["maxwell", "p100", "pascal"]}
+LOSS_WARNING = re.compile(r"direct copies from Oldflame(\d) to Oldflame(\d) lose data")
+# A tensor split cuts rows only between blocks, and these have 256 weights.
+DIVISIBLE_IN_K_QUANTS = Model(layers=5, width=512, heads=12, kv_heads=3, hidden=768)
+
+QUICK = {
+    (TWINS, "sound", "layer", "Q4_0", "prefill"),
+    (TWINS, "sound", "tensor", "F16", "prefill"),
+    (TWINS, "lossy", "layer", "F16", "prefill"),
+    (TWINS, "lossy", "tensor", "Q4_0", "prefill"),
+    (MIXED, "sound", "layer", "F16", "prefill"),
+    (MIXED, "lossy", "tensor", "Q4_0", "decode"),
+}
+CASES = [
+    pytest.param(*case, marks=() if case in QUICK else pytest.mark.full)
+    for case in itertools.product(
+        KERNEL_SETS, ["sound", "lossy"], ["layer", "tensor"], ["F16", "Q4_0", "Q4_K_M"], BATCHES
+    )
+    if case[3] != "Q4_K_M" or case[1] == "lossy"
+]
+
+
+@pytest.mark.parametrize(("cards", "bus", "split", "file_type", "batches"), CASES)
+def test_every_card_does_its_part(cards, bus, split, file_type, batches, record_property):
+    model = DIVISIBLE_IN_K_QUANTS if file_type == "Q4_K_M" else DIVISIBLE
+    outcome = SplitReference(model.file(file_type)).compare_on_cards(
+        cards, "--split-mode", split, *BATCHES[batches], variables=LOSSY if bus == "lossy" else {}
+    )
+    record_property("KL", outcome.divergence)
+    assert outcome.divergence <= bound_for(file_type)
+    assert outcome.layers_offloaded == (6, 6)
+    assert_every_card_worked(cards, outcome.stats)
+    assert re.findall(r"using the (\w+) kernels", outcome.log) == KERNEL_SETS[cards]
+    assert ("pipeline parallelism enabled" in outcome.log) == (split == "layer")
+
+    # Cards of different designs never copy directly, so they have nothing to lose.
+    used = [("0", "1")] if split == "layer" else [("0", "1"), ("1", "0")]
+    warned = used if (cards, bus) == (TWINS, "lossy") else []
+    assert sorted(LOSS_WARNING.findall(outcome.log)) == warned
+
+
+def test_staging_on_request_never_tries_a_direct_copy(small_model):
+    outcome = SplitReference(small_model).compare_on_cards(
+        TWINS, "--split-mode", "tensor", variables=LOSSY | {"OLDFLAME_STAGE_COPIES": 1}
+    )
+    assert outcome.divergence <= bound_for("F16")
+    assert not LOSS_WARNING.search(outcome.log)
+
+
+def test_a_card_without_a_head_adds_nothing_to_the_sum(small_model):
+    """The host clears that card's share by scaling memory that was never written."""
+    outcome = SplitReference(small_model).compare_on_cards(MIXED, "--split-mode", "tensor")
+    assert outcome.divergence <= bound_for("F16")
