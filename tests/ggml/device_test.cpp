@@ -161,7 +161,8 @@ TEST(Device, DeclinesWhatItDoesNotKnow) {
   EXPECT_FALSE(supports(ggml_sin(in, x)));
   EXPECT_FALSE(supports(ggml_elu(in, x)));
   EXPECT_FALSE(supports(ggml_swiglu_oai(in, x, x, 1.7, 7)));
-  EXPECT_FALSE(supports(ggml_mul_mat(in, ggml_new_tensor_2d(in, GGML_TYPE_Q4_1, 64, 8), x)));
+  EXPECT_FALSE(supports(ggml_mul_mat(in, ggml_new_tensor_2d(in, GGML_TYPE_TQ2_0, 256, 8),
+                                     in.random({256}))));
   EXPECT_FALSE(supports(ggml_rope_multi(in, x, positions, nullptr, 64, sections.data(),
                                         GGML_ROPE_TYPE_MROPE, 0, 1e4, 1, 0, 1, 32, 1)));
 

@@ -1,0 +1,37 @@
+"""Models that are larger than the cards."""
+
+import re
+
+import pytest
+
+from tests.cards.rigs import SplitReference
+from tests.e2e.divergence import bound_for
+from tests.support.card import assert_every_card_worked
+from tests.support.models import Model
+from tests.support.process import oldflame
+
+# Each layer takes 1.9 MiB, and the file 12 MiB.
+LARGE = Model(layers=6, hidden=1024)
+ROOM_MIB = 6
+
+
+@pytest.fixture(scope="module")
+def small_cards():
+    """Two K80 dies that each report ROOM_MIB as free."""
+    listing = oldflame("--emulate", "k80", "run", "--", "llama-server", "--list-devices").output
+    total, free = map(int, re.search(r"Oldflame0: .*\((\d+) MiB, (\d+) MiB free", listing).groups())
+    return ",".join(2 * [f"k80:{total - free + ROOM_MIB}"])
+
+
+@pytest.mark.parametrize("batch", [64, pytest.param(1, marks=pytest.mark.full)])
+def test_layers_that_do_not_fit_stay_on_the_cpu(batch, small_cards, record_property):
+    """With no margin, llama.cpp may take all the memory that the cards report."""
+    outcome = SplitReference(LARGE.file()).compare_on_cards(
+        small_cards, "--fit-target", 0, "--ubatch-size", batch
+    )
+    record_property("KL", outcome.divergence)
+    offloaded, layers = outcome.layers_offloaded
+    assert 2 <= offloaded < layers
+    assert "the model is split with the CPU" in outcome.log
+    assert len(outcome.stats["launches_by_card"]) == 2
+    assert outcome.divergence <= bound_for("F16")
