@@ -32,7 +32,9 @@ class SplitReference(Reference):
         stats = {}
 
         def runner(*command, env, **options):
-            result, counted = run_with_stats(cards, *command, env=env | (variables or {}), **options)
+            result, counted = run_with_stats(
+                cards, *command, env=env | (variables or {}), **options
+            )
             stats.update(counted)
             return result
 

@@ -30,7 +30,9 @@ def continuation(model):
 
 @pytest.fixture(scope="module")
 def uuids():
-    result = run(sys.executable, "-c", LIST_UUIDS, EMULATOR, *CHOSEN, env={"OLDFLAME_EMULATE": MIXED})
+    result = run(
+        sys.executable, "-c", LIST_UUIDS, EMULATOR, *CHOSEN, env={"OLDFLAME_EMULATE": MIXED}
+    )
     return result.stdout.split()
 
 

@@ -4,15 +4,15 @@ import re
 
 import pytest
 
-from tests.cards.rigs import SplitReference
+from tests.cards.rigs import MIXED, TWINS, SplitReference
 from tests.e2e.divergence import bound_for
-from tests.support.card import assert_every_card_worked
 from tests.support.models import Model
 from tests.support.process import oldflame
 
 # Each layer takes 1.9 MiB, and the file 12 MiB.
 LARGE = Model(layers=6, hidden=1024)
 ROOM_MIB = 6
+EXPERTS = Model(layers=3, experts=8, experts_used=2)
 
 
 @pytest.fixture(scope="module")
@@ -35,3 +35,26 @@ def test_layers_that_do_not_fit_stay_on_the_cpu(batch, small_cards, record_prope
     assert "the model is split with the CPU" in outcome.log
     assert len(outcome.stats["launches_by_card"]) == 2
     assert outcome.divergence <= bound_for("F16")
+
+
+@pytest.mark.parametrize(
+    ("cards", "file_type", "placement"),
+    [
+        (TWINS, "Q4_0", ("--cpu-moe",)),
+        pytest.param(TWINS, "F16", ("--n-cpu-moe", 2, "--no-mmap"), marks=pytest.mark.full),
+        pytest.param(MIXED, "Q4_K_M", ("--override-tensor", "exps=CPU"), marks=pytest.mark.full),
+    ],
+    ids=["all", "some, pinned", "by name"],
+)
+def test_experts_stay_in_host_memory(cards, file_type, placement, record_property):
+    """Large batches send their experts to a card, over those of the batch before."""
+    reference = SplitReference(EXPERTS.file(file_type))
+    flags = (*placement, "--ubatch-size", 48)
+    sent = reference.compare_on_cards(cards, *flags)
+    kept = reference.compare_on_cards(cards, *flags, "--no-op-offload")
+    record_property("KL", sent.divergence)
+    assert max(sent.divergence, kept.divergence) <= bound_for(file_type)
+    assert sent.stats["launches"] > kept.stats["launches"]
+    assert len(sent.stats["launches_by_card"]) == len(cards.split(","))
+    on_cards = re.findall(r"Oldflame\d model buffer size = +(\S+) MiB", sent.log)
+    assert 0 < sum(map(float, on_cards)) < 0.6 * reference.model.stat().st_size / 2**20

@@ -13,8 +13,9 @@ RELOADER = layout.BUILD / "tests" / "bin" / "reloader"
 TINY = Model(layers=5, width=64, hidden=128, heads=2, kv_heads=2)
 
 
-def reload(cards, split, times, env=None):
-    result, stats = run_with_stats(cards, RELOADER, TINY.file("Q8_0"), split, times, env=env)
+def reload(cards, split, times, env=None, batch=2):
+    command = RELOADER, TINY.file("Q8_0"), split, batch, times
+    result, stats = run_with_stats(cards, *command, env=env)
     assert_every_card_worked(cards, stats)
     return [json.loads(line) for line in result.stdout.splitlines()], stats
 
@@ -41,8 +42,11 @@ def test_all_memory_comes_back(cards, split, times):
     assert stats["peak_bytes"] == reload(cards, split, 1, LOSSY)[1]["peak_bytes"]
 
 
-@pytest.mark.parametrize("cards", [TWINS, MIXED])
-def test_llama_cpp_queues_a_whole_prompt_without_waiting(cards):
-    """The first round checks the links and packs the weights."""
-    rounds, _ = reload(cards, "layer", 2)
-    assert rounds[1]["waits_in_prompt"] == 0
+# Between twins, the first round waits for the check of their link.
+@pytest.mark.parametrize(
+    ("cards", "times"), [(MIXED, 1), pytest.param(TWINS, 2, marks=pytest.mark.full)]
+)
+def test_llama_cpp_queues_a_whole_prompt_without_waiting(cards, times):
+    """With shorter batches, llama.cpp reuses the last one's graph and waits of its own accord."""
+    rounds, _ = reload(cards, "layer", times, batch=256)
+    assert rounds[-1]["waits_in_prompt"] == 0

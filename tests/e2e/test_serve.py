@@ -9,7 +9,12 @@ import pytest
 
 from scripts import layout
 from scripts.server import serving
-from tests.support.card import SHOW_PLACEMENT, assert_every_card_worked, assert_only_the_card_computed, assert_wholly_on
+from tests.support.card import (
+    SHOW_PLACEMENT,
+    assert_every_card_worked,
+    assert_only_the_card_computed,
+    assert_wholly_on,
+)
 from tests.support.process import environment
 
 ANSWER_TOKENS = 12
@@ -82,7 +87,9 @@ def test_four_requests_at_once_each_get_their_own_answer(
     command = [layout.OLDFLAME, "--emulate", cards, "serve", small_model, "--threads", "1"]
     env = environment(OLDFLAME_STRICT=1, OLDFLAME_STATS=stats)
     with (
-        serving([*command, *SHOW_PLACEMENT, "--parallel", "4", *flags], tmp_path / "log", env) as server,
+        serving(
+            [*command, *SHOW_PLACEMENT, "--parallel", "4", *flags], tmp_path / "log", env
+        ) as server,
         ThreadPoolExecutor(len(QUESTIONS)) as clients,
     ):
         answers = list(clients.map(lambda question: answer_to(server, question), QUESTIONS))
