@@ -1,4 +1,4 @@
-"""A process that loads, runs and unloads a model again and again, as a server of many models does."""
+"""A process that loads, runs and unloads a model again and again."""
 
 import json
 
