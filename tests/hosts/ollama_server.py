@@ -16,7 +16,6 @@ from tests.support.process import environment, run
 
 ENGINES = {"llama": {}, "go": {"OLLAMA_NEW_ENGINE": 1}}
 GREEDY = {"temperature": 0, "repeat_penalty": 1, "num_thread": 1, "num_ctx": 256}
-# Ollama loads a model anew when these options change.
 ON_THE_CPU = GREEDY | {"num_gpu": 0}
 
 

@@ -1,49 +1,61 @@
 """Stock Ollama 0.24.0 on an emulated card, through its official Python client."""
 
+import gguf
 import numpy as np
 import pytest
+from gguf.scripts.gguf_new_metadata import MetadataDetails, copy_with_new_metadata
 
 from scripts.models import bert, fetch
-from tests.hosts.ollama_server import ENGINES, GREEDY, ON_THE_CPU, on_card, stats_in
+from tests.hosts.ollama_server import ENGINES, GREEDY, on_card, serving, stats_in
+from tests.support.cache import cached, identity
 from tests.support.card import assert_only_the_card_computed
 from tests.support.dependencies import unavailable
-from tests.support.models import Model
+from tests.support.encoders import small_bert
 
 TEXTS = ["the card is old", "but it works"]
 
 
-def chat(ollama, question, options, tokens, **how):
+def pooled(source):
+    """A llama as an embedding model. Ollama gives BERT to its Go engine, whatever it is told."""
+
+    def write(path):
+        pooling = MetadataDetails(gguf.GGUFValueType.UINT32, gguf.PoolingType.MEAN)
+        writer = gguf.GGUFWriter(path, "llama")
+        copy_with_new_metadata(gguf.GGUFReader(source), writer, {"llama.pooling_type": pooling}, [])
+
+    return cached("pooled.gguf", identity(source), write)
+
+
+def chat(ollama, question, tokens, **how):
     messages = [{"role": "user", "content": question}]
-    return ollama.client.chat("chat", messages, options=options | {"num_predict": tokens}, **how)
+    return ollama.client.chat("chat", messages, options=GREEDY | {"num_predict": tokens}, **how)
 
 
-def embed(ollama, options):
-    return np.array(ollama.client.embed("embed", TEXTS, options=options).embeddings)
+def embed(ollama):
+    return np.array(ollama.client.embed("embed", TEXTS, options=GREEDY).embeddings)
 
 
 def check_engine(engine, program, folder, models, question, tokens):
     """Returns the answer, and the least cosine between the card's embeddings and the CPU's."""
+    with serving(folder, program, env=ENGINES[engine]) as ollama:
+        for name, path in models.items():
+            ollama.add(name, path)
+        answer = chat(ollama, question, tokens).message.content
+        expected = embed(ollama)
+        assert ollama.processors() == ["100% CPU"] * 2
+
     with on_card(folder, program, env=ENGINES[engine]) as ollama:
         (device,) = ollama.devices()
         assert (device["name"], device["compute"], device["driver"]) == ("Oldflame0", "3.7", "11.4")
-        for name, path in models.items():
-            ollama.add(name, path)
-        # The CPU goes first, since Ollama waits for seconds after it unloads from an emulated card.
-        answer = chat(ollama, question, ON_THE_CPU, tokens).message.content
-        expected = embed(ollama, ON_THE_CPU)
-        assert ollama.processors() == ["100% CPU"] * 2
-        assert stats_in(folder)["launches"] == 0
-
-        log_so_far = ollama.server.log()
-        assert chat(ollama, question, GREEDY, tokens).message.content == answer
-        assert "FlashAttention:Enabled" in ollama.server.log().removeprefix(log_so_far)
-        pieces = [p.message.content for p in chat(ollama, question, GREEDY, tokens, stream=True)]
+        assert chat(ollama, question, tokens).message.content == answer
+        assert "FlashAttention:Enabled" in ollama.server.log()
+        pieces = [piece.message.content for piece in chat(ollama, question, tokens, stream=True)]
         assert len(pieces) > 2
         assert "".join(pieces) == answer
         launches = stats_in(folder)["launches"]
-        actual = embed(ollama, GREEDY)
+        actual = embed(ollama)
         assert ollama.processors() == ["100% GPU"] * 2
-        assert set(ollama.engines()) == {engine}
+        assert ollama.engines() == [engine] * 2
     assert stats_in(folder)["launches"] > launches > 0
     assert_only_the_card_computed(folder / "stats.json")
     cosine = (actual * expected).sum(axis=1).min()  # Ollama's embeddings have length 1
@@ -53,7 +65,7 @@ def check_engine(engine, program, folder, models, question, tokens):
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_small_models(engine, ollama_program, small_model, tmp_path):
-    models = {"chat": small_model, "embed": small_bert()}
+    models = {"chat": small_model, "embed": small_bert() if engine == "go" else pooled(small_model)}
     check_engine(engine, ollama_program, tmp_path, models, "hello there", 6)
 
 
@@ -61,7 +73,11 @@ def test_small_models(engine, ollama_program, small_model, tmp_path):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_real_models(engine, ollama_program, tmp_path, record_property):
     try:
-        models = {"chat": fetch.real_model(), "embed": bert.embedding_model()}
+        llama = fetch.real_model()
+        models = {
+            "chat": llama,
+            "embed": bert.embedding_model() if engine == "go" else pooled(llama),
+        }
     except fetch.FetchError as error:
         unavailable(str(error))
     question = "What is the capital of France?"
