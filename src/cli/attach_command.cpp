@@ -176,6 +176,18 @@ void attach(const System& system, Outcome& outcome) {
   }
 }
 
+void remove(const System& system, const BackendFolder& folder, Outcome& outcome) {
+  system.check_is_inside(folder.path());
+  const FolderLock lock(folder.path().parent_path());
+  const bool had_plugin = fs::exists(folder.path() / ollama::kBackendFile);
+  const bool is_gone = folder.remove();
+  outcome.changed |= had_plugin || is_gone;
+  outcome.folder = folder.path();
+  if (is_gone) return;
+  outcome.warnings.push_back(
+      fmt::format("'{}' stays, since it holds files that are not Oldflame's.", outcome.folder));
+}
+
 // Ollama itself, or its libraries, may be gone.
 void detach(const System& system, bool only_one, Outcome& outcome) {
   DropIn drop_in = system.drop_in();
@@ -189,16 +201,8 @@ void detach(const System& system, bool only_one, Outcome& outcome) {
   }
   for (const fs::path& program : system.programs()) {
     const BackendFolder folder(ollama::usual_library_folder(program));
-    if (folder.state() != BackendFolder::State::kOurs) continue;
-    system.check_is_inside(folder.path());
-    const FolderLock lock(folder.path().parent_path());
-    outcome.changed |= fs::exists(folder.path() / ollama::kBackendFile);
-    outcome.folder = folder.path();
-    if (!folder.remove()) {
-      outcome.warnings.push_back(
-          fmt::format("'{}' stays, since it holds files that are not Oldflame's.", outcome.folder));
-    }
-    return;
+    if (folder.state() == BackendFolder::State::kOurs) return remove(system, folder, outcome);
+    if (fs::exists(program)) return;
   }
 }
 

@@ -3,8 +3,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <filesystem>
 #include <fstream>
+#include <thread>
 
 #include "environment.hpp"
 
@@ -47,6 +49,20 @@ TEST_F(StatsFile, SumsProcessesWithoutCountingAParentTwice) {
             (std::map<std::string, int64_t>{{"0000:04:00.0", 1}, {"0000:05:00.0", 200}}));
   EXPECT_EQ(total.peak_bytes, 300);
   EXPECT_EQ(total.fallbacks, (std::map<std::string, int64_t>{{"SORT", 5}}));
+}
+
+TEST_F(StatsFile, HoldsEveryBatchOfAProcessThatEndsWithoutWarning) {
+  const auto body = [] {
+    for (int i = 0; i < 20; ++i) flush_stats();  // one of these is timed without a disturbance
+    for (int batch = 0; batch < 2; ++batch) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(400));
+      count_launches("0000:04:00.0", 7);
+      flush_stats_if_due();
+    }
+    _exit(0);
+  };
+  EXPECT_IN_NEW_PROCESS(body, "^$", "OLDFLAME_STATS=" + path_);
+  EXPECT_EQ(read_stats_file(path_).launches, 14);
 }
 
 TEST_F(StatsFile, LeavesAnotherKindOfFileAsItIs) {

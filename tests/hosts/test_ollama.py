@@ -4,6 +4,7 @@ import gguf
 import numpy as np
 import pytest
 from gguf.scripts.gguf_new_metadata import MetadataDetails, copy_with_new_metadata
+from ollama import ResponseError
 from tests.support.encoders import small_bert
 
 from scripts.models import bert, fetch
@@ -11,6 +12,7 @@ from tests.hosts.ollama_server import ENGINES, GREEDY, on_card, serving, stats_i
 from tests.support.cache import cached, identity
 from tests.support.card import assert_only_the_card_computed
 from tests.support.dependencies import unavailable
+from tests.support.models import Model
 
 TEXTS = ["the card is old", "but it works"]
 
@@ -67,6 +69,32 @@ def check_engine(engine, program, folder, models, question, tokens):
 def test_small_models(engine, ollama_program, small_model, tmp_path):
     models = {"chat": small_model, "embed": small_bert() if engine == "go" else pooled(small_model)}
     check_engine(engine, ollama_program, tmp_path, models, "hello there", 6)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_fallback_is_counted_and_strict_forbids_it(engine, ollama_program, tmp_path):
+    with on_card(tmp_path, ollama_program, env=ENGINES[engine]) as ollama:
+        ollama.add("chat", Model().file("TQ1_0"))
+        with pytest.raises(ResponseError):
+            chat(ollama, "a", 1)
+    assert "MUL_MAT would run on the CPU, which --strict" in ollama.server.log()
+    assert stats_in(tmp_path)["fallbacks"]["MUL_MAT"] >= 7 * Model.layers
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_two_cards_and_the_cpu_share_a_model(engine, ollama_program, tmp_path):
+    env = ENGINES[engine] | {"OLLAMA_SCHED_SPREAD": 1}
+    with on_card(tmp_path, ollama_program, "k80,p40", env) as ollama:
+        ollama.add("chat", Model(layers=5).file())
+        answers = [
+            ollama.client.generate("chat", "a", options=GREEDY | {"num_predict": 4, "num_gpu": n})
+            for n in (0, 4)
+        ]
+        assert ollama.processors()[0].endswith("CPU/GPU")
+    assert answers[0].response == answers[1].response
+    assert len(stats_in(tmp_path)["launches_by_card"]) == 2
+    assert "none of the model is on the card" not in ollama.server.log()
+    assert_only_the_card_computed(tmp_path / "stats.json")
 
 
 @pytest.mark.full

@@ -65,6 +65,15 @@ bool is_dummy(const Tensor& node) {
   });
 }
 
+// False while a host tries out how much fits. llama.cpp's weights then have no addresses, and
+// Ollama's have false ones, in buffers whose tables are empty.
+bool has_memory(const Tensor& weights) {
+  const std::span<const Slot> table = host().layout->buffer;
+  const size_t get_base = std::ranges::find(table, Slot::kGetBase) - table.begin();
+  return weights.data != nullptr && weights.storage() != nullptr &&
+         Host::word_of(weights.storage(), get_base) != nullptr;
+}
+
 // llama.cpp keeps the input embedding on the CPU whatever we answer.
 bool is_lookup_on_host(const Tensor& node) {
   if (op_name(node) != "GET_ROWS") return false;
@@ -104,20 +113,22 @@ void note_host_waits() {
 
 void note_weights_on_host(const Tensor& product) {
   static std::atomic<bool> told = false;
-  // While llama.cpp tries out how much fits, its weights have no memory.
-  if (product.sources[0]->data == nullptr || told.exchange(true)) return;
-  constexpr const char* kRemedy =
-      "use a smaller quantisation or a shorter context (-c), close other programs that use the "
-      "card, and leave out any -ngl";
+  if (!has_memory(*product.sources[0]) || told.exchange(true)) return;
+  const char* const remedy =
+      host().layout->is_ollama
+          ? "use a smaller quantisation or a shorter context (num_ctx), close other programs that "
+            "use the card, and leave out any num_gpu"
+          : "use a smaller quantisation or a shorter context (-c), close other programs that use "
+            "the card, and leave out any -ngl";
   const size_t bytes = weight_bytes_on_cards();
   if (bytes == 0) {
     runtime::log_warning(fmt::format(
-        "none of the model is on the card, so it runs on the CPU. To change that, {}.", kRemedy));
+        "none of the model is on the card, so it runs on the CPU. To change that, {}.", remedy));
   } else {
     runtime::log_note(fmt::format(
         "the model is split with the CPU: {:.1f} MiB of its weights are on the card, and the rest "
         "run more slowly. To fit more, {}.",
-        static_cast<double>(bytes) / (1 << 20), kRemedy));
+        static_cast<double>(bytes) / (1 << 20), remedy));
   }
 }
 
