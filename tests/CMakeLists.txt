@@ -16,3 +16,4 @@ add_subdirectory(emulator)
 add_subdirectory(ggml)
 add_subdirectory(hosts)
 add_subdirectory(toolchain)
+add_subdirectory(cards)  # adds to ggml_tests
