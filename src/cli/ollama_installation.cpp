@@ -29,7 +29,7 @@ fs::path usual_library_folder(const fs::path& program) {
 }
 
 std::optional<fs::path> library_folder_of(const fs::path& program) {
-  const fs::path folder = usual_library_folder(program);
+  fs::path folder = usual_library_folder(program);
   if (files_starting_with(folder, {"libggml-base.so"}).empty()) return std::nullopt;
   return folder;
 }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <charconv>
 #include <stdexcept>
+#include <string>
 
 #include "ggml/host_library.hpp"
 #include "ggml/probe.hpp"
@@ -20,7 +21,7 @@ constexpr const char* kCanFuse = "ggml_can_fuse_subgraph_ext";  // the earliest 
 // Builds outside a release, Ollama's among them, report nothing or 0.0.
 Version read_version(const HostLibrary& library, const Layout& layout) {
   const char* const reported = library.find<const char*()>("ggml_version")();
-  const std::string_view text = reported != nullptr ? reported : "";
+  const std::string text = reported != nullptr ? reported : "";
   Version version{};
   const char* const end = text.data() + text.size();
   const char* const dot = std::from_chars(text.data(), end, version[0]).ptr;
