@@ -3,6 +3,7 @@
 import pytest
 
 from tests.e2e.divergence import BATCH_MODES, Reference, bound_for
+from tests.e2e.rotation import on_rotating_cards
 from tests.support.card import CARD_OF_KERNEL_SET
 from tests.support.models import Model
 
@@ -14,6 +15,18 @@ FAMILIES = {
     "gemma3": Model("gemma3", width=128, heads=2, kv_heads=1, head_size=256, tied=True),
     "phi3": Model("phi3", width=192, heads=2, kv_heads=2, head_size=96),
     "gpt2": Model("gpt2", width=128, heads=2, kv_heads=2, head_size=64, tied=True),
+}
+
+# `make test` runs each of these on one kernel set.
+SMALL = {"width": 128, "hidden": 64, "heads": 2, "kv_heads": 1}
+MORE_FAMILIES = {
+    "qwen3.5": Model("qwen35", **SMALL, head_size=256, tied=True),
+    "mixtral": Model("llama", **SMALL, head_size=128, experts=8),
+    "gpt-oss": Model("gpt-oss", **SMALL, experts=32, experts_used=4),
+    "qwen3moe": Model("qwen3moe", **SMALL, head_size=128, experts=16, experts_used=8),
+    "qwen3.5moe": Model("qwen35moe", **SMALL, state_size=32, experts=8),
+    "phi2": Model("phi2", width=160, hidden=64, heads=2, kv_heads=2, head_size=80),
+    "gemma2": Model("gemma2", **SMALL, head_size=256, tied=True),
 }
 
 ONE_LAYER_OF_QWEN_2_5_HALF_B = Model(
@@ -35,6 +48,24 @@ def test_family_matches_the_cpu(family, kernel_set, mode, record_property):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_family_matches_the_cpu_without_flash_attention(family, mode, record_property):
     reference = Reference(FAMILIES[family].file())
+    comparison = reference.compare_on_card("k80", "--flash-attn", "off", *BATCH_MODES[mode])
+    record_property("KL", comparison.divergence)
+    assert comparison.divergence <= bound_for("F16")
+
+
+@pytest.mark.parametrize("mode", BATCH_MODES)
+@pytest.mark.parametrize(("family", "card"), on_rotating_cards(MORE_FAMILIES))
+def test_further_family_matches_the_cpu(family, card, mode, record_property):
+    comparison = Reference(MORE_FAMILIES[family].file()).compare_on_card(card, *BATCH_MODES[mode])
+    record_property("KL", comparison.divergence)
+    assert comparison.divergence <= bound_for("F16")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("mode", BATCH_MODES)
+@pytest.mark.parametrize("family", MORE_FAMILIES)
+def test_further_family_without_flash_attention(family, mode, record_property):
+    reference = Reference(MORE_FAMILIES[family].file())
     comparison = reference.compare_on_card("k80", "--flash-attn", "off", *BATCH_MODES[mode])
     record_property("KL", comparison.divergence)
     assert comparison.divergence <= bound_for("F16")
