@@ -3,7 +3,7 @@
 import pytest
 
 from tests.e2e.divergence import BATCH_MODES, Reference, bound_for
-from tests.e2e.rotation import on_rotating_cards
+from tests.e2e.rotation import MORE_FAMILIES, on_rotating_cards
 from tests.support.card import CARD_OF_KERNEL_SET
 from tests.support.models import Model
 
@@ -15,18 +15,6 @@ FAMILIES = {
     "gemma3": Model("gemma3", width=128, heads=2, kv_heads=1, head_size=256, tied=True),
     "phi3": Model("phi3", width=192, heads=2, kv_heads=2, head_size=96),
     "gpt2": Model("gpt2", width=128, heads=2, kv_heads=2, head_size=64, tied=True),
-}
-
-# `make test` runs each of these on one kernel set.
-SMALL = {"width": 128, "hidden": 64, "heads": 2, "kv_heads": 1}
-MORE_FAMILIES = {
-    "qwen3.5": Model("qwen35", **SMALL, head_size=256, tied=True),
-    "mixtral": Model("llama", **SMALL, head_size=128, experts=8),
-    "gpt-oss": Model("gpt-oss", **SMALL, experts=32, experts_used=4),
-    "qwen3moe": Model("qwen3moe", **SMALL, head_size=128, experts=16, experts_used=8),
-    "qwen3.5moe": Model("qwen35moe", **SMALL, state_size=32, experts=8),
-    "phi2": Model("phi2", width=160, hidden=64, heads=2, kv_heads=2, head_size=80),
-    "gemma2": Model("gemma2", **SMALL, head_size=256, tied=True),
 }
 
 ONE_LAYER_OF_QWEN_2_5_HALF_B = Model(

@@ -100,7 +100,10 @@ def check(name, card, tmp_path, record_property, *flags):
     assert_only_the_card_computed(stats)
     record_property("KL", divergence(expected, actual))
     assert divergence(expected, actual) <= bound_for("F16")
-    assert divergence(expected[0], for_another_image[0]) > 20 * bound_for("F16"), "it sees nothing"
+    # A small model heeds the image little, so the error must also be small beside its effect.
+    effect = divergence(expected[0], for_another_image[0])
+    assert divergence(expected[0], actual[0]) < effect / 100
+    assert effect > bound_for("F16")
 
 
 @pytest.mark.parametrize(("name", "card"), on_rotating_cards(PAIRS))

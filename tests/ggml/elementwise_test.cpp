@@ -193,6 +193,12 @@ TEST_P(Elementwise, Repeat) {
     };
     expect_like_cpu(ggml_type_name(type), recipe, kExact);
   }
+  for (const Shape& shape : {Shape{1, 3}, Shape{8, 1, 2}, Shape{2, 3, 2, 2}}) {
+    const Recipe recipe = [&](Inputs& in) {
+      return ggml_repeat_4d(in, in.random(shape, -1e9, 1e9, GGML_TYPE_I32), 8, 6, 4, 4);
+    };
+    expect_like_cpu(label(GGML_TYPE_I32, shape), recipe, kExact);
+  }
 }
 
 }  // namespace

@@ -5,7 +5,7 @@ import string
 from dataclasses import dataclass
 from pathlib import Path
 
-from gguf import LlamaFileType, TokenType
+from gguf import LlamaFileType, RopeScalingType, TokenType
 
 from scripts import layout
 from scripts.models.gguf_file import add_weights, writing
@@ -104,9 +104,18 @@ def _add_rotation(writer, model):
     is_partial = model.family in ("phi2", *model_weights.RECURRENT)
     rotated = model.head_size // 4 if is_partial else model.head_size
     writer.add_rope_dimension_count(rotated)
-    if model.family in ("qwen2vl", "qwen3vl", *model_weights.RECURRENT):
-        pairs = rotated // 2
+    writer.add_rope_freq_base(10_000.0)
+    pairs = rotated // 2
+    if model.family in ("qwen2vl", "qwen3vl"):
         writer.add_rope_dimension_sections([pairs - 2 * (pairs // 3), pairs // 3, pairs // 3, 0])
+    if model.family in model_weights.RECURRENT:
+        # Uneven sections leave pairs over, which llama.cpp and Ollama turn differently.
+        writer.add_rope_dimension_sections([pairs - 4, 2, 2, 0])
+        writer.add_bool(f"{model.family}.rope.mrope_interleaved", True)
+    if model.family == "gpt-oss":
+        writer.add_rope_scaling_type(RopeScalingType.YARN)
+        writer.add_rope_scaling_factor(4.0)
+        writer.add_rope_scaling_orig_ctx_len(CONTEXT // 4)
 
 
 CONTROL_TOKENS = ["<unk>", "<s>", "</s>"]

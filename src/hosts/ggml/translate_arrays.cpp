@@ -97,6 +97,19 @@ Step gated(const Tensor& node) {
 // The node of a CPY is itself a view of the destination, as is that of a SET_ROWS.
 Step copy(const Tensor& node) { return ops::Copy{.out = operand(node), .in = source(node, 0)}; }
 
+// After each axis of the source comes one that counts its repeats, and stands still.
+Step repeat(const Tensor& node) {
+  const ops::Tensor once = source(node, 0);
+  ops::Tensor in = once;
+  for (size_t axis = 0; axis < node.extent.size(); ++axis) {
+    in.extent[2 * axis] = once.extent[axis];
+    in.stride[2 * axis] = once.stride[axis];
+    in.extent[2 * axis + 1] = node.extent[axis] / std::max<int64_t>(once.extent[axis], 1);
+    in.stride[2 * axis + 1] = 0;
+  }
+  return ops::Copy{.out = operand(node), .in = in};
+}
+
 Step concatenate(const Tensor& node) {
   const int axis = choice(node, 0, 4);
   const ops::Tensor out = operand(node);
@@ -199,7 +212,7 @@ constexpr auto kRules = std::to_array<Rule>({
     {"SUB", binary<Binary::kSub>, 2},
     {"MUL", binary<Binary::kMul>, 2},
     {"DIV", binary<Binary::kDiv>, 2},
-    {"REPEAT", fixed_function<Unary::kIdentity>, 1},
+    {"REPEAT", repeat, 1},
     {"SQR", fixed_function<Unary::kSquare>, 1},
     {"SQRT", fixed_function<Unary::kSqrt>, 1},
     {"SCALE", scale, 1, words({0, 1})},
