@@ -15,8 +15,7 @@ static_assert(4 * kernels::kMaxSplitTiles <= Context::kTicketBytes);
 
 Refusal refuse_cache(std::string_view role, const Tensor& cache) {
   if (auto no = refuse_unless_plain(role, cache)) return no;
-  const bool small_blocks = kernels::block_size(cache.type).elements_log2 == 5;
-  if (!(is_float(cache.type) || small_blocks) || !cache.has_contiguous_rows()) {
+  if (!(is_float(cache.type) || can_quantise_to(cache.type)) || !cache.has_contiguous_rows()) {
     return refuse(role, cache, "be F32, F16, BF16, Q4_0, Q5_0 or Q8_0 with contiguous rows");
   }
   if (cache.extent[0] == 0 || cache.extent[0] % 8 != 0 || cache.extent[0] > kernels::kMaxHeadSize) {

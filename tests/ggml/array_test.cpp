@@ -75,7 +75,8 @@ TEST_P(Array, RoutingToExpertsAndTheirBiases) {
   expect_like_cpu("biases", biases, kExact);
 }
 
-TEST_P(Array, Fill) {
+TEST_P(Array, FillsAndRanges) {
+  expect_like_cpu("range", [](Inputs& in) { return ggml_arange(in, -3, 70.1, 0.25); }, kExact);
   expect_like_cpu(
       "new", [](Inputs& in) { return ggml_fill(in, in.random({67, 3, 2, 2}), -INFINITY); }, kExact);
   expect_like_cpu(

@@ -18,8 +18,6 @@ namespace oldflame::testing {
 inline constexpr auto kCards =
     std::to_array<std::string_view>({"gtx770", "k80", "m40", "p100", "p40", "v100"});
 
-inline constexpr std::array kQuantisedTypes = {GGML_TYPE_Q4_0, GGML_TYPE_Q5_0, GGML_TYPE_Q8_0,
-                                               GGML_TYPE_Q4_K, GGML_TYPE_Q5_K, GGML_TYPE_Q6_K};
 inline constexpr std::array kFloatTypes = {GGML_TYPE_F32, GGML_TYPE_F16, GGML_TYPE_BF16};
 
 // The real plug-in file, loaded on first use.

@@ -110,7 +110,7 @@ TEST(Scheduler, CountsEachDeclinedNodeOnce) {
 TEST(Scheduler, CountsAGraphThatIsLeftToTheCpuWhole) {
   const int64_t before = fallbacks("MUL_MAT");
   Schedule(cpu(), [](Inputs& in) {
-    return ggml_mul_mat(in, in.weights(GGML_TYPE_Q4_1, {64, 8}), in.random({64}));
+    return ggml_mul_mat(in, in.weights(GGML_TYPE_TQ2_0, {256, 8}), in.random({256}));
   }).run();
   EXPECT_EQ(fallbacks("MUL_MAT") - before, 1);
 }
@@ -130,7 +130,8 @@ TEST(Scheduler, QuestionsAndPlansThatNeverRunAreNoFallbacks) {
 TEST(Scheduler, AnEmbeddingOnTheHostIsNoFallbackWhateverItsType) {
   Schedule(cpu(), [](Inputs& in) {
     ggml_tensor* const tokens = in.random({40}, 0, 7, GGML_TYPE_I32);
-    return project(in, ggml_get_rows(in, in.weights(GGML_TYPE_Q4_1, {64, 8}), tokens));
+    ggml_tensor* const rows = ggml_get_rows(in, in.weights(GGML_TYPE_TQ2_0, {256, 8}), tokens);
+    return project(in, ggml_reshape_2d(in, rows, 64, 160));
   }).run();
   EXPECT_EQ(fallbacks("GET_ROWS"), 0);
 }

@@ -132,6 +132,7 @@ def _add_vocabulary(writer, size):
     text_tokens = list(itertools.islice(words, size - FIRST_TEXT_TOKEN))
     writer.add_tokenizer_model("llama")
     writer.add_token_list(CONTROL_TOKENS + BYTE_TOKENS + text_tokens)
+    writer.add_token_scores([0.0] * size)  # Ollama's own engine insists on them
     writer.add_token_types(
         [TokenType.UNKNOWN, TokenType.CONTROL, TokenType.CONTROL]
         + [TokenType.BYTE] * len(BYTE_TOKENS)

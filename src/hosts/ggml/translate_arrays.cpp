@@ -163,6 +163,11 @@ Step add_rows(const Tensor& node) {
 
 Step fill(const Tensor& node) { return ops::Ramp{operand(node), node.float_parameter(0)}; }
 
+// The parameters are the start, the stop and the step.
+Step count_up(const Tensor& node) {
+  return ops::Ramp{operand(node), node.float_parameter(0), node.float_parameter(2)};
+}
+
 Step pad(const Tensor& node) {
   const auto& p = node.parameters;
   return ops::Pad{.out = operand(node),
@@ -232,6 +237,7 @@ constexpr auto kRules = std::to_array<Rule>({
     {"SET_ROWS", scatter, 3},
     {"ADD_ID", add_rows, 3},
     {"FILL", fill, 1, words({0})},
+    {"ARANGE", count_up, 0, first_words(3)},
     {"PAD", pad, 1, first_words(9)},
     {"TRI", triangle, 1, words({0})},
     {"DIAG", diagonal, 1},
