@@ -148,7 +148,8 @@ TEST(Declined, AttentionOverACacheTypeThatItsKernelsCannotRead) {
   for (const ggml_type type : {GGML_TYPE_Q4_1, GGML_TYPE_Q5_1, GGML_TYPE_IQ4_NL, GGML_TYPE_MXFP4}) {
     ggml_tensor* const cache = ggml_new_tensor_2d(in, type, 64, 256);
     EXPECT_FALSE(ggml_backend_dev_supports_op(
-        device_of("k80"), ggml_flash_attn_ext(in, in.random({64}), cache, cache, nullptr, 1, 0, 0)));
+        device_of("k80"),
+        ggml_flash_attn_ext(in, in.random({64}), cache, cache, nullptr, 1, 0, 0)));
   }
 }
 
