@@ -35,7 +35,9 @@ def convert(checkpoint: Path, pre_tokenizer: str, output: Path) -> None:
         writer.add_name(checkpoint.name)
         writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
         _add_tokenizer(writer, checkpoint, pre_tokenizer, config["vocab_size"])
-        for name, values in describe(writer, config, read_tensors(checkpoint / "model.safetensors")):
+        for name, values in describe(
+            writer, config, read_tensors(checkpoint / "model.safetensors")
+        ):
             gguf_name = names.get_name(name, try_suffixes=(".weight", ".bias"))
             if gguf_name is None:
                 raise ValueError(f"llama.cpp's {family} has no place for the tensor {name}")

@@ -1,5 +1,6 @@
 """Each model family, built small with random weights, predicts what the CPU does."""
 
+import numpy as np
 import pytest
 
 from tests.e2e.divergence import BATCH_MODES, Reference, bound_for
@@ -69,3 +70,23 @@ def test_shapes_of_qwen_2_5_half_b(card, file_type, mode, record_property):
     comparison = reference.compare_on_card(card, *BATCH_MODES[mode])
     record_property("KL", comparison.divergence)
     assert comparison.divergence <= bound_for(file_type)
+
+
+@pytest.mark.parametrize(
+    ("family", "tensor"),
+    [
+        ("qwen3.5", "blk.0.ssm_a"),
+        ("qwen3.5", "blk.0.ssm_conv1d.weight"),
+        ("mixtral", "blk.1.ffn_gate_inp.weight"),
+        ("gpt-oss", "blk.0.ffn_up_exps.bias"),
+    ],
+)
+def test_a_mix_up_in_a_familys_own_tensor_exceeds_the_bound(family, tensor, tmp_path):
+    """A control: as if a kernel took the neighbouring head, channel or expert."""
+
+    def mix_up(tensors):
+        tensors[tensor] = np.roll(tensors[tensor], 1, axis=0)
+
+    model, faulty = MORE_FAMILIES[family], tmp_path / "faulty.gguf"
+    model.write(faulty, mix_up)
+    assert Reference(model.file()).compare_on_cpu(faulty).divergence > 10 * bound_for("F16")

@@ -36,7 +36,11 @@ def _write_bert(path):
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *string.ascii_lowercase]
     words += [f"##{letter}" for letter in string.ascii_lowercase]
     tensors = Tensors()
-    for name, rows in {"token_embd": len(words), "token_types": 2, "position_embd": context}.items():
+    for name, rows in {
+        "token_embd": len(words),
+        "token_types": 2,
+        "position_embd": context,
+    }.items():
         tensors[f"{name}.weight"] = tensors.normal((rows, width), 0.5)
     tensors.add("token_embd_norm", width, bias=True)
     shapes = dict.fromkeys(("attn_q", "attn_k", "attn_v", "attn_output"), (width, width))
