@@ -140,8 +140,8 @@ int launch(const Words& command) {
   }
   for (const std::string& problem : problems) runtime::log_error(problem);
   if (!problems.empty()) return kProblemFound;
-  if (refuses_devices(command)) {
-    runtime::log_warning("with --device none, none of the model is on the card.");
+  for (const std::string& warning : warnings_about(command, machine.devices.size())) {
+    runtime::log_warning(warning);
   }
 
   std::optional<ollama::Overlay> overlay;

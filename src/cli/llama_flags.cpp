@@ -67,6 +67,10 @@ bool downloads_model(const Flags& flags) {
          flags.gives({"-dr", "--docker-repo"}, "LLAMA_ARG_DOCKER_REPO");
 }
 
+Words local_models(const Flags& flags) {
+  return downloads_model(flags) ? Words() : model_paths(flags);
+}
+
 bool names_model(const Words& command) {
   const Flags flags(command);
   const auto is_preset = [](const std::string& word) {
@@ -120,7 +124,7 @@ Words problems_with(const Words& command) {
   const Flags flags(command);
   Words problems;
   if (!flags.is_llama_tool() || flags.has({"-h", "--help"})) return problems;
-  for (const std::string& path : downloads_model(flags) ? Words() : model_paths(flags)) {
+  for (const std::string& path : local_models(flags)) {
     try {
       check_model_file(path);
     } catch (const std::runtime_error& error) {
@@ -131,11 +135,24 @@ Words problems_with(const Words& command) {
   return problems;
 }
 
-bool refuses_devices(const Words& command) {
+Words warnings_about(const Words& command, size_t cards) {
   const Flags flags(command);
-  const Names names = {"-dev", "--device"};
-  return flags.is_llama_tool() && flags.has(names) &&
-         flags.values(names, "LLAMA_ARG_DEVICE") == Words{"none"};
+  if (!flags.is_llama_tool() || flags.has({"-h", "--help"})) return {};
+  const Names device = {"-dev", "--device"};
+  if (flags.has(device) && flags.values(device, "LLAMA_ARG_DEVICE") == Words{"none"}) {
+    return {"with --device none, none of the model is on the card."};
+  }
+  const Words modes = flags.values({"-sm", "--split-mode"}, "LLAMA_ARG_SPLIT_MODE");
+  if (cards < 2 || std::ranges::count(modes, "tensor") == 0) return {};
+  // Their gate and up matrices are one tensor, which llama.cpp cuts as if it were one matrix.
+  const Names cut_wrongly = {"phi3", "chatglm", "plamo2", "plamo3"};
+  for (const std::string& path : local_models(flags)) {
+    const std::string architecture = check_model_file(path);
+    if (std::ranges::count(cut_wrongly, architecture) == 0) continue;
+    return {"with -sm tensor, llama.cpp builds before July 2026 split " + architecture +
+            " models wrongly, and give nonsense. Use -sm layer."};
+  }
+  return {};
 }
 
 }  // namespace oldflame::cli

@@ -12,7 +12,7 @@ Words server_command(const Words& words);
 // Why this command would fail, each with the remedy. Empty unless it is a tool of llama.cpp's.
 Words problems_with(const Words& command);
 
-// Whether it tells a tool of llama.cpp's to use no device.
-bool refuses_devices(const Words& command);
+// What the user should know of a command that has no problems.
+Words warnings_about(const Words& command, size_t cards);
 
 }  // namespace oldflame::cli

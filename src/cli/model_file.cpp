@@ -48,6 +48,11 @@ struct Split {
   unsigned count = 1;
 };
 
+struct Summary {
+  std::string architecture;
+  Split split;
+};
+
 // No number in the file is trusted: each read is checked against the file's size, and none decides
 // how much memory is taken.
 class GgufReader {
@@ -60,7 +65,7 @@ class GgufReader {
     }
   }
 
-  Split check() {
+  Summary check() {
     check_magic();
     const auto version = read<uint32_t>();
     if (version < 2 || (version & 0xffff) == 0) {
@@ -79,7 +84,7 @@ class GgufReader {
           "check that the disk is not full.",
           size_, needed));
     }
-    return split_;
+    return summary_;
   }
 
  private:
@@ -164,10 +169,12 @@ class GgufReader {
     if (key == "general.alignment" && type == kUint32) {
       alignment_ = read<uint32_t>();
       if (alignment_ == 0) damaged();
+    } else if (key == "general.architecture" && type == kString) {
+      summary_.architecture = read_name();
     } else if (key == "split.no" && type == kUint16) {
-      split_.index = read<uint16_t>();
+      summary_.split.index = read<uint16_t>();
     } else if (key == "split.count" && type == kUint16) {
-      split_.count = read<uint16_t>();
+      summary_.split.count = read<uint16_t>();
     } else if (type == kArray) {
       type = read<uint32_t>();
       skip_values(type, read<uint64_t>());
@@ -202,10 +209,10 @@ class GgufReader {
   std::ifstream file_;
   uint64_t position_ = 0;
   uint64_t alignment_ = 32;
-  Split split_;
+  Summary summary_;
 };
 
-Split check_one_file(const fs::path& path, const char* remedy_if_missing) {
+Summary check_one_file(const fs::path& path, const char* remedy_if_missing) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
   std::string problem;
@@ -229,10 +236,10 @@ std::string part_suffix(unsigned index, unsigned count) {
 
 }  // namespace
 
-void check_model_file(const fs::path& path) {
-  const Split split = check_one_file(
+std::string check_model_file(const fs::path& path) {
+  const auto [architecture, split] = check_one_file(
       path, "Check the path, or let llama.cpp download a model with -hf USER/REPOSITORY.");
-  if (split.count <= 1) return;
+  if (split.count <= 1) return architecture;
   const std::string name = path.string();
   const std::string first_suffix = part_suffix(0, split.count);
   if (split.index != 0 || !name.ends_with(first_suffix)) {
@@ -245,6 +252,7 @@ void check_model_file(const fs::path& path) {
     check_one_file(stem + part_suffix(index, split.count),
                    "Download all parts of the model into one folder.");
   }
+  return architecture;
 }
 
 }  // namespace oldflame::cli
