@@ -8,7 +8,7 @@ import pytest
 from tests.cards.rigs import DIVISIBLE, LOSSY, MIXED, TWINS, SplitReference
 from tests.e2e.divergence import bound_for
 from tests.support.card import assert_every_card_worked
-from tests.support.models import Model
+from tests.support.models import Model, quantised
 
 # Seven batches are more than a pipeline holds, so its buffers are used again.
 BATCHES = {"prefill": ("--ubatch-size", 32), "decode": ("--ubatch-size", 1)}
@@ -51,6 +51,48 @@ def test_every_card_does_its_part(cards, bus, split, file_type, batches, record_
     used = [("0", "1")] if split == "layer" else [("0", "1"), ("1", "0")]
     warned = used if (cards, bus) == (TWINS, "lossy") else []
     assert sorted(LOSS_WARNING.findall(outcome.log)) == warned
+
+
+# Not phi3, whose fused gate and up matrix llama.cpp 9222 cuts in the wrong place.
+FAMILIES = [
+    Model("qwen35"),
+    Model("gpt-oss", experts=8, experts_used=2),
+    pytest.param(Model("llama", experts=8, experts_used=2), marks=pytest.mark.full),
+    *(
+        pytest.param(Model(name), marks=pytest.mark.full)
+        for name in ("qwen2", "qwen3", "gemma3", "gpt2")
+    ),
+]
+
+
+@pytest.mark.parametrize("model", FAMILIES, ids=lambda model: model.family)
+def test_other_families_split_by_tensor(model, record_property):
+    cards = "k80,p40"
+    # The last batch has two tokens, and so runs the decode kernels.
+    flags = "--split-mode", "tensor", "--ubatch-size", 100
+    outcome = SplitReference(model.file("Q4_0")).compare_on_cards(cards, *flags)
+    record_property("KL", outcome.divergence)
+    assert outcome.divergence <= bound_for("Q4_0")
+    assert_every_card_worked(cards, outcome.stats)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("cards", "split", "file_type"),
+    [
+        (TWINS, "layer", "Q4_0"),
+        (TWINS, "tensor", "F16"),
+        (MIXED, "layer", "F16"),
+        (MIXED, "tensor", "Q4_0"),
+    ],
+)
+def test_a_trained_model(cards, split, file_type, real_model, record_property):
+    reference = SplitReference(quantised(real_model, file_type), timeout=1800)
+    flags = "--split-mode", split, "--ubatch-size", 101
+    outcome = reference.compare_on_cards(cards, *flags, variables=LOSSY)
+    record_property("KL", outcome.divergence)
+    assert outcome.divergence <= bound_for(file_type)
+    assert_every_card_worked(cards, outcome.stats)
 
 
 def test_staging_on_request_never_tries_a_direct_copy(small_model):
