@@ -3,6 +3,7 @@
 import pytest
 
 from tests.e2e.divergence import BATCH_MODES, Reference, bound_for
+from tests.e2e.rotation import MORE_FAMILIES, on_rotating_cards
 from tests.support.card import CARD_OF_KERNEL_SET
 from tests.support.models import Model
 
@@ -35,6 +36,24 @@ def test_family_matches_the_cpu(family, kernel_set, mode, record_property):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_family_matches_the_cpu_without_flash_attention(family, mode, record_property):
     reference = Reference(FAMILIES[family].file())
+    comparison = reference.compare_on_card("k80", "--flash-attn", "off", *BATCH_MODES[mode])
+    record_property("KL", comparison.divergence)
+    assert comparison.divergence <= bound_for("F16")
+
+
+@pytest.mark.parametrize("mode", BATCH_MODES)
+@pytest.mark.parametrize(("family", "card"), on_rotating_cards(MORE_FAMILIES))
+def test_further_family_matches_the_cpu(family, card, mode, record_property):
+    comparison = Reference(MORE_FAMILIES[family].file()).compare_on_card(card, *BATCH_MODES[mode])
+    record_property("KL", comparison.divergence)
+    assert comparison.divergence <= bound_for("F16")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("mode", BATCH_MODES)
+@pytest.mark.parametrize("family", MORE_FAMILIES)
+def test_further_family_without_flash_attention(family, mode, record_property):
+    reference = Reference(MORE_FAMILIES[family].file())
     comparison = reference.compare_on_card("k80", "--flash-attn", "off", *BATCH_MODES[mode])
     record_property("KL", comparison.divergence)
     assert comparison.divergence <= bound_for("F16")
