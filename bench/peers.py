@@ -9,6 +9,7 @@ import os
 import shlex
 import shutil
 import sys
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
@@ -92,10 +93,11 @@ def main() -> None:
 
     rows: list[Row] = []
     # PyTorch comes last, since it keeps its card memory until we exit.
-    for name, compare in (
-        ("llama-bench", lambda: llama_rows(arguments)),
-        ("PyTorch", lambda: torch_peer.compare(device["cases"], notice)),
-    ):
+    peers: dict[str, Callable[[], list[Row]]] = {
+        "llama-bench": lambda: llama_rows(arguments),
+        "PyTorch": lambda: torch_peer.compare(device["cases"], notice),
+    }
+    for name, compare in peers.items():
         try:
             rows += compare()
         except UnavailableError as error:

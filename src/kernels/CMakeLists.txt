@@ -1,6 +1,6 @@
 include("${PROJECT_SOURCE_DIR}/cmake/Kernels.cmake")
 
-foreach(name arrange map norm probe recurrent rope softmax summary transfer windows)
+foreach(name arrange map norm probe recurrent rope softmax summary transfer transpose windows)
   oldflame_kernel_module(${name} ${name}.cu)
 endforeach()
 

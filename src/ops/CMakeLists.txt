@@ -1,7 +1,7 @@
 oldflame_layer(oldflame_ops STATIC
-  attention.cpp context.cpp experts.cpp launching.cpp map.cpp matmul.cpp matmul_launch.cpp matvec_launch.cpp
-  norm.cpp packing.cpp probes.cpp rope.cpp sequence.cpp softmax.cpp staging.cpp tensor.cpp transfer.cpp
-  arrange.cpp recurrent.cpp summary.cpp windows.cpp)
+  arrange.cpp attention.cpp context.cpp experts.cpp launching.cpp map.cpp matmul.cpp
+  matmul_launch.cpp matvec_launch.cpp norm.cpp packing.cpp probes.cpp recurrent.cpp rope.cpp
+  sequence.cpp softmax.cpp staging.cpp summary.cpp tensor.cpp transfer.cpp windows.cpp)
 target_link_libraries(oldflame_ops
   PUBLIC oldflame_kernels oldflame_runtime
   PRIVATE oldflame_fmt)

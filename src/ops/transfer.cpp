@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "kernels/params/packed.hpp"
+#include "kernels/params/transpose.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/launching.hpp"
 #include "ops/rows.hpp"
@@ -105,6 +106,32 @@ void transfer(Context& context, Tensor out, Tensor in, TransferParams p) {
   context.launch(kernel, grid_of_items(p.count, item_bytes), p);
 }
 
+// With fewer rows or elements, neighbouring threads of the plain copy share their sectors anyway.
+bool is_transposition(const Copy& op) {
+  return op.out.type == op.in.type && block_size(op.in.type).bytes == 4 &&
+         op.out.extent == op.in.extent && op.out.stride[0] == 4 && op.in.stride[1] == 4 &&
+         std::min(op.in.extent[0], op.in.extent[1]) >= 16;
+}
+
+void transpose(Context& context, const Copy& op) {
+  const Extents& shape = op.in.extent;
+  const int64_t length_tiles = divide_up(shape[0], kernels::kTransposeTile);
+  const int64_t row_tiles = divide_up(shape[1], kernels::kTransposeTile);
+  const int64_t blocks = length_tiles * row_tiles * op.in.rows() / shape[1];
+  const auto words =
+      static_cast<double>(blocks * kernels::kTransposeTile * kernels::kTransposeTile);
+  context.launch({"transpose", "transpose"},
+                 {blocks, kernels::kTransposeThreads, 50 * words, 8 * words},
+                 kernels::TransposeParams{.out = make_operand(op.out, shape, 2),
+                                          .in = make_operand(op.in, shape, 2),
+                                          .out_stride = op.out.stride[1],
+                                          .in_stride = op.in.stride[0],
+                                          .length = static_cast<uint32_t>(shape[0]),
+                                          .rows = static_cast<uint32_t>(shape[1]),
+                                          .length_tiles = Divisor::of(length_tiles),
+                                          .row_tiles = Divisor::of(row_tiles)});
+}
+
 }  // namespace
 
 Refusal refusal(const Copy& op) {
@@ -117,7 +144,9 @@ Refusal refusal(const Copy& op) {
 
 void run(Context& context, const Copy& op) {
   require("copy", refusal(op));
-  if (op.out.elements() > 0) transfer(context, op.out, op.in, {});
+  if (op.out.elements() == 0) return;
+  if (is_transposition(op)) return transpose(context, op);
+  transfer(context, op.out, op.in, {});
 }
 
 Refusal refusal(const GatherRows& op) {

@@ -34,6 +34,16 @@ void check_copy(Lab& lab, DType from, DType to) {
   }
 }
 
+void check_transposition(Lab& lab) {
+  const Array in = lab.random(DType::kF32, {40, 35, 3});
+  const Tensor out = lab.blank(DType::kF32, {35, 37, 3});
+  run(lab.context(), ops::Copy{out, in.tensor.slice(0, 1, 37).transposed(0, 1)});
+  const Values actual = lab.values_of(out);
+  for (int64_t n = 0; n < out.elements(); ++n) {
+    lab.expect(actual[n], in.at(1 + n / 35 % 37, n % 35, n / 35 / 37), 0);
+  }
+}
+
 // Indices outside the table give zeros.
 void check_gather(Lab& lab, const Array& table) {
   const int64_t length = table.tensor.extent[0];
@@ -104,6 +114,7 @@ void add_transfer_checks(std::vector<Check>& checks) {
     checks.push_back({fmt::format("copy {} to {}", ops::name_of(from), ops::name_of(to)),
                       Scope::kFull, [=](Lab& lab) { check_copy(lab, from, to); }});
   }
+  checks.push_back({"transpose", Scope::kFull, check_transposition});
   for (const DType type : kWeightTypes) {
     checks.push_back({fmt::format("gather rows {}{}", ops::name_of(type),
                                   is_quantised(type) ? ", pack and unpack" : ""),

@@ -5,6 +5,7 @@ import pytest
 from gguf import GGUFReader
 
 from tests.e2e.divergence import Reference, bound_for
+from tests.e2e.rotation import MORE_FAMILIES
 from tests.support.models import Model
 
 
@@ -37,7 +38,7 @@ def test_quantised_files_hold_the_types_they_are_named_for(file_type, tensor_typ
 
 
 def test_experts_are_quantised_to_mxfp4():
-    tensors = GGUFReader(Model(experts=8, experts_used=2).file("MXFP4_MOE")).tensors
+    tensors = GGUFReader(MORE_FAMILIES["gpt-oss"].file("MXFP4_MOE")).tensors
     assert {t.tensor_type.name for t in tensors if len(t.shape) == 3} == {"MXFP4"}
 
 

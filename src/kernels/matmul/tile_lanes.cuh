@@ -124,6 +124,7 @@ class Half2Tile : public LaneTile<tile_columns(kTarget, Arithmetic::kHalf2)> {
     }
   }
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): engines are template arguments
   DEVICE void settle() {
     for_each_sum([&](int c, int r) { sums_[c][r] += sum_of_halves(halves_[c][r]); });
   }

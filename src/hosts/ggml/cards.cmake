@@ -1,1 +1,0 @@
-target_sources(oldflame_ggml PRIVATE routes.cpp)

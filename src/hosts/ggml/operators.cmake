@@ -1,1 +1,0 @@
-target_sources(oldflame_ggml PRIVATE translate_arrays.cpp translate_images.cpp translate_layers.cpp)
