@@ -19,14 +19,17 @@ KERNEL(kProbeThreads, 4) probe_copy(CopyProbeParams p, uint32_t first_block) {
 
 KERNEL(kProbeThreads, 4) probe_fma(FmaProbeParams p, uint32_t first_block) {
   float sums[kProbeChains];
-  UNROLL for (int i = 0; i < kProbeChains; ++i) sums[i] = static_cast<float>(thread_index() + i);
+  UNROLL for (int i = 0; i < kProbeChains; ++i)
+    sums[i] = static_cast<float>(thread_index() + i);
   NO_UNROLL for (uint32_t trip = 0; trip < p.trips; ++trip) {
     UNROLL for (int step = 0; step < kProbeSteps; ++step) {
-      UNROLL for (int i = 0; i < kProbeChains; ++i) sums[i] = fma(sums[i], p.factor, p.addend);
+      UNROLL for (int i = 0; i < kProbeChains; ++i)
+        sums[i] = fma(sums[i], p.factor, p.addend);
     }
   }
   float total = 0;
-  UNROLL for (int i = 0; i < kProbeChains; ++i) total += sums[i];
+  UNROLL for (int i = 0; i < kProbeChains; ++i)
+    total += sums[i];
   store(p.out + 4ULL * grid_thread_index(first_block), total);
 }
 

@@ -152,8 +152,6 @@ class Sequencer {
       products.push_back(op);
     }
 
-    if (products.empty()) return false;
-
     Matvecs launch = {.choices = choices,
                       .gate = gate_after(products, reads_input ? &first->in : nullptr),
                       .in = in};

@@ -36,8 +36,8 @@ std::unique_ptr<runtime::Link> open_link(CardInUse source, CardInUse target) {
     if (link->route() == runtime::Link::Route::kStagedLossy) {
       runtime::log_warning(
           fmt::format("direct {} lose data, so they go through host memory, which is slower. The "
-                      "usual cause is "
-                      "the IOMMU: boot with iommu=pt, or turn off PCIe ACS in the firmware.",
+                      "usual cause is the IOMMU: boot with iommu=pt, or turn off PCIe ACS in the "
+                      "firmware.",
                       copies));
     }
     return link;
