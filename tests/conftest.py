@@ -13,6 +13,12 @@ def small_model():
     return Model().file()
 
 
+@pytest.fixture
+def record_property(record_property):
+    """Parallel workers cannot send NumPy's numbers, and crash the whole run if they try."""
+    return lambda name, value: record_property(name, float(value))
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--scored-tokens",
