@@ -2,7 +2,7 @@
 
 import pytest
 
-pytest.register_assert_rewrite("tests.support")
+pytest.register_assert_rewrite("tests.support", "tests.hosts.ollama_server")
 
 from tests.support.models import Model  # noqa: E402
 

@@ -24,13 +24,24 @@ bool can_hand_over(const Context& context, const Attention& op, const Tensor& in
 void run(Context& context, const Norm& op, const Handover& next);
 void run(Context& context, const Attention& op, const Handover& next);
 
-// A rotation, a write to a cache, or a rotation and the write of its result.
+// A rotation, a write to a cache, or a rotation and the write of its result. A rotation may start
+// with a norm.
 struct RopeJob {
+  const Tensor& input() const {
+    return norm != nullptr ? norm->in : rope != nullptr ? rope->in : store->in;
+  }
+  size_t steps() const {
+    return int{norm != nullptr} + int{rope != nullptr} + int{store != nullptr};
+  }
+
   const Rope* rope = nullptr;
   const ScatterRows* store = nullptr;
   bool writes_out = true;  // the rotation's own output
+  const Norm* norm = nullptr;
 };
 
+// Whether it can be the `norm` of this rotation's job, which then overwrites its result.
+bool is_norm_of_heads(const Norm& norm, const Rope& rope);
 // Whether it can be a job's `store`.
 bool is_plain_cache_write(const ScatterRows& op);
 void run(Context& context, std::span<const RopeJob> jobs);

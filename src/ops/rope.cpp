@@ -13,6 +13,8 @@
 namespace oldflame::ops {
 namespace {
 
+constexpr int kWarpSize = 32;
+
 // The pair whose wave turns `turns` times over the original context.
 double pair_that_turns(const Rope& op, double turns) {
   return op.rotated * std::log(op.original_context / (turns * 2 * std::numbers::pi)) /
@@ -69,12 +71,18 @@ kernels::Rotation rotation_of(const Rope& op) {
   return rotation;
 }
 
-// Returns its pairs. Values that only go to the cache are one head that does not turn.
-int64_t describe_job(const RopeJob& job, kernels::RopeJob& p) {
-  const Tensor in = job.rope != nullptr ? job.rope->in : job.store->in.transposed(1, 2);
+// Values that only go to the cache are one head that does not turn.
+void describe_job(const RopeJob& job, kernels::RopeJob& p) {
+  const Tensor in = job.rope != nullptr ? job.input() : job.input().transposed(1, 2);
   p.type = in.type;
   p.in = heads_of(in.transposed(1, 2));
-  p.row_pairs = Divisor::of(in.extent[0] / 2);
+  p.row_pairs = in.extent[0] / 2;
+  p.row_threads = Divisor::of(job.norm != nullptr ? kWarpSize : p.row_pairs);
+  p.threads = p.row_threads.value * in.rows();
+  if (job.norm != nullptr) {
+    p.norm_weight = job.norm->weight->data;
+    p.norm_epsilon = job.norm->epsilon;
+  }
   p.heads = Divisor::of(in.extent[1]);
   p.tokens = Divisor::of(in.extent[2]);
   if (job.rope != nullptr) {
@@ -89,7 +97,6 @@ int64_t describe_job(const RopeJob& job, kernels::RopeJob& p) {
     p.indices = job.store->indices.data;
     p.cache_rows = table.extent[1];
   }
-  return in.elements() / 2;
 }
 
 }  // namespace
@@ -127,6 +134,12 @@ void run(Context& context, const Rope& op) {
   if (op.in.elements() > 0) run(context, std::span(&job, 1));
 }
 
+bool is_norm_of_heads(const Norm& norm, const Rope& rope) {
+  return !norm.centre && !norm.unit_length && !norm.bias && norm.weight &&
+         norm.weight->rank() <= 1 && norm.out == rope.in && rope.out == rope.in &&
+         rope.in.extent[0] >= kWarpSize;
+}
+
 bool is_plain_cache_write(const ScatterRows& op) {
   return op.in.type == DType::kF32 && is_float(op.table.type) && op.in.rank() <= 2 &&
          op.in.extent[0] % 2 == 0 && op.in.has_contiguous_rows() &&
@@ -136,11 +149,13 @@ bool is_plain_cache_write(const ScatterRows& op) {
 
 void run(Context& context, std::span<const RopeJob> jobs) {
   kernels::RopeParams p = {};
+  int64_t threads = 0;
   for (size_t i = 0; i < jobs.size(); ++i) {
-    p.jobs[i].first = p.count;
-    p.count += describe_job(jobs[i], p.jobs[i]);
+    p.jobs[i].first = threads;
+    describe_job(jobs[i], p.jobs[i]);
+    threads += round_up(p.jobs[i].threads, kWarpSize);
   }
-  context.launch({"rope", "rope"}, grid_of_items(p.count, 0), p);
+  context.launch({"rope", "rope"}, grid_of_items(threads, 0), p);
 }
 
 }  // namespace oldflame::ops

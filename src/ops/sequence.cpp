@@ -184,15 +184,19 @@ class Sequencer {
     return op != nullptr && is_plain_cache_write(*op) ? op : nullptr;
   }
 
-  // A rotation, with the next step if that stores its result; or else a write to a cache.
+  // A rotation, with any norm before it and the next step if that stores its result; or else a
+  // write to a cache.
   RopeJob peek_job(size_t ahead) const {
-    const auto* const rope = peek<Rope>(ahead);
+    const auto* const norm = peek<Norm>(ahead);
+    const auto* const rope = peek<Rope>(norm != nullptr ? ++ahead : ahead);
+    if (norm != nullptr && (rope == nullptr || !is_norm_of_heads(*norm, *rope))) return {};
     if (rope == nullptr) return {.store = peek_cache_write(ahead)};
     const ScatterRows* const store = peek_cache_write(ahead + 1);
     const bool feeds = store != nullptr && is_same_memory(rope->out, store->in) &&
                        rope->out.extent[2] == store->in.extent[1] && rope->out.extent[3] == 1 &&
-                       !overlap(store->table, rope->in) && !overlap(store->table, rope->out);
-    return {rope, feeds ? store : nullptr, !(feeds && rope->transient)};
+                       !overlap(store->table, norm != nullptr ? norm->in : rope->in) &&
+                       !overlap(store->table, rope->out);
+    return {rope, feeds ? store : nullptr, !(feeds && rope->transient), norm};
   }
 
   bool run_rope_jobs() {
@@ -201,20 +205,21 @@ class Sequencer {
     size_t taken = 0;
     while (jobs.size() < kernels::kMaxRopeJobs) {
       const RopeJob job = peek_job(taken);
-      const auto [rope, store, writes_out] = job;
+      const auto [rope, store, writes_out, norm] = job;
       if (rope == nullptr && store == nullptr) break;
       // Three jobs together must stay within the kernel's 32-bit index.
-      const Tensor& in = rope != nullptr ? rope->in : store->in;
-      if (in.elements() == 0 || in.elements() >= kernels::kMaxIndex / 2 ||
+      const Tensor& in = job.input();
+      if (in.elements() == 0 || in.elements() >= kernels::kMaxIndex / 4 ||
           !footprint.add({rope != nullptr && writes_out ? &rope->out : nullptr,
                           store != nullptr ? &store->table : nullptr},
                          {&in, rope != nullptr ? &rope->positions : nullptr,
                           rope != nullptr ? pointer_to(rope->frequency_factors) : nullptr,
-                          store != nullptr ? &store->indices : nullptr})) {
+                          store != nullptr ? &store->indices : nullptr,
+                          norm != nullptr ? pointer_to(norm->weight) : nullptr})) {
         break;
       }
       jobs.push_back(job);
-      taken += int{rope != nullptr} + int{store != nullptr};
+      taken += job.steps();
     }
     if (taken < 2) return false;
     run(context_, jobs);

@@ -12,9 +12,9 @@ namespace oldflame::ops {
 // where their addresses allow:
 //
 //   up to three mat-vecs of one input         the projections to queries, keys and values
-//   two such mat-vecs and their gate          a feed-forward layer's first half, with or without
-//   experts rotations and writes to a cache           of queries, keys and values a norm, attention
-//   or gate before mat-vec  it also lays its result out for that mat-vec
+//   two such mat-vecs and their gate          a feed-forward layer's first half, or its experts'
+//   rotations and writes to a cache           of queries, keys and values, with norms of heads
+//   a norm, attention or gate before mat-vec  it also lays its result out for that mat-vec
 //
 // Larger products of one input share its preparation.
 void run_sequence(Context& context, std::span<const Step> steps);

@@ -47,6 +47,22 @@ void check_layer(Lab& lab, const LayerShape& shape, int64_t expected_launches) {
   }
 }
 
+// Heads that leave part of a warp idle, and are rotated only in part.
+void check_norm_and_rotation(Lab& lab) {
+  const Tensor in = lab.random(DType::kF32, {96, 3, 2}).tensor.slice(0, 8, 80);
+  const Tensor out = lab.blank(DType::kF32, {80, 3, 2});
+  const std::vector<ops::Step> steps = {
+      ops::Norm{out, in, 1e-5F, false, lab.random(DType::kF32, {80}).tensor},
+      ops::Rope{out, out, lab.given(DType::kI32, {2}, {3, 700}).tensor, {}, 48, true}};
+  const int64_t launches_before = lab.context().launches();
+  ops::run_sequence(lab.context(), steps);
+  lab.expect(static_cast<double>(lab.context().launches() - launches_before), 1, 0);
+  const Values fused = lab.values_of(out);
+  for (const ops::Step& step : steps) run(lab.context(), step);
+  const Values alone = lab.values_of(out);
+  for (size_t i = 0; i < alone.size(); ++i) lab.expect(fused[i], alone[i], 32 * kEpsilon);
+}
+
 }  // namespace
 
 Check layer_check(const LayerShape& shape, int64_t expected_launches, Scope scope) {
@@ -61,6 +77,7 @@ void add_layer_checks(std::vector<Check>& checks) {
   checks.push_back(layer_check({DType::kF16, 2, 2, 32, 160, 3, 40, true, ops::Unary::kGelu}));
   checks.push_back(layer_check({DType::kQ4_K, 2, 2, 128, 256, 1, 20, true}));
   checks.push_back(layer_check({DType::kQ6_K, 1, 1, 256, 256, 7, 20}));
+  checks.push_back({"fused norm and rotation", Scope::kFull, check_norm_and_rotation});
 }
 
 }  // namespace oldflame::selftest

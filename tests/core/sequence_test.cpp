@@ -91,6 +91,9 @@ class Arena {
     return ops::Map{at(out), at(a), at(b), ops::Unary::kSilu, ops::Binary::kMul};
   }
   Step norm(int out, int in) const { return ops::Norm{at(out), at(in)}; }
+  Step weighted_norm(int out, int in, int weight) const {
+    return ops::Norm{at(out), at(in), 1e-5, false, at(weight)};
+  }
   Step rope(int out, int in) {
     return ops::Rope{at(out), at(in), lab_.given(kI32, {1}, {5}).tensor, {}, kRows};
   }
@@ -182,6 +185,14 @@ TEST(Sequence, ATransientRotationMayLieOverAnotherJobsInput) {
     return std::vector<Step>{a.rope(3, 0), keys, a.store(4, 0), a.store(5, 2), a.norm(0, 3)};
   };
   EXPECT_EQ(launches_of(make), 2);
+}
+
+TEST(Sequence, ARotationTakesInTheNormThatItOverwrites) {
+  EXPECT_LAUNCHES(1, a.weighted_norm(0, 0, 7), a.rope(0, 0), a.weighted_norm(3, 1, 6), a.rope(3, 3),
+                  a.store(4, 3), a.store(5, 2));
+  EXPECT_LAUNCHES(2, a.weighted_norm(1, 0, 7), a.rope(2, 1));
+  EXPECT_LAUNCHES(2, a.weighted_norm(0, 0, 7), a.rope(0, 0), a.weighted_norm(1, 1, 0),
+                  a.rope(1, 1));
 }
 
 TEST(Sequence, RotationsAndCacheWritesShareALaunchUnlessOneDisturbsAnother) {

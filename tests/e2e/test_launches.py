@@ -10,8 +10,13 @@ from tests.support.models import Model
 from tests.support.process import oldflame
 from tests.support.whole_log import whole_log
 
-# Llama 2 has as many key heads as query heads; Qwen2 groups them and has biases.
-MODELS = {"llama": Model("llama", kv_heads=4), "qwen2": Model("qwen2", kv_heads=1)}
+# Llama 2 has as many key heads as query heads; Qwen2 groups them and has biases, and Qwen3 has
+# norms of heads.
+MODELS = {
+    "llama": Model("llama", kv_heads=4),
+    "qwen2": Model("qwen2", kv_heads=1),
+    "qwen3": Model("qwen3"),
+}
 
 
 @pytest.fixture
@@ -29,7 +34,9 @@ def generate(tmp_path):
     return text_and_stats
 
 
-@pytest.mark.parametrize(("family", "file_type"), [("llama", "Q4_0"), ("qwen2", "F16")])
+@pytest.mark.parametrize(
+    ("family", "file_type"), [("llama", "Q4_0"), ("qwen2", "F16"), ("qwen3", "Q8_0")]
+)
 @pytest.mark.parametrize("kernel_set", CARD_OF_KERNEL_SET)
 def test_a_layer_takes_eight_launches_in_one_graph(kernel_set, family, file_type, generate):
     def one_more_token(layers):

@@ -2,10 +2,8 @@
 
 import pytest
 
-pytest.register_assert_rewrite("tests.hosts.ollama_server")
-
-from scripts import layout  # noqa: E402
-from tests.support.dependencies import installed  # noqa: E402
+from scripts import layout
+from tests.support.dependencies import installed
 
 
 @pytest.fixture(scope="session")

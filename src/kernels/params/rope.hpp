@@ -25,18 +25,21 @@ struct Rotation {
 
 // Results go to `out`, to the rows of `cache` that the tokens' indices name, or to both.
 struct RopeJob {
-  uint32_t first = ~0U;  // its first thread; an unused job has none
+  uint32_t first = ~0U;  // its first thread, which starts a warp; an unused job has none
+  uint32_t threads;
   DType type, cache_type, index_type;
   Heads in, out, cache;
   Address indices;
   uint32_t cache_rows;
-  Divisor row_pairs, heads, tokens;
+  uint32_t row_pairs;
+  Divisor row_threads, heads, tokens;
   Rotation rotation;
+  Address norm_weight;  // if present, a warp takes a head, and first gives it an RMS norm
+  float norm_epsilon;
 };
 
 struct RopeParams {
   RopeJob jobs[kMaxRopeJobs];
-  uint32_t count;  // of pairs
 };
 
 }  // namespace oldflame::kernels
