@@ -11,6 +11,9 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 add_compile_options(-march=x86-64 -Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers)
 
+# GoogleTest's package sets this too. Left to it, the flags would change at the next configuration,
+# and half of the code would be built again.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
