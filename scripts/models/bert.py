@@ -1,13 +1,11 @@
 """Fetches all-MiniLM-L6-v2 as an F16 GGUF for llama.cpp and Ollama, and prints its path."""
 
 import json
-import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 import gguf
-from filelock import FileLock
 
 from scripts import layout
 from scripts.models import fetch
@@ -23,13 +21,7 @@ UNUSED_TENSORS = ("embeddings.position_ids", "pooler.")
 
 def embedding_model() -> Path:
     """The cached file, made if need be. Raises fetch.FetchError."""
-    layout.MODELS.mkdir(parents=True, exist_ok=True)
-    with FileLock(layout.MODELS / "lock"):
-        if not PATH.exists():
-            files = [fetch.download(REPOSITORY, name) for name in CHECKPOINT_FILES]
-            convert(files[0].parent, PATH)
-            shutil.rmtree(files[0].parent)
-    return PATH
+    return fetch.converted(REPOSITORY, CHECKPOINT_FILES, convert, PATH)
 
 
 def convert(checkpoint: Path, output: Path) -> None:

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +26,20 @@ def download(repository: str, name: str) -> Path:
         cause = error.__cause__ or error
         reason = str(cause).strip().partition("\n")[0] or type(cause).__name__
         raise FetchError(reason) from error
+
+
+def converted(
+    repository: str, names: Sequence[str], make: Callable[[Path, Path], None], path: Path
+) -> Path:
+    """`path`, which `make(checkpoint, path)` writes from the named files unless it exists."""
+    layout.MODELS.mkdir(parents=True, exist_ok=True)
+    with FileLock(layout.MODELS / "lock"):
+        if not path.exists():
+            for name in names:
+                download(repository, name)
+            make(DOWNLOADS / repository, path)
+            shutil.rmtree(DOWNLOADS / repository)
+    return path
 
 
 @dataclass(frozen=True)

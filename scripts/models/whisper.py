@@ -1,12 +1,10 @@
 """Fetches OpenAI's whisper-tiny, converts it for whisper.cpp, and prints its path."""
 
 import json
-import shutil
 import sys
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from scripts import layout
 from scripts.models import fetch, whisper_file
@@ -39,13 +37,7 @@ RENAMINGS = {
 
 def speech_model() -> Path:
     """The cached file, made if need be. Raises fetch.FetchError."""
-    layout.MODELS.mkdir(parents=True, exist_ok=True)
-    with FileLock(layout.MODELS / "lock"):
-        if not PATH.exists():
-            files = [fetch.download(REPOSITORY, name) for name in CHECKPOINT_FILES]
-            convert(files[0].parent, PATH)
-            shutil.rmtree(files[0].parent)
-    return PATH
+    return fetch.converted(REPOSITORY, CHECKPOINT_FILES, convert, PATH)
 
 
 def convert(checkpoint: Path, output: Path) -> None:
