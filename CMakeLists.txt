@@ -28,6 +28,11 @@ add_library(oldflame_fmt STATIC src/fmt.cpp)
 target_include_directories(oldflame_fmt SYSTEM PUBLIC
   $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
 
+# cpp-httplib's own CMake package would link OpenSSL and Brotli, which our binaries may not need.
+add_library(oldflame_httplib INTERFACE)
+target_include_directories(oldflame_httplib SYSTEM INTERFACE "${OLDFLAME_ENV}/http/include")
+target_link_libraries(oldflame_httplib INTERFACE Threads::Threads)
+
 add_subdirectory(src/cards)
 add_subdirectory(src/binaries)
 add_subdirectory(src/driver)

@@ -8,6 +8,7 @@ ROOT = Path(__file__).resolve().parent.parent
 ENV = ROOT / ".env"
 TOOLS = ENV / "tools"
 COMPRESSION = ENV / "compression"
+HTTP = ENV / "http"
 CUDA_TOOLS = ENV / "cuda-tools"
 CUDA_WHEELS = ENV / "cuda-wheels"
 LLAMA = ENV / "llama"

@@ -45,6 +45,7 @@ def install_toolchain() -> None:
     conda_packages(layout.TOOLS, "build", pins.BUILD_CONDA)
     pip_packages("build", pins.BUILD_PIP)
     binaries.install_compression()
+    conda_packages(layout.HTTP, "http", pins.HTTP_CONDA)
     onnx.install_headers()
 
 

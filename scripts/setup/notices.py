@@ -18,6 +18,7 @@ hold parts of GCC's runtime, whose licence exception asks for no notice.
 LINKED = {
     layout.TOOLS: ["cli11", "fmt", "nlohmann_json"],
     layout.COMPRESSION: ["lz4-c", "zlib", "zstd"],
+    layout.HTTP: ["cpp-httplib"],
     layout.ONNX_C: ["onnxruntime-cpp"],
 }
 

@@ -32,6 +32,9 @@ CUDA_WHEELS_PIP = [
     "nvidia-nvjpeg==13.3.2.43",
 ]
 
+# One header, compiled in without TLS.
+HTTP_CONDA = ["cpp-httplib=0.43.2"]
+
 LLAMA_CONDA = ["llama.cpp ==9222 cpu*"]
 
 # The other hosts, for the tests. Each brings its own ggml, so each has an environment to itself.
