@@ -102,7 +102,7 @@ std::vector<selftest::Check> checks_of(const LayerShape& shape) {
   std::vector<selftest::Check> pointwise;
   selftest::add_pointwise_checks(pointwise);
   std::ranges::copy_if(pointwise, std::back_inserter(checks), [](const selftest::Check& check) {
-    return check.scope == selftest::Scope::kQuick;
+    return check.scope != selftest::Scope::kFull;
   });
   checks.push_back(selftest::layer_check({shape.weights, 2, 2, shape.head_size, 256,
                                           std::min<int64_t>(shape.tokens, 72),

@@ -87,10 +87,10 @@ void add_array_checks(std::vector<Check>& checks) {
   checks.push_back({"ramps and bands", Scope::kFull, check_arranging});
   checks.push_back({"biases of experts", Scope::kFull, check_add_rows});
   checks.push_back(
-      {"greatest 8 of 60", Scope::kQuick, [](Lab& lab) { check_sorting(lab, 60, 8, true); }});
+      {"greatest 8 of 60", Scope::kGgml, [](Lab& lab) { check_sorting(lab, 60, 8, true); }});
   checks.push_back(
       {"sorting 301", Scope::kFull, [](Lab& lab) { check_sorting(lab, 301, 301, false); }});
-  checks.push_back({"patches", Scope::kFull, check_patches});
+  checks.push_back({"patches", Scope::kGgml, check_patches});
 }
 
 }  // namespace oldflame::selftest

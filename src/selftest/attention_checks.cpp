@@ -131,7 +131,7 @@ Check attention_check(const AttentionCase& c, Scope scope) {
 
 void add_attention_checks(std::vector<Check>& checks) {
   for (const DType type : {DType::kF16, DType::kQ8_0}) {
-    const Scope scope = type == DType::kF16 ? Scope::kQuick : Scope::kFull;
+    const Scope scope = type == DType::kF16 ? Scope::kGgml : Scope::kFull;
     checks.push_back(attention_check({type, 128, 128, 600, 1, 1, 1}, scope));
     checks.push_back(attention_check({type, 256, 256, 70, 1, 4, 2}));
     checks.push_back(attention_check({type, 96, 96, 300, 3, 3, 3, 2, true, true}));
@@ -146,7 +146,7 @@ void add_attention_checks(std::vector<Check>& checks) {
         attention_check({type, 64, 32, 45, 1, 2, 1, 1, false, false, 1e6, value_scale}));
   }
   checks.push_back(
-      {"softmax 37", Scope::kQuick, [](Lab& lab) { check_softmax(lab, 37, DType::kF16, false); }});
+      {"softmax 37", Scope::kGgml, [](Lab& lab) { check_softmax(lab, 37, DType::kF16, false); }});
   checks.push_back({"softmax 4500 with ALiBi and sinks", Scope::kFull,
                     [](Lab& lab) { check_softmax(lab, 4500, DType::kF32, true); }});
 }

@@ -2,6 +2,7 @@
 // passed.
 #include <fmt/format.h>
 
+#include <array>
 #include <filesystem>
 #include <fstream>
 #include <map>
@@ -22,7 +23,8 @@ namespace {
 namespace fs = std::filesystem;
 
 // Empty if the user has no cache folder; the check then runs every time.
-fs::path marker_of(const runtime::DeviceInfo& card) {
+fs::path marker_of(const runtime::DeviceInfo& card, Scope scope) {
+  constexpr std::array kScopeNames = {"ggml", "tensors", "quick", "full"};
   const fs::path cache = runtime::cache_folder();
   if (cache.empty()) return {};
   uint64_t build = 0;
@@ -30,38 +32,39 @@ fs::path marker_of(const runtime::DeviceInfo& card) {
     if (image.target == card.target) build = build * 31 + image.digest;
   }
   return cache / "self-check" /
-         fmt::format("{}-cuda{}-sm_{}{}-{:016x}", card.uuid, runtime::machine().cuda_version,
-                     card.target, runtime::settings().safe ? "-safe" : "", build);
+         fmt::format("{}-cuda{}-sm_{}{}-{:016x}-{}", card.uuid, runtime::machine().cuda_version,
+                     card.target, runtime::settings().safe ? "-safe" : "", build,
+                     kScopeNames.at(static_cast<size_t>(scope)));
 }
 
-void require_quick_pass(runtime::Device& device) {
+void require_pass(runtime::Device& device, Scope scope) {
   const runtime::UncountedLaunches uncounted;
-  for (const Result& result : run(device, Scope::kQuick)) {
-    if (result.passed) continue;
+  run(device, scope, [&](const Result& result) {
+    if (result.passed) return;
     throw std::runtime_error(fmt::format(
         "{} failed its self-check, so it is not used ({}: {}). {} report the output of 'oldflame "
         "selftest'.",
         device.info().name, result.name, result.problem,
         runtime::settings().safe ? "Try another set with --kernels, and"
                                  : "Try again with OLDFLAME_SAFE=1, and"));
-  }
+  });
 }
 
 }  // namespace
 
-void check_once(runtime::Device& device, bool again) {
-  const fs::path marker = marker_of(device.info());
+void check_once(runtime::Device& device, Scope scope, bool again) {
+  const fs::path marker = marker_of(device.info(), scope);
   std::error_code ignored;
   if (!again && fs::exists(marker, ignored)) return;
 
-  require_quick_pass(device);
+  require_pass(device, scope);
   runtime::log_note(fmt::format("{} passed its self-check", device.info().name));
   if (marker.empty()) return;
   fs::create_directories(marker.parent_path(), ignored);
-  const std::ofstream touched(marker);
+  const std::ofstream touched(marker, std::ios::app);
 }
 
-void check_before_first_use(runtime::Device& device) {
+void check_before_first_use(runtime::Device& device, Scope scope) {
   const runtime::SelfCheck when = runtime::settings().self_check;
   if (when == runtime::SelfCheck::kNever) return;
   // The emulator has no hardware to doubt.
@@ -73,7 +76,7 @@ void check_before_first_use(runtime::Device& device) {
   const std::scoped_lock lock(mutex);
   if (failures.contains(&device)) throw std::runtime_error(failures[&device]);
   try {
-    check_once(device, when == runtime::SelfCheck::kAlways);
+    check_once(device, scope, when == runtime::SelfCheck::kAlways);
   } catch (const runtime::OutOfMemory&) {
     throw;  // says nothing about the card, and may pass
   } catch (const std::runtime_error& error) {

@@ -146,8 +146,10 @@ Check matmul_check(const MatMulCase& c, Scope scope) {
 
 void add_matmul_checks(std::vector<Check>& checks) {
   for (const DType type : kWeightTypes) {
-    const bool quick = type == DType::kF16 || type == DType::kQ4_0 || type == DType::kQ6_K;
-    const Scope scope = quick ? Scope::kQuick : Scope::kFull;
+    // The commonest types in GGUF files. ONNX's 4-bit weights become Q4_0.
+    const bool common =
+        type == DType::kF16 || type == DType::kQ8_0 || type == DType::kQ4_K || type == DType::kQ6_K;
+    const Scope scope = type == DType::kQ4_0 ? Scope::kQuick : common ? Scope::kGgml : Scope::kFull;
     // Lengths that leave part of a warp, a panel and a tile empty.
     const int64_t depth = kernels::block_size(type).elements_log2 == 8 ? 768
                           : is_float(type)                             ? 200

@@ -201,15 +201,15 @@ void add_pointwise_checks(std::vector<Check>& checks) {
   const auto add = [&](const char* name, Scope scope, auto check, auto... arguments) {
     checks.push_back({name, scope, [=](Lab& lab) { check(lab, arguments...); }});
   };
-  add("unary functions, in vectors", Scope::kQuick, check_unary, 300);
+  add("unary functions, in vectors", Scope::kGgml, check_unary, 300);
   add("unary functions", Scope::kFull, check_unary, 301);
-  add("binary functions F32, in vectors", Scope::kQuick, check_binary, DType::kF32, true);
+  add("binary functions F32, in vectors", Scope::kGgml, check_binary, DType::kF32, true);
   add("binary functions F16", Scope::kFull, check_binary, DType::kF16, false);
   add("binary functions BF16", Scope::kFull, check_binary, DType::kBF16, false);
-  add("RMS norm 896", Scope::kQuick, check_norm, 896, false);
+  add("RMS norm 896", Scope::kGgml, check_norm, 896, false);
   add("RMS norm 5", Scope::kFull, check_norm, 5, false);
   add("layer norm 5001", Scope::kFull, check_norm, 5001, true);
-  add("rope F32", Scope::kQuick, check_rope, DType::kF32, false, true);
+  add("rope F32", Scope::kGgml, check_rope, DType::kF32, false, true);
   add("rope F32, split halves with YaRN", Scope::kFull, check_rope, DType::kF32, true, true);
   add("rope F32, YaRN with exact bounds", Scope::kFull, check_rope, DType::kF32, true, false);
   add("rope F16", Scope::kFull, check_rope, DType::kF16, false, true);

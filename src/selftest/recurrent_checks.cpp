@@ -98,7 +98,7 @@ void check_triangle(Lab& lab) {
 void add_recurrent_checks(std::vector<Check>& checks) {
   checks.push_back({"convolution by channel", Scope::kFull, check_convolution});
   checks.push_back(
-      {"delta rule 128", Scope::kQuick, [](Lab& lab) { check_delta_rule(lab, 128, 3, false); }});
+      {"delta rule 128", Scope::kGgml, [](Lab& lab) { check_delta_rule(lab, 128, 3, false); }});
   checks.push_back({"delta rule 21, decaying by channel", Scope::kFull,
                     [](Lab& lab) { check_delta_rule(lab, 21, 11, true); }});
   checks.push_back({"triangular solve", Scope::kFull, check_triangle});

@@ -15,6 +15,11 @@ namespace {
 // Enough for every check, and little enough to run beside a host that has filled the card.
 constexpr size_t kScratchBytes = size_t{2} << 20;
 
+bool includes(Scope run, Scope check) {
+  if (run == Scope::kFull || check == Scope::kFull) return run == Scope::kFull;
+  return run == check || run == Scope::kQuick || check == Scope::kQuick;
+}
+
 // Holds the checks to the kernels that the build has, so that none can be added unchecked.
 Result check_coverage(const ops::Context& context) {
   constexpr std::string_view kEntry = ".entry ";
@@ -68,7 +73,7 @@ std::vector<Result> run(runtime::Device& device, Scope scope,
   };
   ops::Context context(device, {.scratch_bytes = kScratchBytes});
   for (const Check& check : all_checks()) {
-    if (scope == Scope::kFull || check.scope == Scope::kQuick) report(run_check(context, check));
+    if (includes(scope, check.scope)) report(run_check(context, check));
   }
   if (scope == Scope::kFull) report(check_coverage(context));
   return results;

@@ -112,13 +112,15 @@ void add_transfer_checks(std::vector<Check>& checks) {
                                  {kF32, kI32},
                                  {kI32, kF32}}) {
     checks.push_back({fmt::format("copy {} to {}", ops::name_of(from), ops::name_of(to)),
-                      Scope::kFull, [=](Lab& lab) { check_copy(lab, from, to); }});
+                      from == kF32 && is_float(to) ? Scope::kQuick : Scope::kFull,
+                      [=](Lab& lab) { check_copy(lab, from, to); }});
   }
-  checks.push_back({"transpose", Scope::kFull, check_transposition});
+  checks.push_back({"transpose", Scope::kQuick, check_transposition});
   for (const DType type : kWeightTypes) {
     checks.push_back({fmt::format("gather rows {}{}", ops::name_of(type),
                                   is_quantised(type) ? ", pack and unpack" : ""),
-                      Scope::kFull, [=](Lab& lab) { check_table(lab, type); }});
+                      type == kF16 || type == kQ4_K ? Scope::kGgml : Scope::kFull,
+                      [=](Lab& lab) { check_table(lab, type); }});
   }
   for (const DType type : kCodebookTypes) {
     checks.push_back({fmt::format("gather rows {}", ops::name_of(type)), Scope::kFull,
@@ -126,7 +128,7 @@ void add_transfer_checks(std::vector<Check>& checks) {
   }
   for (const DType type : {kF32, kF16, kBF16, kQ4_0, kQ5_0, kQ8_0}) {
     checks.push_back({fmt::format("scatter rows {}", ops::name_of(type)),
-                      type == kF16 ? Scope::kQuick : Scope::kFull,
+                      type == kF16 ? Scope::kGgml : Scope::kFull,
                       [=](Lab& lab) { check_scatter(lab, type); }});
   }
 }

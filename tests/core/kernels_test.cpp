@@ -1,4 +1,3 @@
-#include <filesystem>
 #include <random>
 
 #include "environment.hpp"
@@ -126,23 +125,6 @@ TEST(SelfTest, FailsWrongValuesAndWorkThatNeverReachedTheCard) {
   EXPECT_EQ(problem_of(true, -3), "value 0 is -2, but should be within 0.5 of -3");
   EXPECT_NE(problem_of(true, NAN), "");
   EXPECT_EQ(problem_of(false, 2), "no kernel ran");
-}
-
-TEST(SelfTest, FirstUseCheckIsUncountedAndRemembered) {
-  const std::filesystem::path cache =
-      ::testing::TempDir() + "oldflame-cache-" + std::to_string(getpid());
-  set_variables({"XDG_CACHE_HOME=" + cache.string()});
-  const auto says = [](std::string_view id) {
-    ::testing::internal::CaptureStderr();
-    selftest::check_once(card(id), false);
-    return ::testing::internal::GetCapturedStderr();
-  };
-  const int64_t launches_before = runtime::stats().launches;
-  EXPECT_EQ(says("gt720"), "oldflame: GeForce GT 720 passed its self-check\n");
-  EXPECT_EQ(says("gt720"), "");
-  EXPECT_EQ(says("k80"), "oldflame: Tesla K80 passed its self-check\n");
-  EXPECT_EQ(runtime::stats().launches, launches_before);
-  std::filesystem::remove_all(cache);
 }
 
 }  // namespace

@@ -53,7 +53,7 @@ void Card::poll() noexcept {
 
 void Card::prepare() {
   if (!context_) {
-    selftest::check_before_first_use(device_);
+    selftest::check_before_first_use(device_, selftest::Scope::kGgml);
     context_.emplace(device_).tuning() = tuning::load_for_use(device_.info()).tuning;
   }
   context_->scratch();

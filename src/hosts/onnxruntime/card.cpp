@@ -38,7 +38,7 @@ Card::Card(runtime::Device& device, int index)
 void Card::prepare() {
   const std::scoped_lock lock(mutex_);
   if (!main_) {
-    selftest::check_before_first_use(device_);
+    selftest::check_before_first_use(device_, selftest::Scope::kTensors);
     main_.emplace(device_).tuning() = tuning::load_for_use(device_.info()).tuning;
   }
   main_->scratch();

@@ -46,7 +46,7 @@ Queue& Card::queue(c10::StreamId id) {
   const std::scoped_lock lock(mutex_);
   try {
     if (!queues_[id]) {
-      if (id == 0) selftest::check_before_first_use(device_);
+      if (id == 0) selftest::check_before_first_use(device_, selftest::Scope::kTensors);
       queues_[id] = std::make_unique<Queue>(device_);
     }
     // A side stream that only copies never needs any.

@@ -50,7 +50,8 @@ void check_scatters(Lab& lab) {
     return lab.values_of(table);
   };
   const Values repeats = {2, 0, 2, 3};
-  for (const DType type : {DType::kF32, DType::kBF16, DType::kF64, DType::kI16}) {
+  for (const DType type : {DType::kF32, DType::kF16, DType::kBF16, DType::kF64, DType::kI16,
+                           DType::kI32, DType::kI64}) {
     for (const bool in_order : {false, true}) {
       lab.expect_equal(scattered(type, kAdd, in_order, repeats), {8, 3, 3, 4, 11, 5});
       lab.expect_equal(scattered(type, kMin, in_order, repeats), {1, 1, 3, 4, 2, -3});
@@ -124,10 +125,10 @@ void check_padding(Lab& lab) {
 }  // namespace
 
 void add_indexing_checks(std::vector<Check>& checks) {
-  checks.push_back({"gathers and bad indices", Scope::kFull, check_gathers});
-  checks.push_back({"scatters", Scope::kFull, check_scatters});
+  checks.push_back({"gathers and bad indices", Scope::kTensors, check_gathers});
+  checks.push_back({"scatters", Scope::kTensors, check_scatters});
   checks.push_back({"bags of rows", Scope::kFull, check_bags});
-  checks.push_back({"joining 34 pieces", Scope::kFull, check_joining});
+  checks.push_back({"joining 34 pieces", Scope::kTensors, check_joining});
   checks.push_back({"padding and its gradient", Scope::kFull, check_padding});
 }
 

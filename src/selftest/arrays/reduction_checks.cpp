@@ -112,6 +112,13 @@ void check_reductions(Lab& lab) {
   }
 }
 
+void check_common_reductions(Lab& lab) {
+  using enum DType;
+  check_one_reduction(lab, {Reduction::kSum, kF32, kF32}, 0, 9001, 2);
+  check_one_reduction(lab, {Reduction::kMean, kF16, kF32}, 1, 41, 3);
+  check_one_reduction(lab, {Reduction::kMax, kF32, kF32}, 0, 52, 5);
+}
+
 void check_one_scan(Lab& lab, const SweepCase& c, int axis, int64_t length, int64_t count,
                     bool backwards_and_exclusive = false) {
   const Lines lines(lab, c.in, axis, length, count);
@@ -154,6 +161,7 @@ void check_scans(Lab& lab) {
 }  // namespace
 
 void add_reduction_checks(std::vector<Check>& checks) {
+  checks.push_back({"sums, means and maxima", Scope::kQuick, check_common_reductions});
   checks.push_back({"reductions", Scope::kFull, check_reductions});
   checks.push_back({"scans", Scope::kFull, check_scans});
 }

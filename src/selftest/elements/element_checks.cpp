@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "ops/elements/pointwise.hpp"
 #include "ops/elementwise.hpp"
@@ -40,11 +41,14 @@ const RealCase kRealCases[] = {
     {Function::kLgamma, [](double a, double) { return std::lgamma(a); }, 12, 1e4, 4},
 };
 
-void check_real_functions(Lab& lab, DType type) {
+// The first ones. The rest need a large module that most programs never load.
+constexpr size_t kCommonRealCases = 4;
+
+void check_real_functions(Lab& lab, DType type, std::span<const RealCase> cases) {
   constexpr int64_t kCount = 64;
   const Array b = lab.random(type, {kCount}, 3);
   const Tensor out = lab.blank(type, {kCount});
-  for (const RealCase& each : kRealCases) {
+  for (const RealCase& each : cases) {
     Values values(kCount);
     for (double& value : values) {
       value = std::uniform_real_distribution(each.lowest, each.highest)(lab.random());
@@ -142,17 +146,21 @@ void check_transposed_halves(Lab& lab) {
 void add_element_checks(std::vector<Check>& checks) {
   for (const DType type : {DType::kF32, DType::kF64}) {
     checks.push_back({fmt::format("elementwise functions of {}", ops::name_of(type)), Scope::kFull,
-                      [type](Lab& lab) { check_real_functions(lab, type); }});
+                      [type](Lab& lab) { check_real_functions(lab, type, kRealCases); }});
   }
-  checks.push_back({"broadcasting", Scope::kFull, [](Lab& lab) {
+  checks.push_back({"common elementwise functions", Scope::kTensors, [](Lab& lab) {
+                      check_real_functions(lab, DType::kF32,
+                                           std::span(kRealCases).first(kCommonRealCases));
+                    }});
+  checks.push_back({"broadcasting", Scope::kTensors, [](Lab& lab) {
                       check_broadcasting(lab, 44);
                       check_broadcasting(lab, 43);
                     }});
-  checks.push_back({"elementwise functions of halves", Scope::kFull, [](Lab& lab) {
+  checks.push_back({"elementwise functions of halves", Scope::kTensors, [](Lab& lab) {
                       check_halves(lab, DType::kF16);
                       check_halves(lab, DType::kBF16);
                     }});
-  checks.push_back({"elementwise functions of integers", Scope::kFull, check_integer_functions});
+  checks.push_back({"elementwise functions of integers", Scope::kTensors, check_integer_functions});
   checks.push_back({"conversions among the plain types", Scope::kFull, check_plain_conversions});
   checks.push_back({"transposing halves", Scope::kFull, check_transposed_halves});
 }

@@ -97,7 +97,7 @@ void add_attend_checks(std::vector<Check>& checks) {
   const auto add = [&](const std::string& name, DType type, Scope scope, const AttendCase& n) {
     add_for(checks, name, {type}, scope, [n](Lab& lab, DType own) { check_attend(lab, own, n); });
   };
-  add("causal attention and its gradients", DType::kF32, Scope::kQuick,
+  add("causal attention and its gradients", DType::kF32, Scope::kTensors,
       {.key_size = 12, .value_size = 8, .queries = 70, .keys = 66, .diagonal = -2});
   add("attention with dropout, a mask and shared keys", DType::kF32, Scope::kFull,
       {.key_size = 8,

@@ -128,7 +128,7 @@ void check_transcripts(Lab& lab, DType type) {
 
 void add_softmax_checks(std::vector<Check>& checks) {
   using enum DType;
-  add_for(checks, "softmax of rows and its gradient", {kF32, kF16}, Scope::kQuick,
+  add_for(checks, "softmax of rows and its gradient", {kF32, kF16}, Scope::kTensors,
           [](Lab& lab, DType type) { check_softmax(lab, type, 1, 520, false); });
   add_for(checks, "log softmax across rows and its gradient", {kF32, kF64}, Scope::kFull,
           [](Lab& lab, DType type) { check_softmax(lab, type, 17, 131, true); });

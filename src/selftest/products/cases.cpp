@@ -222,14 +222,14 @@ std::string name_of(const ops::Method& method) {
 
 }  // namespace product_cases
 
-Check gemm_check(const GemmCase& s) {
+Check gemm_check(const GemmCase& s, Scope scope) {
   return {fmt::format("gemm {} {} x {} x {} x {}, layout {}, activation {}{}", ops::name_of(s.type),
                       s.rows, s.columns, s.depth, s.batches, s.transposed,
                       static_cast<int>(s.activation.kind), product_cases::name_of(s.method)),
-          Scope::kFull, [s](Lab& lab) { product_cases::check_gemm(lab, s); }};
+          scope, [s](Lab& lab) { product_cases::check_gemm(lab, s); }};
 }
 
-Check convolution_check(const ConvolutionCase& s) {
+Check convolution_check(const ConvolutionCase& s, Scope scope) {
   constexpr std::array kPasses = {"convolution", "transposed convolution", "weight gradient"};
   const auto along_axes = [&](const std::array<int64_t, 3>& extents) {
     return fmt::format("{}", fmt::join(std::span(extents).first(s.sliding.axes), " x "));
@@ -237,7 +237,7 @@ Check convolution_check(const ConvolutionCase& s) {
   return {fmt::format("{} {} {} by {}, {} x {} to {}{}", kPasses.at(s.pass), ops::name_of(s.type),
                       along_axes(s.elements), along_axes(s.taps), s.sliding.groups, s.inputs,
                       s.outputs, product_cases::name_of(s.method)),
-          Scope::kFull, [s](Lab& lab) { product_cases::check_convolution(lab, s); }};
+          scope, [s](Lab& lab) { product_cases::check_convolution(lab, s); }};
 }
 
 }  // namespace oldflame::selftest

@@ -17,7 +17,7 @@ struct GemmCase {
   ops::Activation activation = {};
 };
 
-Check gemm_check(const GemmCase& shape);
+Check gemm_check(const GemmCase& shape, Scope scope = Scope::kFull);
 
 struct ConvolutionCase {
   enum Pass { kForward, kTransposed, kWeights };
@@ -34,6 +34,6 @@ struct ConvolutionCase {
   bool terms = false;  // a bias, a residual and ReLU
 };
 
-Check convolution_check(const ConvolutionCase& shape);
+Check convolution_check(const ConvolutionCase& shape, Scope scope = Scope::kFull);
 
 }  // namespace oldflame::selftest

@@ -92,9 +92,9 @@ void check_code_patches(Lab& lab) {
 }  // namespace
 
 void add_quantised_checks(std::vector<Check>& checks) {
-  checks.push_back({"linear quantisation", Scope::kFull, check_dynamic_quantisation});
-  checks.push_back({"patches of codes", Scope::kFull, check_code_patches});
-  checks.push_back({"integer matmul", Scope::kFull, [](Lab& lab) {
+  checks.push_back({"linear quantisation", Scope::kTensors, check_dynamic_quantisation});
+  checks.push_back({"patches of codes", Scope::kTensors, check_code_patches});
+  checks.push_back({"integer matmul", Scope::kTensors, [](Lab& lab) {
                       check_integer_product(lab, 2, DType::kI8, DType::kU8, true);
                       check_integer_product(lab, 66, DType::kU8, DType::kI8, false);
                     }});
