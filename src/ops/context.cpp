@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-
+#include <cmath>
 #include <stdexcept>
 
 #include "kernels/images.hpp"
@@ -21,6 +21,9 @@ constexpr double kWorstEfficiency = 0.2;
 // For a driver that does not report clocks: a GT 720.
 constexpr double kSlowestFmaPerSecond = 153e9;
 constexpr double kSlowestBytesPerSecond = 14.4e9;
+
+// Estimated: atomics on one word go one at a time, at the clock of the slowest card, a K80.
+constexpr double kSwapsPerSecond = 560e6;
 
 // Code is loaded on first use, when cached blocks may have filled the card.
 cuda::Function load_making_room(runtime::Device& device, const runtime::ModuleImage& image,
@@ -53,6 +56,14 @@ double seconds_at_rated_speed(const runtime::DeviceInfo& card, const Grid& grid)
   const double bandwidth =
       card.bytes_per_second > 0 ? card.bytes_per_second : kSlowestBytesPerSecond;
   return std::max(grid.instructions / rate, grid.bytes / bandwidth);
+}
+
+// Each swap that succeeds can make one of every rival fail, so n threads that run one loop each
+// make up to n * min(n, rivals) attempts.
+double most_contending_threads(const Contention& contention, double seconds) {
+  if (contention.loops == 0) return HUGE_VAL;
+  const double attempts = seconds * kWorstEfficiency * kSwapsPerSecond / contention.loops;
+  return std::max(std::sqrt(attempts), attempts / contention.rivals);
 }
 
 }  // namespace
@@ -120,7 +131,9 @@ void Context::launch_in_pieces(Kernel kernel, const Grid& grid, std::span<const 
 int64_t blocks_per_launch(const runtime::DeviceInfo& card, const Grid& grid, double seconds) {
   const double expected = seconds_at_rated_speed(card, grid) / kWorstEfficiency;
   const double share = expected > seconds ? seconds / expected : 1;
-  return std::max<int64_t>(static_cast<int64_t>(static_cast<double>(grid.blocks) * share), 1);
+  const double blocks = std::min(static_cast<double>(grid.blocks) * share,
+                                 most_contending_threads(grid.contention, seconds) / grid.threads);
+  return std::max<int64_t>(static_cast<int64_t>(blocks), 1);
 }
 
 }  // namespace oldflame::ops

@@ -1,6 +1,7 @@
 // What operators need in order to run: a stream, scratch memory and the card's kernels.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <functional>
 #include <map>
@@ -41,12 +42,19 @@ struct Kernel {
   auto operator<=>(const Kernel&) const = default;
 };
 
+// Of a kernel that updates memory through compare-and-swap loops.
+struct Contention {
+  double loops = 0;          // that one thread runs
+  double rivals = HUGE_VAL;  // the most threads that can meet at one word
+};
+
 // A launch, with an upper estimate of its whole cost.
 struct Grid {
   int64_t blocks = 0;
   int threads = 0;
   double instructions = 0;  // summed over threads
   double bytes = 0;         // of card memory traffic
+  Contention contention = {};
 };
 
 // Not thread-safe: one thread at a time.

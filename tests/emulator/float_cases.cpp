@@ -56,6 +56,12 @@ std::vector<InstructionCase> float_cases() {
       {"neg.f32 %r0, %r1", {0}, 0x80000000},
       {"copysign.f32 %r0, %r1, %r2", {f(-1), f(2)}, f(-2)},
       {"st.u32 [%mine], %r1; red.add.f32 [%mine], %r2; ld.u32 %r0, [%mine]", {f(1), f(2)}, f(3)},
+      {"st.u32 [%mine], %r1; red.add.noftz.f16x2 [%mine], %r2; ld.u32 %r0, [%mine]",
+       {0x3C000001, 0x40000002},
+       0x42000003},
+      {"st.u32 [%mine], %r1; red.add.noftz.f16x2 [%mine], %r2; ld.u32 %r0, [%mine]",
+       {0xFFFF8000, 0x80008000},
+       0x7FFF8000},
 
       {"add.f64 %d0, %d1, 0d3CB0000000000000", {d(1)}, d(1 + 0x1p-52)},
       {"fma.rn.f64 %d0, %d1, %d2, %d3", {d(1 + 0x1p-52), d(1 - 0x1p-52), d(-1)}, d(-0x1p-104)},

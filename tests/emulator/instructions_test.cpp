@@ -46,7 +46,7 @@ std::string body_of(const std::string& text) {
 }
 
 std::string module_of_cases(const std::vector<InstructionCase>& cases) {
-  std::string ptx = Header{61}.text();
+  std::string ptx = Header{61, "6.2"}.text();
   for (size_t i = 0; i < cases.size(); ++i)
     ptx += entry_of("k" + std::to_string(i), body_of(cases[i].text));
   return ptx;

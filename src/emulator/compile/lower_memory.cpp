@@ -147,9 +147,12 @@ void lower_atomic(Builder& builder, ptx::Mnemonic& mnemonic) {
   const ptx::Type& type = builder.type(mnemonic);
   const auto* name =
       std::ranges::find_if(kAtomicNames, [&](std::string_view n) { return mnemonic.take(n); });
-  if (name == kAtomicNames.end() || type.bits < 32 || type.name == "f16x2") builder.unsupported();
+  if (name == kAtomicNames.end() || type.bits < 32) builder.unsupported();
+  const bool halves = type.name == "f16x2";
+  if (halves && (*name != "add" || !mnemonic.take("noftz"))) builder.unsupported();
+  const auto float_bits = static_cast<uint8_t>(halves ? 16 : type.is_float() ? type.bits : 0);
   const AtomicForm form{static_cast<AtomicKind>(name - kAtomicNames.begin()),
-                        static_cast<uint8_t>(type.bits / 8), type.is_signed(), type.is_float()};
+                        static_cast<uint8_t>(type.bits / 8), type.is_signed(), float_bits};
   if (space != Space::kGlobal) builder.note_shared_access(form.bytes);
 
   const size_t first = mnemonic.opcode == "atom" ? 1 : 0;

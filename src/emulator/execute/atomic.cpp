@@ -8,6 +8,15 @@
 namespace oldflame::emulator {
 namespace {
 
+// A float has over twice the digits of a half, so rounding the sum twice does no harm.
+uint32_t add_low_halves(uint32_t a, uint32_t b) {
+  const auto widen = [](uint32_t word) {
+    return static_cast<float>(std::bit_cast<_Float16>(static_cast<uint16_t>(word)));
+  };
+  const float sum = widen(a) + widen(b);
+  return std::isnan(sum) ? 0x7FFF : std::bit_cast<uint16_t>(static_cast<_Float16>(sum));
+}
+
 // Single-precision atomics flush denormals in global memory, but not in shared memory.
 uint32_t add_floats(uint32_t a, uint32_t b, bool in_shared) {
   const auto flush = [&](float x) {
@@ -27,7 +36,11 @@ T updated(AtomicForm form, bool in_shared, T old, T value, T replacement) {
   const bool below =
       form.is_signed ? static_cast<Signed>(old) < static_cast<Signed>(value) : old < value;
   switch (form.kind) {
-    case AtomicKind::kAdd: return form.is_float ? add_floats(old, value, in_shared) : old + value;
+    case AtomicKind::kAdd:
+      if (form.float_bits == 16) {
+        return add_low_halves(old, value) | add_low_halves(old >> 16U, value >> 16U) << 16U;
+      }
+      return form.float_bits != 0 ? add_floats(old, value, in_shared) : old + value;
     case AtomicKind::kMin: return below ? old : value;
     case AtomicKind::kMax: return below ? value : old;
     case AtomicKind::kInc: return old >= value ? 0 : old + 1;

@@ -23,7 +23,7 @@ struct AtomicForm {
   AtomicKind kind;
   uint8_t bytes;  // 4 or 8
   bool is_signed;
-  bool is_float;
+  uint8_t float_bits;  // of each number: 16 for a pair of halves, and 0 for an integer
 };
 
 // Updates the complemented value at `target`, and returns the old value.

@@ -1,6 +1,7 @@
 // Parameters of the kernels that follow indices.
 #pragma once
 
+#include "../params/atomics.hpp"
 #include "../params/pointwise.hpp"
 
 namespace oldflame::kernels {
@@ -19,6 +20,20 @@ struct IndexOperand {
 // kMax and kMin keep NaN.
 enum class Combine : int32_t { kAssign, kAdd, kMultiply, kMax, kMin };
 
+// Whether a target combines these with one atomic, or else with a compare-and-swap loop. Halves
+// must also be among PlaceParams::paired.
+constexpr bool has_atomic(int target, DType type, Combine combine) {
+  const bool word = type == DType::kF32 || type == DType::kI32 || type == DType::kU32;
+  if (combine == Combine::kAdd) {
+    return word || type == DType::kI64 ||
+           (type == DType::kF64 && target >= kFirstWithDoubleAtomics) ||
+           (type == DType::kF16 && target >= kFirstWithHalfAtomics);
+  }
+  const bool wide = type == DType::kF64 || type == DType::kI64;
+  return (combine == Combine::kMax || combine == Combine::kMin) &&
+         (word || (wide && target >= kFirstWithWideMinMaxAtomics));
+}
+
 // A thread takes an item of the array.
 struct PlaceParams {
   Operand array, origin;
@@ -26,9 +41,13 @@ struct PlaceParams {
   uint32_t count = 0, item_bytes = 0, index_count = 0;
   Combine combine = Combine::kAssign;
   IndexOperand indices[kMaxIndices] = {};
+  // Whole words that hold nothing but halves of the table.
+  Address paired = 0;
+  uint64_t paired_bytes = 0;
 };
 
-// The axes are of two kinds: those along which the sorted offsets run, and the columns.
+// The axes are of two kinds: those along which the sorted offsets run, and the columns. A launch
+// has a thread for each column of each place in one window of the offsets.
 struct OrderedScatterParams {
   Operand in_places, in_columns, table_columns;
   Address offsets = 0;  // I64, ascending
@@ -36,6 +55,7 @@ struct OrderedScatterParams {
   uint64_t constant = 0;
   Divisor columns;
   uint32_t places = 0, count = 0;
+  uint32_t window_start = 0, window = 0;  // in places
   Combine combine = Combine::kAssign;
 };
 

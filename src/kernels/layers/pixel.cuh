@@ -2,6 +2,7 @@
 // mostly integer multiplies, at a sixth of Kepler's FP32 rate.
 #pragma once
 
+#include "../common/atomics.cuh"
 #include "chunk.cuh"
 #include "images.hpp"
 
@@ -55,12 +56,7 @@ DEVICE void add_weighted(Channels<T>& sums, T weight, const Image& image, Run at
 // To an F32 or F64 image.
 template <typename T>
 DEVICE void accumulate(const Image& image, uint32_t offset, T value) {
-  const Address address = image.elements.data + sizeof(T) * offset;
-  if constexpr (sizeof(T) == 4) {
-    atomic_add(address, value);
-  } else {
-    atomic_add(DType::kF64, address, value);
-  }
+  atomic_add(image.elements.data + sizeof(T) * offset, value);
 }
 
 template <typename T>

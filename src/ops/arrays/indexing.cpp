@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <utility>
 
 #include "ops/arrays/layout.hpp"
 #include "ops/splitting.hpp"
@@ -83,16 +84,59 @@ DType integer_like(DType type) {
                       : DType::kU8;
 }
 
-// Along some axes the places can collide. Only those are sorted, and the others are columns.
+// Whether two places that differ only along this axis can be the same.
+bool can_collide_along(const Places& places, int axis) {
+  const auto varies = [&](const Index& index) {
+    return index.indices.extent[axis] > 1 && index.indices.stride[axis] != 0;
+  };
+  return places.origin.stride[axis] == 0 || std::ranges::any_of(places.indices, varies);
+}
+
+// The most places that can lie in one word.
+double most_in_a_word(const Places& places) {
+  double most = std::max<uint32_t>(4 / layout::bytes_of(places.origin.type), 1);
+  for (int axis = 0; axis < kMaxRank; ++axis) {
+    if (can_collide_along(places, axis)) most *= static_cast<double>(places.origin.extent[axis]);
+  }
+  return most;
+}
+
+// The size of the table that the places are chosen from, or 0 if it has gaps.
+int64_t dense_table_bytes(const Places& places) {
+  std::vector<std::pair<int64_t, int64_t>> axes;  // stride and extent
+  for (int axis = 0; axis < kMaxRank; ++axis) {
+    axes.emplace_back(places.origin.stride[axis], places.origin.extent[axis]);
+  }
+  for (const Index& index : places.indices) axes.emplace_back(index.stride, index.size);
+  std::ranges::sort(axes);
+  int64_t bytes = layout::bytes_of(places.origin.type);
+  for (const auto& [stride, extent] : axes) {
+    if (stride == 0 || extent == 1) continue;
+    if (stride != bytes) return 0;
+    bytes *= extent;
+  }
+  return bytes;
+}
+
+// How many sorted places one launch takes. A single thread may have to go through twice as many,
+// waiting for three loads at each, so cutting the launch by blocks would not shorten it.
+int64_t places_per_launch(const Context& context, int64_t places, int64_t columns) {
+  constexpr double kSecondsPerPlace = 4e-6;  // estimated
+  constexpr int64_t kLeast = 256;
+  const double seconds = context.limits().launch_seconds;
+  Grid grid = grid_of_items(2 * places * columns, 0);
+  grid.blocks = places;
+  const double serial = seconds / (2 * kSecondsPerPlace);
+  const auto parallel = static_cast<double>(blocks_per_launch(context.info(), grid, seconds));
+  return std::min(std::max(static_cast<int64_t>(std::min(serial, parallel)), kLeast), places);
+}
+
+// Only the axes along which the places can collide are sorted, and the others are columns.
 void scatter_in_order(Context& context, const Scatter& op) {
   Places listed = op.to;
   Tensor columns = op.to.origin;
   for (int axis = 0; axis < kMaxRank; ++axis) {
-    const auto varies = [&](const Index& index) {
-      return index.indices.extent[axis] > 1 && index.indices.stride[axis] != 0;
-    };
-    const bool collides = columns.stride[axis] == 0 || std::ranges::any_of(listed.indices, varies);
-    (collides ? columns : listed.origin).extent[axis] = 1;
+    (can_collide_along(op.to, axis) ? columns : listed.origin).extent[axis] = 1;
   }
   listed.origin.data = 0;
   const int64_t count = listed.origin.elements();
@@ -115,7 +159,7 @@ void scatter_in_order(Context& context, const Scatter& op) {
       .constant = op.constant & layout::ordering_of(columns.type).mask,
       .columns = Divisor::of(columns.elements()),
       .places = static_cast<uint32_t>(count),
-      .count = static_cast<uint32_t>(op.to.origin.elements()),
+      .window = static_cast<uint32_t>(places_per_launch(context, count, columns.elements())),
       .combine = op.combine};
   if (op.in) {
     const Tensor in = layout::broadcast(*op.in, op.to.origin.extent);
@@ -123,8 +167,11 @@ void scatter_in_order(Context& context, const Scatter& op) {
     p.in_places = layout::offsets_of(layout::broadcast(in, listed.origin.extent));
   }
   constexpr std::array kNames = {"ordered_float", "ordered_double", "ordered_integer"};
-  context.launch({"arrays_scatter", kNames.at(layout::arithmetic_of(columns.type))},
-                 grid_of_items(p.count, 0), p);
+  for (; p.window_start < p.places; p.window_start += p.window) {
+    p.count = std::min(p.window, p.places - p.window_start) * p.columns.value;
+    context.launch({"arrays_scatter", kNames.at(layout::arithmetic_of(columns.type))},
+                   grid_of_items(p.count, 0), p);
+  }
 }
 
 void launch_scatter(Context& context, const Scatter& op) {
@@ -135,9 +182,19 @@ void launch_scatter(Context& context, const Scatter& op) {
   p.constant =
       assigns ? layout::repeated(type, op.constant) : op.constant & layout::ordering_of(type).mask;
   p.combine = op.combine;
+  bool loops = !assigns && !kernels::has_atomic(context.info().target, type, op.combine);
+  if (!assigns && !loops && type == DType::kF16) {
+    const DevicePtr start = op.to.origin.data;
+    const DevicePtr end = start + dense_table_bytes(op.to);
+    p.paired = (start + 3) / 4 * 4;
+    p.paired_bytes = std::max(end / 4 * 4, p.paired) - p.paired;
+    loops = p.paired_bytes == 0 || p.paired_bytes != end - start;
+  }
+  Grid grid = grid_of_items(p.count, 32);
+  if (loops) grid.contention = {1, most_in_a_word(op.to)};
   constexpr std::array kNames = {"atomic_float", "atomic_double", "atomic_integer"};
   context.launch({"arrays_scatter", assigns ? "assign" : kNames.at(layout::arithmetic_of(type))},
-                 grid_of_items(p.count, 32), p);
+                 grid, p);
 }
 
 }  // namespace

@@ -64,7 +64,8 @@ struct Scatter {
   // Without an input: the bytes of the one value, from the lowest.
   uint64_t constant = 0;
   // Elements that share a place go in order, through a sort, instead of through atomics. Results
-  // are then the same from run to run, and sums of halves are rounded once. As Sort, it may throw.
+  // are then the same from run to run, and sums of halves are rounded once for each launch that
+  // they span, which is at least 256 terms and usually thousands. As Sort, it may throw.
   bool in_order = false;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/params/atomics.hpp"
 #include "ops/layers/support.hpp"
 
 namespace oldflame::ops {
@@ -47,6 +48,12 @@ double count_taps(const SampleGrid& grid) {
   return std::pow(std::max(2 * static_cast<int>(grid.filter), 1), grid.axes);
 }
 
+// Of a gradient in which a thread adds to so many pixels, in each of its channels.
+Contention contention_of_sums(const Context& context, DType type, double pixels) {
+  if (type != DType::kF64 || context.info().target >= kernels::kFirstWithDoubleAtomics) return {};
+  return {.loops = pixels * kernels::layers::kThreadChannels};
+}
+
 Refusal refuse_regions(const Tensor& out, const Tensor& in, const Regions& regions) {
   if (in.rank() > 4 || out.rank() > 4 || out.extent[2] != in.extent[2]) {
     return refuse("output", out, "have the channels of " + describe(in));
@@ -62,7 +69,7 @@ Refusal refuse_regions(const Tensor& out, const Tensor& in, const Regions& regio
   return layers::refuse_types(in, {{"input", in}, {"output", out}, {"corners", regions.corners}});
 }
 
-void launch_regions(Context& context, const layers::Forms& forms, const RegionAlign& op) {
+void launch_regions(Context& context, const RegionAlign& op, bool gradient) {
   if (op.out.elements() == 0) return;
   const Regions& regions = op.regions;
   const Tensor out = layers::as_volume(op.out, 2);
@@ -81,9 +88,12 @@ void launch_regions(Context& context, const layers::Forms& forms, const RegionAl
   const auto samples = [&](int axis) {
     return regions.samples > 0 ? regions.samples : divide_up(op.in.extent[axis], out.extent[axis]);
   };
-  context.launch(forms.choose(op.in.type),
-                 layers::grid_of_pixels(p.walk, 4.0 * static_cast<double>(samples(0) * samples(1))),
-                 p);
+  const double taps = 4.0 * static_cast<double>(samples(0) * samples(1));
+  Grid grid = layers::grid_of_pixels(p.walk, taps);
+  if (gradient) grid.contention = contention_of_sums(context, op.in.type, taps);
+  const layers::Forms forms =
+      gradient ? KERNEL_FORMS("regions", "align_gradient") : KERNEL_FORMS("regions", "align");
+  context.launch(forms.choose(op.in.type), grid, p);
 }
 
 }  // namespace
@@ -112,15 +122,17 @@ void run(Context& context, const GridSampleGradient& op) {
   auto p = grid_params(op.out_gradient, op.in, op.grid);
   if (op.in_gradient) p.in_gradient = layers::image_of(layers::as_volume(*op.in_gradient, p.axes));
   p.places_gradient = layers::image_of(places_volume(op.places_gradient, p.axes));
-  context.launch(KERNEL_FORMS("grid_sample", "gradient").choose(op.in.type),
-                 layers::grid_of_pixels(p.walk, 4 * count_taps(op.grid)), p);
+  Grid grid = layers::grid_of_pixels(p.walk, 4 * count_taps(op.grid));
+  // The grid's own gradient counts as one more pixel.
+  grid.contention = contention_of_sums(context, op.in.type, count_taps(op.grid) + 1);
+  context.launch(KERNEL_FORMS("grid_sample", "gradient").choose(op.in.type), grid, p);
 }
 
 Refusal refusal(const RegionAlign& op) { return refuse_regions(op.out, op.in, op.regions); }
 
 void run(Context& context, const RegionAlign& op) {
   require("region align", refusal(op));
-  launch_regions(context, KERNEL_FORMS("regions", "align"), op);
+  launch_regions(context, op, false);
 }
 
 Refusal refusal(const RegionAlignGradient& op) {
@@ -131,8 +143,7 @@ Refusal refusal(const RegionAlignGradient& op) {
 
 void run(Context& context, const RegionAlignGradient& op) {
   require("region align gradient", refusal(op));
-  launch_regions(context, KERNEL_FORMS("regions", "align_gradient"),
-                 {op.out_gradient, op.in_gradient, op.regions});
+  launch_regions(context, {op.out_gradient, op.in_gradient, op.regions}, true);
 }
 
 }  // namespace oldflame::ops
