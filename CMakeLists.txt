@@ -33,6 +33,7 @@ add_library(oldflame_httplib INTERFACE)
 target_include_directories(oldflame_httplib SYSTEM INTERFACE "${OLDFLAME_ENV}/http/include")
 target_link_libraries(oldflame_httplib INTERFACE Threads::Threads)
 
+add_subdirectory(src/base)
 add_subdirectory(src/cards)
 add_subdirectory(src/binaries)
 add_subdirectory(src/driver)

@@ -12,6 +12,7 @@ function(oldflame_test target)
   target_link_libraries(${target} PRIVATE GTest::gtest GTest::gtest_main)
 endfunction()
 
+add_subdirectory(base)
 add_subdirectory(bench)
 add_subdirectory(binaries)
 add_subdirectory(cli)

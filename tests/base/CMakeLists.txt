@@ -1,0 +1,3 @@
+oldflame_test(base_tests files_test.cpp process_test.cpp)
+target_link_libraries(base_tests PRIVATE oldflame_base)
+gtest_discover_tests(base_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
