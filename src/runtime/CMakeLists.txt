@@ -4,4 +4,4 @@ oldflame_layer(oldflame_runtime STATIC
 target_sources(oldflame_runtime PRIVATE folders.cpp)
 target_link_libraries(oldflame_runtime
   PUBLIC oldflame_cards oldflame_driver oldflame_sharing
-  PRIVATE oldflame_fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE oldflame_base oldflame_fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})

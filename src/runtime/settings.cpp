@@ -40,6 +40,13 @@ SelfCheck parse_self_check(std::string_view text) {
       fmt::format("unknown value '{}'; choose one of: first-use, always, never", text));
 }
 
+// Absolute, since the host may change folder.
+std::string parse_path(const char* text) {
+  std::error_code no_working_folder;
+  const std::filesystem::path path = std::filesystem::absolute(text, no_working_folder);
+  return no_working_folder ? text : path.string();
+}
+
 }  // namespace
 
 Settings read_settings() {
@@ -49,7 +56,7 @@ Settings read_settings() {
     return text;
   });
   read("OLDFLAME_KERNELS", result.kernels, cards::parse_kernel_set);
-  read("OLDFLAME_STATS", result.stats_path, [](const char* text) { return text; });
+  read("OLDFLAME_STATS", result.stats_path, parse_path);
   read("OLDFLAME_STRICT", result.strict, parse_switch);
   read("OLDFLAME_AS_CUDA", result.as_cuda, parse_switch);
   read("OLDFLAME_SAFE", result.safe, parse_switch);
@@ -59,11 +66,7 @@ Settings read_settings() {
   read("OLDFLAME_WEIGHT", result.terms.weight, sharing::parse_weight);
   read("OLDFLAME_NAME", result.terms.name, [](const char* text) { return text; });
   read("OLDFLAME_TENANT", result.terms.tenant, [](const char* text) { return text; });
-  read("OLDFLAME_SHARE_DIR", result.terms.folder, [](const char* text) -> std::string {
-    std::error_code no_working_folder;
-    const std::filesystem::path path = std::filesystem::absolute(text, no_working_folder);
-    return no_working_folder ? text : path.string();
-  });
+  read("OLDFLAME_SHARE_DIR", result.terms.folder, parse_path);
   return result;
 }
 

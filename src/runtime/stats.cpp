@@ -5,10 +5,13 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <mutex>
 #include <utility>
 
+#include "base/files.hpp"
 #include "runtime/log.hpp"
 #include "runtime/settings.hpp"
 
@@ -32,10 +35,14 @@ struct Counters {
 
 thread_local int uncounted_depth = 0;
 
+enum class Occasion { kIfDue, kNow, kExit };
+
+void flush(Occasion occasion) noexcept;
+
 Counters& counters() {
   // Never destroyed: hosts release tensors from their own static destructors.
   static Counters& instance = []() -> Counters& {
-    std::atexit(flush_stats);
+    std::atexit([] { flush(Occasion::kExit); });
     // A forked child must not report its parent's counts a second time.
     pthread_atfork([] { counters().mutex.lock(); }, [] { counters().mutex.unlock(); },
                    [] {
@@ -61,17 +68,29 @@ Stats difference(Stats now, const Stats& before) {
   return now;
 }
 
-void flush(bool only_if_due) noexcept {
+// A process may outlive its launcher, and so the launcher's private file.
+bool is_left_over(const std::filesystem::path& path) {
+  return path.string() == launcher_stats_path() && !std::filesystem::exists(path.parent_path());
+}
+
+void flush(Occasion occasion) noexcept {
   Counters& state = counters();
   const std::scoped_lock lock(state.mutex);
   try {
-    if (settings().stats_path.empty()) return;
+    const std::string& path = settings().stats_path;
+    if (path.empty()) return;
     const Clock::time_point start = Clock::now();
-    if (only_if_due && state.flushed.launches > 0 &&
+    if (occasion == Occasion::kIfDue && state.flushed.launches > 0 &&
         start - state.flushed_at < state.flush_interval) {
       return;
     }
-    add_to_stats_file(settings().stats_path, difference(state.counted, state.flushed));
+    if (base::is_stream(path)) {
+      if (occasion != Occasion::kExit) return;
+      std::fflush(stdout);  // the host's own output comes first
+      print_stats(base::open_stream(path).get(), difference(state.counted, state.flushed));
+    } else if (!is_left_over(path)) {
+      add_to_stats_file(path, difference(state.counted, state.flushed));
+    }
     state.flushed = state.counted;
     state.flushed_at = Clock::now();
     // The quickest, since any one may have waited for the lock or for a processor.
@@ -125,7 +144,12 @@ void count_fallback(const std::string& operator_name, const std::string& reason)
 UncountedLaunches::UncountedLaunches() { ++uncounted_depth; }
 UncountedLaunches::~UncountedLaunches() { --uncounted_depth; }
 
-void flush_stats() noexcept { flush(/*only_if_due=*/false); }
-void flush_stats_if_due() noexcept { flush(/*only_if_due=*/true); }
+void flush_stats() noexcept { flush(Occasion::kNow); }
+void flush_stats_if_due() noexcept { flush(Occasion::kIfDue); }
+
+std::string launcher_stats_path() {
+  const char* const path = std::getenv(kLauncherStatsVariable);
+  return path != nullptr ? path : "";
+}
 
 }  // namespace oldflame::runtime

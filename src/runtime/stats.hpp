@@ -38,15 +38,26 @@ class UncountedLaunches {
 };
 
 // Adds what has been counted since the last flush to the OLDFLAME_STATS file, if one is set. This
-// happens at exit by itself. A failure is a warning.
+// happens at exit by itself, and only then if it names a pipe or a terminal. A failure is a
+// warning.
 void flush_stats() noexcept;
 // flush_stats(), as often as takes a hundredth of the time, and at least once a second. Hosts call
 // it after each batch of work, so that a process that is killed has still been counted.
 void flush_stats_if_due() noexcept;
 
+// The launcher sets this to the file that it counts in, so that the processes under it can tell
+// that file from one that the user names.
+inline constexpr const char* kLauncherStatsVariable = "OLDFLAME_RUN_STATS";
+// Empty if there is no launcher.
+std::string launcher_stats_path();
+
 // A missing or empty file reads as zeros. All three lock the file and throw std::runtime_error.
+// They leave a file as it is if it holds anything but statistics.
 Stats read_stats_file(const std::string& path);
 void reset_stats_file(const std::string& path);
 void add_to_stats_file(const std::string& path, const Stats& change);
+
+// Writes what the file would hold to a stream.
+void print_stats(int descriptor, const Stats& stats);
 
 }  // namespace oldflame::runtime
