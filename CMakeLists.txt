@@ -56,6 +56,7 @@ add_subdirectory(src/hosts/ggml)
 add_subdirectory(src/hosts/onnxruntime)
 add_subdirectory(src/hosts/torch)
 add_subdirectory(python)
+add_subdirectory(src/launcher)
 add_subdirectory(src/cli)
 
 option(OLDFLAME_TESTS "Build the tests" ON)

@@ -1,5 +1,5 @@
 add_executable(oldflame
-  arguments.cpp child.cpp launch.cpp llama_flags.cpp main.cpp model_file.cpp programs.cpp
+  arguments.cpp launch.cpp main.cpp programs.cpp
   selftest_command.cpp
   attach_command.cpp ollama_backend.cpp ollama_installation.cpp ollama_overlay.cpp
   ollama_service.cpp public_files.cpp)
@@ -15,6 +15,7 @@ target_link_libraries(oldflame PRIVATE
 target_compile_definitions(oldflame PRIVATE OLDFLAME_VERSION="${PROJECT_VERSION}")
 target_compile_options(oldflame PRIVATE -O1)  # nothing here is hot, and CLI11 is slow to optimise
 target_sources(oldflame PRIVATE kernel_frames.cpp)
+target_link_libraries(oldflame PRIVATE oldflame_launcher)
 add_dependencies(oldflame oldflame_ggml)
 
 target_sources(oldflame PRIVATE doctor_command.cpp doctor_json.cpp doctor_text.cpp)

@@ -2,6 +2,8 @@
 
 #include <string_view>
 
+#include "cli/status.hpp"
+
 namespace oldflame::cli {
 namespace {
 
@@ -42,6 +44,22 @@ Arguments split_arguments(const Words& words) {
   }
   split.passed.insert(split.passed.end(), next, words.end());
   return split;
+}
+
+void refuse_empty_values(const Words& own) {
+  std::string option;
+  for (const std::string& word : own) {
+    std::string_view value = word;
+    if (const size_t equals = word.find('='); word.starts_with("--") && equals < word.size()) {
+      option = word.substr(0, equals);
+      value.remove_prefix(equals + 1);
+    }
+    if (value.find_first_not_of(" \t\r\n") == std::string_view::npos) {
+      throw UsageError((option.empty() ? "an argument" : "the value after " + option) +
+                       " is empty. Give a value, or leave it out.");
+    }
+    option = word.starts_with("--") && word.find('=') == std::string::npos ? word : "";
+  }
 }
 
 }  // namespace oldflame::cli

@@ -18,4 +18,8 @@ struct Arguments {
 // all words but our own options. `words` excludes the program's name.
 Arguments split_arguments(const Words& words);
 
+// Throws UsageError for a blank word, or an option that ends at its "=". Such a value is usually a
+// shell variable that is not set, and the parser would take it for no option at all.
+void refuse_empty_values(const Words& own);
+
 }  // namespace oldflame::cli

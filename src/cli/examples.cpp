@@ -23,8 +23,9 @@ constexpr auto kExamples = std::to_array<Example>({
     {"oldflame", "See a command's options and examples", "oldflame run --help"},
 
     {"serve", "Serve a file to this machine", "oldflame serve model.gguf"},
-    {"serve", "Download a model, and serve it to the network",
-     "oldflame serve -hf USER/REPOSITORY:Q4_K_M --host 0.0.0.0 --port 8080"},
+    {"serve", "Download a model, and serve it", "oldflame serve -hf USER/REPOSITORY:Q4_K_M"},
+    {"serve", "Serve the network, to clients that have the key",
+     "oldflame serve model.gguf --host 0.0.0.0 --api-key \"$KEY\""},
     {"serve", "Leave the rest of the card to others", "oldflame serve --memory 4G model.gguf"},
     {"serve", "See llama-server's own flags", "oldflame serve model.gguf --help"},
 

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -11,14 +10,14 @@
 #include <filesystem>
 #include <ranges>
 
-#include "cli/child.hpp"
-#include "cli/llama_flags.hpp"
 #include "cli/ollama_installation.hpp"
 #include "cli/ollama_overlay.hpp"
 #include "cli/programs.hpp"
 #include "cli/status.hpp"
 #include "cli/tenant_options.hpp"
 #include "ggml/names.hpp"
+#include "launcher/llama/checks.hpp"
+#include "launcher/run_stats.hpp"
 #include "runtime/log.hpp"
 #include "runtime/machine.hpp"
 #include "runtime/settings.hpp"
@@ -29,52 +28,29 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Where the host's processes add up their counts: the user's file, or else a private one.
-class StatsFile {
- public:
-  explicit StatsFile(const std::string& chosen)
-      : temporary_(chosen.empty()),
-        path_(fs::absolute(temporary_ ? make_temporary() : chosen)) {  // the host may change folder
-    runtime::reset_stats_file(path_);
-  }
-  StatsFile(const StatsFile&) = delete;
-  StatsFile& operator=(const StatsFile&) = delete;
-  ~StatsFile() {
-    if (temporary_) unlink(path_.c_str());
-  }
-
-  const std::string& path() const { return path_; }
-
- private:
-  static std::string make_temporary() {
-    const char* const preferred = std::getenv("TMPDIR");
-    for (const char* folder : {preferred, "/tmp", "/dev/shm"}) {
-      if (folder == nullptr || *folder == '\0') continue;
-      std::string path = fmt::format("{}/oldflame-stats-XXXXXX", folder);
-      if (const int descriptor = mkstemp(path.data()); descriptor >= 0) {
-        close(descriptor);
-        return path;
-      }
-    }
-    throw std::runtime_error(
-        "cannot make a temporary file. Set TMPDIR to a folder that you can write to.");
-  }
-
-  bool temporary_;
-  std::string path_;
-};
-
 // llama.cpp leaves 1 GiB of each card unused, for backends that allocate as they run. Ours has
 // already held back what it needs, so this is only for other programs, such as a desktop.
 size_t fit_margin_mib(const runtime::DeviceInfo& card) {
   return std::clamp<size_t>((card.memory_bytes >> 20) / 16, 16, 1024);
 }
 
-bool names_only(const char* list, const Words& allowed) {
-  if (list == nullptr || *list == '\0') return false;
-  return std::ranges::all_of(std::string_view(list) | std::views::split(','), [&](auto part) {
-    return std::ranges::count(allowed, std::string_view(part.begin(), part.end())) > 0;
-  });
+// Builds with their backends linked in load a plug-in only when a device is named.
+void name_devices(const Words& names) {
+  const char* const variable = std::getenv("LLAMA_ARG_DEVICE");
+  const std::string chosen = variable != nullptr ? variable : "";
+  const std::string all = fmt::to_string(fmt::join(names, ","));
+  if (!chosen.empty()) {
+    const auto is_ours = [&](const std::string& name) {
+      return std::ranges::count(names, name) > 0;
+    };
+    if (chosen == "none" || std::ranges::all_of(launcher::llama::split_list(chosen), is_ours))
+      return;
+    runtime::log_warning(fmt::format(
+        "LLAMA_ARG_DEVICE is '{}', but the only devices here are {}, so all of those are used. "
+        "Name some of them, or unset it.",
+        chosen, all));
+  }
+  setenv("LLAMA_ARG_DEVICE", all.c_str(), 1);
 }
 
 void wire_in_plugin(const runtime::Machine& machine) {
@@ -89,10 +65,7 @@ void wire_in_plugin(const runtime::Machine& machine) {
     names.push_back(ggml::device_name(names.size()));
     margins.push_back(fit_margin_mib(device->info()));
   }
-  // Builds with their backends linked in load a plug-in only when a device is named.
-  if (!names_only(std::getenv("LLAMA_ARG_DEVICE"), names)) {
-    setenv("LLAMA_ARG_DEVICE", fmt::to_string(fmt::join(names, ",")).c_str(), 1);
-  }
+  name_devices(names);
   // One value serves whichever of the cards the user chooses.
   setenv("LLAMA_ARG_FIT_TARGET", std::to_string(std::ranges::min(margins)).c_str(), 0);
 }
@@ -117,8 +90,9 @@ void wire_in_ollama() {
 }
 
 // The command writes straight to our own streams, so we have not seen what it said.
-void point_to_explain(const std::string& program, int status) {
+void point_to_explain(const std::string& program, base::ExitStatus ending) {
   constexpr std::array kAskedToEnd = {SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM};
+  const int status = ending.signal != 0 ? 128 + ending.signal : ending.code;
   if (status == kFine || std::ranges::count(kAskedToEnd, status - 128) > 0) return;
   if (status == 128 + SIGILL) {
     // Only a shell would have printed this, so no log has it.
@@ -133,26 +107,66 @@ void point_to_explain(const std::string& program, int status) {
                   program, status));
 }
 
-// Returns the exit status that the counts call for.
-int review(const runtime::Stats& stats, const std::string& program, int status) {
+// Returns whether the card did all of the work.
+bool review(const runtime::Stats& stats, const std::string& program, bool succeeded) {
+  const bool strict = runtime::settings().strict;
   if (stats.launches == 0) {
-    runtime::log_warning(fmt::format(
-        "no kernel ran on the card.{}",
-        status != kFine ? ""
-                        : fmt::format(" If {} computed anything, it used the CPU: check that it is "
-                                      "a supported host, and that its options leave it the card.",
-                                      program)));
+    std::string message = "no kernel ran on the card.";
+    if (succeeded) {
+      message += fmt::format(
+          " If {} computed anything, it used the CPU: check that it is a supported host, and that "
+          "its options leave it the card.",
+          program);
+    }
+    if (strict && succeeded) {
+      runtime::log_error("--strict: " + message);
+    } else {
+      runtime::log_warning(message);
+    }
   }
-  if (!runtime::settings().strict || stats.fallbacks.empty()) return status;
-  runtime::log_error(fmt::format("--strict: these operators fell back to the CPU: {}",
-                                 fmt::join(stats.fallbacks | std::views::keys, ", ")));
-  return status != kFine ? status : kProblemFound;
+  if (strict && !stats.fallbacks.empty()) {
+    runtime::log_error(fmt::format("--strict: these operators fell back to the CPU: {}",
+                                   fmt::join(stats.fallbacks | std::views::keys, ", ")));
+  }
+  return stats.launches > 0 && stats.fallbacks.empty();
+}
+
+base::ExitStatus run_and_review(const fs::path& program, const Words& command,
+                                launcher::OnSigterm on_sigterm) {
+  const launcher::RunStats stats;
+  const base::ExitStatus status = launcher::supervise(program, command, on_sigterm);
+  point_to_explain(command.front(), status);
+  bool passed = false;
+  try {
+    passed =
+        review(stats.finish(), command.front(), status.succeeded()) || !runtime::settings().strict;
+  } catch (const std::runtime_error& error) {
+    runtime::log_error(error.what());
+  }
+  return passed || !status.succeeded() ? status : base::ExitStatus{.code = kProblemFound};
+}
+
+base::ExitStatus run_ollama(const fs::path& program, const Words& command) {
+  const ollama::Overlay overlay(program, own_library(ggml::kPluginFile));
+  wire_in_ollama();
+  return run_and_review(overlay.program(), command, launcher::OnSigterm::kLeaveItToTheCommand);
+}
+
+base::ExitStatus run_other(const fs::path& program, const Words& command,
+                           launcher::OnSigterm on_sigterm) {
+  wire_in_plugin(runtime::machine());
+  wire_in_python();
+  const bool nothing_follows = launcher::outer_launcher_keeps_stats() &&
+                               !runtime::settings().strict &&
+                               on_sigterm == launcher::OnSigterm::kLeaveItToTheCommand;
+  if (nothing_follows) base::execute(program, command);
+  return run_and_review(program, command, on_sigterm);
 }
 
 }  // namespace
 
-int launch(const Words& command) {
-  Words problems = problems_with(command);
+int launch(const Words& command, launcher::OnSigterm on_sigterm) {
+  Words problems = launcher::llama::problems_with(command);
   fs::path program;
   try {
     program = find_program(command.front());
@@ -172,24 +186,13 @@ int launch(const Words& command) {
   if (const auto problem = problem_with_cap(machine)) problems.push_back(*problem);
   for (const std::string& problem : problems) runtime::log_error(problem);
   if (!problems.empty()) return kProblemFound;
-  for (const std::string& warning : warnings_about(command, machine.devices.size())) {
+  for (const std::string& warning : launcher::llama::warnings_about(command)) {
     runtime::log_warning(warning);
   }
 
-  std::optional<ollama::Overlay> overlay;
-  if (is_ollama) {
-    program = overlay.emplace(program, own_library(ggml::kPluginFile)).program();
-    wire_in_ollama();
-  } else {
-    wire_in_plugin(machine);
-    wire_in_python();
-  }
   wire_in_tenant(command);
-  const StatsFile stats(runtime::settings().stats_path);
-  setenv("OLDFLAME_STATS", stats.path().c_str(), 1);
-  const int status = run_child(program, command);
-  point_to_explain(command.front(), status);
-  return review(runtime::read_stats_file(stats.path()), command.front(), status);
+  return launcher::end_like(is_ollama ? run_ollama(program, command)
+                                      : run_other(program, command, on_sigterm));
 }
 
 }  // namespace oldflame::cli

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "cli/arguments.hpp"
+#include "launcher/supervisor.hpp"
 
 namespace oldflame::cli {
 
-// Starts nothing if the command could only fail or run on the CPU. Returns our exit status.
-int launch(const Words& command);
+// Starts nothing if the command could only fail or run on the CPU. Returns our exit status, or
+// dies of the signal that killed the command.
+int launch(const Words& command, launcher::OnSigterm on_sigterm);
 
 }  // namespace oldflame::cli

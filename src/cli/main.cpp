@@ -18,7 +18,6 @@
 #include "cli/examples.hpp"
 #include "cli/inspect_command.hpp"
 #include "cli/launch.hpp"
-#include "cli/llama_flags.hpp"
 #include "cli/metrics_command.hpp"
 #include "cli/repair_command.hpp"
 #include "cli/selftest_command.hpp"
@@ -26,6 +25,7 @@
 #include "cli/status_command.hpp"
 #include "cli/tenant_options.hpp"
 #include "cli/tune_command.hpp"
+#include "launcher/llama/command_line.hpp"
 #include "runtime/log.hpp"
 #include "runtime/settings.hpp"
 
@@ -54,7 +54,8 @@ void add_launcher(CLI::App& app, Options& options, const char* name, const char*
                   const char* usage) {
   CLI::App& command = *app.add_subcommand(name, description);
   command.usage(usage);
-  command.add_flag("--strict", options.strict, "Make an operator's fallback to the CPU an error");
+  command.add_flag("--strict", options.strict,
+                   "Fail if work falls back to the CPU, or no kernel runs");
   command.add_option("--stats", options.stats, "Write launches, fallbacks and peak memory as JSON")
       ->type_name("FILE");
   command
@@ -179,13 +180,23 @@ void export_options(const Options& options) {
   export_option("--emulate", "OLDFLAME_EMULATE", options.emulate, cards::parse_emulated_machine);
   export_option("--kernels", "OLDFLAME_KERNELS", options.kernels, cards::parse_kernel_set);
   export_option("--stats", "OLDFLAME_STATS", options.stats, [](const std::string& path) {
-    if (cards::normalised(path).empty()) throw std::invalid_argument("name a file");
+    if (!path.starts_with('-')) return;
+    throw std::invalid_argument(
+        fmt::format("'{}' looks like an option. Name a file, or /dev/stdout.", path));
   });
   if (options.strict) setenv("OLDFLAME_STRICT", "1", 1);
   if (options.as_cuda) setenv("OLDFLAME_AS_CUDA", "1", 1);
   export_tenant_options(options.tenant);
   try {
     runtime::settings();
+  } catch (const std::invalid_argument& error) {
+    throw UsageError(error.what());
+  }
+}
+
+Words command_to_serve(const Words& passed) {
+  try {
+    return launcher::llama::server_command(passed);
   } catch (const std::invalid_argument& error) {
     throw UsageError(error.what());
   }
@@ -202,6 +213,7 @@ int run(const Words& words) {
   if (!words.empty() && words.front() == kCompleteRequest) {
     return run_complete(app, {words.begin() + 1, words.end()});
   }
+  refuse_empty_values(own);
   try {
     std::ranges::reverse(own);  // as CLI11 takes them
     app.parse(own);
@@ -214,10 +226,12 @@ int run(const Words& words) {
   if (app.got_subcommand("completion")) return run_completion(options.shell);
   export_options(options);
 
-  if (app.got_subcommand("serve")) return launch(server_command(passed));
+  if (app.got_subcommand("serve")) {
+    return launch(command_to_serve(passed), launcher::OnSigterm::kEndWithinTenSeconds);
+  }
   if (app.got_subcommand("run")) {
     if (passed.empty()) throw UsageError("run needs a command: oldflame run -- COMMAND...");
-    return launch(passed);
+    return launch(passed, launcher::OnSigterm::kLeaveItToTheCommand);
   }
   if (app.got_subcommand("attach")) return run_attach(options.attach);
   if (app.got_subcommand("detach")) return run_detach(options.attach);

@@ -41,10 +41,7 @@ void export_tenant_options(const TenantOptions& options) {
     parse_option("--weight", *options.weight, sharing::parse_weight);
     setenv("OLDFLAME_WEIGHT", options.weight->c_str(), 1);
   }
-  if (options.name) {
-    if (cards::normalised(*options.name).empty()) throw UsageError("--name: give a name");
-    setenv("OLDFLAME_NAME", options.name->c_str(), 1);
-  }
+  if (options.name) setenv("OLDFLAME_NAME", options.name->c_str(), 1);
   if (!options.memory) return;
   const int64_t asked = parse_option("--memory", *options.memory, sharing::parse_size);
   if (const int64_t cap = inherited_cap(); cap != 0 && asked > cap) {

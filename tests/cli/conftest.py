@@ -15,19 +15,26 @@ from tests.support.process import oldflame  # noqa: E402
 
 
 @pytest.fixture
-def serve_arguments(tmp_path):
+def stand_in_server(tmp_path):
+    """Makes a Python program the llama-server, and gives the variables that find it."""
+
+    def install(program):
+        server = tmp_path / "bin" / "llama-server"
+        server.parent.mkdir()
+        server.write_text(f"#!{sys.executable} -IS\n{program}\n")
+        server.chmod(0o755)
+        return {"PATH": f"{server.parent}{os.pathsep}{os.defpath}"}
+
+    return install
+
+
+@pytest.fixture
+def serve_arguments(stand_in_server):
     """Runs `oldflame serve` on a llama-server that only reports its arguments."""
-    folder = tmp_path / "bin"
-    folder.mkdir()
-    server = folder / "llama-server"
-    server.write_text(
-        f"#!{sys.executable} -IS\nimport json, sys\nprint(json.dumps(sys.argv[1:]))\n"
-    )
-    server.chmod(0o755)
+    path = stand_in_server("import json, sys; print(json.dumps(sys.argv[1:]))")
 
     def serve(*words, env=None):
-        env = {"PATH": f"{folder}{os.pathsep}{os.defpath}"} | (env or {})
-        return json.loads(oldflame(*K80, "serve", *words, env=env).stdout)
+        return json.loads(oldflame(*K80, "serve", *words, env=path | (env or {})).stdout)
 
     return serve
 

@@ -41,8 +41,15 @@ def test_each_help_has_examples_that_use_real_options(help_of):
             words = shlex.split(line.partition("oldflame ")[2].partition(" -- ")[0])
             (command,) = set(words) & set(help_of)
             assert name in ("", command)
-            known = options_in(help_of[""]) | options_in(help_of[command]) | {"--host", "--port"}
+            known = options_in(help_of[""]) | options_in(help_of[command])
+            known |= {"--host", "--port", "--api-key"}
             assert {word for word in words if word.startswith("--")} <= known
+
+
+def test_examples_serve_the_network_only_with_a_key(help_of):
+    examples = "".join(text.partition("EXAMPLES:")[2] for text in help_of.values())
+    (line,) = [line for line in examples.splitlines() if "--host" in line]
+    assert "--api-key" in line
 
 
 def test_the_manual_names_every_command_and_option(help_of):

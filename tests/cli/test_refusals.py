@@ -13,7 +13,6 @@ from tests.cli.launching import (
     completion,
     our_lines,
 )
-from tests.support.models import Model
 from tests.support.process import oldflame, run
 
 
@@ -105,18 +104,3 @@ def test_such_a_cache_does_not_abort_a_host_behind_a_wrapper(small_model):
 def test_the_remedies_for_such_a_cache_work(flags, small_model):
     result = oldflame(*K80, "run", "--strict", *completion(small_model, *flags))
     assert NO_KERNEL not in result.stderr
-
-
-@pytest.mark.parametrize(
-    ("cards", "family", "mode", "warns"),
-    [
-        ("k80,k80", "phi3", "tensor", True),
-        ("k80,k80", "phi3", "layer", False),
-        ("k80,k80", "llama", "tensor", False),
-        ("k80", "phi3", "tensor", False),
-    ],
-)
-def test_a_model_that_llama_cpp_splits_wrongly(cards, family, mode, warns):
-    command = ("llama-server", "-m", Model(family).file(), "-sm", mode, "--version")
-    result = oldflame("--emulate", cards, "run", *command)
-    assert ("split phi3 models wrongly" in result.stderr) == warns

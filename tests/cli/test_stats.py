@@ -5,9 +5,11 @@ import shlex
 
 import pytest
 
+from scripts import layout
 from tests.cli.launching import (
     K80,
     NO_KERNEL,
+    PLUG_IN,
     answer_of_the_cpu,
     assert_refused,
     completion,
@@ -16,7 +18,10 @@ from tests.cli.launching import (
     serve_once,
 )
 from tests.support.models import Model
-from tests.support.process import oldflame
+from tests.support.process import oldflame, run
+
+# The plug-in with no launcher.
+ALONE = {"GGML_BACKEND_PATH": PLUG_IN, "OLDFLAME_EMULATE": "k80", "LLAMA_ARG_DEVICE": "Oldflame0"}
 
 
 @pytest.fixture(scope="module")
@@ -44,11 +49,104 @@ def test_child_processes_are_summed_wherever_they_run(one_run, small_model, tmp_
     assert stats["peak_bytes"] == 2 * one_run[1]["peak_bytes"]
 
 
-def test_the_file_starts_afresh(tmp_path):
-    (tmp_path / "stats.json").write_text("an earlier run's " * 50)
+@pytest.mark.parametrize("earlier", [True, False], ids=["earlier run", "empty"])
+def test_the_file_starts_afresh(one_run, earlier, tmp_path):
+    (tmp_path / "stats.json").write_text(json.dumps(one_run[1], indent=8) if earlier else "")
     result, stats = run_counted(tmp_path, "k80", "true")
     assert stats["launches"] == 0
     assert not any(stats.values())
+    assert NO_KERNEL in result.stderr
+
+
+FOREIGN = {
+    "script": b"#!/bin/sh\necho evaluating\n",
+    "other json": b'{"accuracy": 0.9}',
+    "json list": b"[1]",
+    "annotated": b'{"launches": 1, "fallbacks": {}, "peak_bytes": 2, "note": "the baseline"}',
+    "large": bytes(2 << 20),
+}
+
+
+@pytest.mark.parametrize("kind", FOREIGN)
+def test_another_kind_of_file_is_left_as_it_is(kind, tmp_path):
+    path, link = tmp_path / "precious", tmp_path / "link"
+    path.write_bytes(FOREIGN[kind])
+    link.symlink_to(path)
+    for options, env in ((("--stats", path), {}), ((), {"OLDFLAME_STATS": link})):
+        result = oldflame(*K80, "run", *options, "echo", "started", env=env, check=False)
+        assert_refused(result, "holds something else", "--stats")
+    assert path.read_bytes() == FOREIGN[kind]
+
+
+def test_neither_serve_nor_the_plug_in_replaces_the_model(small_model, tmp_path):
+    model = tmp_path / "model.gguf"
+    model.write_bytes(small_model.read_bytes())
+    assert_refused(oldflame(*K80, "serve", "--stats", model, model, check=False), "something else")
+    result = run(*completion(model), env=ALONE | {"OLDFLAME_STATS": model})
+    assert result.stderr.count("holds something else") == 1
+    assert model.read_bytes() == small_model.read_bytes()
+
+
+def test_a_link_leads_to_the_file(tmp_path):
+    (tmp_path / "stats.json").symlink_to("elsewhere.json")
+    run_counted(tmp_path, "k80", "true")
+    assert (tmp_path / "stats.json").is_symlink()
+    assert json.loads((tmp_path / "elsewhere.json").read_text())["launches"] == 0
+
+
+def last_json(text):
+    return json.loads(text[text.rindex('{\n  "launches"') :])
+
+
+def test_standard_output_gets_the_totals_once(one_run, small_model):
+    launched = oldflame(*K80, "run", "--stats", "/dev/stdout", *completion(small_model))
+    alone = run(*completion(small_model), env=ALONE | {"OLDFLAME_STATS": "/dev/stdout"})
+    for result in (launched, alone):
+        assert result.stdout.count('"launches"') == 1
+        assert last_json(result.stdout)["launches"] == one_run[1]["launches"]
+
+
+@pytest.mark.parametrize(
+    ("script", "before"),
+    [
+        ('echo old >out; "$@" /dev/stdout echo new >>out', "old\nnew\n"),
+        ('"$@" /dev/stdout echo new >out', "new\n"),
+        ('"$@" /dev/fd/3 true 3>out', ""),
+        ('"$@" /dev/fd/3 true 3>&1 >/dev/null | cat >out', ""),
+        ('mkfifo pipe; cat pipe >out & "$@" pipe true; wait', ""),
+    ],
+)
+def test_redirections_and_pipes(script, before, tmp_path):
+    run("sh", "-ec", script, "sh", layout.OLDFLAME, *K80, "run", "--stats", cwd=tmp_path)
+    text = (tmp_path / "out").read_text()
+    assert text.startswith(before)
+    assert json.loads(text.removeprefix(before))["launches"] == 0
+
+
+def test_launchers_within_a_launcher_add_to_its_counts(one_run, small_model, tmp_path):
+    inner = tmp_path / "inner.json"
+    script = " && ".join(
+        shlex.join(map(str, (layout.OLDFLAME, "run", *options, *completion(small_model))))
+        for options in ((), ("--strict", "--stats", inner))
+    )
+    _, stats = run_counted(tmp_path, "k80", "sh", "-c", script)
+    assert stats["launches"] == 2 * one_run[1]["launches"]
+    assert json.loads(inner.read_text())["launches"] == one_run[1]["launches"]
+
+
+def test_a_host_that_outlives_the_launcher_leaves_no_file_and_no_complaint(small_model, tmp_path):
+    host = shlex.join(map(str, completion(small_model)))
+    script = f'(while [ -e "$OLDFLAME_STATS" ]; do sleep 0.1; done; {host} && echo survived) &'
+    result = oldflame(*K80, "run", "sh", "-c", script, env={"TMPDIR": tmp_path})
+    assert result.stdout.endswith("survived\n")
+    assert "statistics" not in result.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(("own", "status"), [(0, 1), (7, 7)])
+def test_strict_fails_if_no_kernel_ran(own, status):
+    result = oldflame(*K80, "run", "--strict", "sh", "-c", f"exit {own}", check=False)
+    assert result.returncode == status
     assert NO_KERNEL in result.stderr
 
 

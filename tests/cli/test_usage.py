@@ -42,6 +42,18 @@ def test_help(command, phrases):
         (("run", "--"), "run needs a command"),
         (("run", "--fast", "--", "true"), "--fast"),
         (("run", "--stats", "--", "true"), "--stats"),
+        (("run", "--stats", "--strict", "true"), "--stats"),
+        (("run", "--memory", "", "true"), "--memory is empty"),
+        (("run", "--memory=", "--", "true"), "--memory is empty"),
+        (("serve", "model.gguf", "--memory", " "), "--memory is empty"),
+        (("run", "--weight", "", "true"), "--weight is empty"),
+        (("run", "--name", "", "true"), "--name is empty"),
+        (("run", "--stats", "", "true"), "--stats is empty"),
+        (("--emulate", "", "selftest"), "--emulate is empty"),
+        (("--kernels=", "selftest"), "--kernels is empty"),
+        (("doctor", "--root", ""), "--root is empty"),
+        (("bench", "--only", ""), "--only is empty"),
+        (("explain", ""), "an argument is empty"),
         (("serve",), "serve needs a model"),
         (("serve", "--port", "8080"), "serve needs a model"),
     ],
@@ -73,7 +85,7 @@ def test_serve_passes_flags_untouched(serve_arguments, small_model):
 def test_serve_takes_its_own_options_anywhere(serve_arguments, small_model, tmp_path):
     stats = tmp_path / "stats.json"
     passed = serve_arguments(
-        "--strict", small_model, "-c", "64", f"--stats={stats}", "--", "--strict"
+        "--weight", "2", small_model, "-c", "64", f"--stats={stats}", "--", "--strict"
     )
     assert passed == ["-m", str(small_model), "-c", "64", "--strict"]
     assert stats.exists()
@@ -91,13 +103,14 @@ def test_serve_accepts_llama_servers_ways_to_name_a_model(serve_arguments, small
     assert serve_arguments(env={"LLAMA_ARG_MODEL": small_model}) == []
 
 
-def environment_of_host(*options, env=None):
-    listing = oldflame(*options, "--", "env", "-0", env=env).stdout
+def environment_of_host(*options, **how):
+    listing = oldflame(*options, "--", "env", "-0", **how).stdout
     return dict(entry.split("=", 1) for entry in listing.split("\0") if entry)
 
 
 def test_options_reach_the_host_as_variables():
-    env = environment_of_host("--emulate", "p40,v100", "--kernels", "maxwell", "run", "--strict")
+    options = ("--emulate", "p40,v100", "--kernels", "maxwell", "run", "--strict")
+    env = environment_of_host(*options, check=False)
     assert env["OLDFLAME_EMULATE"] == "p40,v100"
     assert env["OLDFLAME_KERNELS"] == "maxwell"
     assert env["OLDFLAME_STRICT"] == "1"
@@ -106,11 +119,14 @@ def test_options_reach_the_host_as_variables():
 
 
 @pytest.mark.parametrize(
-    ("chosen", "used"), [("Oldflame1", "Oldflame1"), ("Oldflame1,Vulkan0", "Oldflame0,Oldflame1")]
+    ("chosen", "used"),
+    [("Oldflame1", "Oldflame1"), ("none", "none"), ("Oldflame1,Vulkan0", "Oldflame0,Oldflame1")],
 )
 def test_the_user_may_choose_among_our_devices_only(chosen, used):
-    env = environment_of_host("--emulate", "k80,k80", "run", env={"LLAMA_ARG_DEVICE": chosen})
-    assert env["LLAMA_ARG_DEVICE"] == used
+    command = ("--emulate", "k80,k80", "run", "printenv", "LLAMA_ARG_DEVICE")
+    result = oldflame(*command, env={"LLAMA_ARG_DEVICE": chosen})
+    assert result.stdout.strip() == used
+    assert (f"LLAMA_ARG_DEVICE is '{chosen}'" in result.stderr) == (chosen != used)
 
 
 def test_the_users_fit_margin_is_kept():

@@ -63,7 +63,7 @@ def test_tenants_fill_one_emulated_card(card):
         ("--memory", "4096", 2, "a number and a unit"),
         ("--memory", "100M", 1, "at least 194M"),
         ("--weight", "0", 2, "from 1 to 1000"),
-        ("--name", " ", 2, "give a name"),
+        ("--name", " ", 2, "is empty"),
     ],
 )
 def test_bad_terms_are_refused(card, option, value, status, phrase):

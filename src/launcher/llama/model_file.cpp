@@ -1,4 +1,4 @@
-#include "cli/model_file.hpp"
+#include "launcher/llama/model_file.hpp"
 
 #include <fmt/format.h>
 
@@ -11,7 +11,7 @@
 #include <string>
 #include <system_error>
 
-namespace oldflame::cli {
+namespace oldflame::launcher::llama {
 namespace {
 
 namespace fs = std::filesystem;
@@ -48,11 +48,6 @@ struct Split {
   unsigned count = 1;
 };
 
-struct Summary {
-  std::string architecture;
-  Split split;
-};
-
 // No number in the file is trusted: each read is checked against the file's size, and none decides
 // how much memory is taken.
 class GgufReader {
@@ -65,7 +60,7 @@ class GgufReader {
     }
   }
 
-  Summary check() {
+  Split check() {
     check_magic();
     const auto version = read<uint32_t>();
     if (version < 2 || (version & 0xffff) == 0) {
@@ -84,7 +79,7 @@ class GgufReader {
           "check that the disk is not full.",
           size_, needed));
     }
-    return summary_;
+    return split_;
   }
 
  private:
@@ -169,12 +164,10 @@ class GgufReader {
     if (key == "general.alignment" && type == kUint32) {
       alignment_ = read<uint32_t>();
       if (alignment_ == 0) damaged();
-    } else if (key == "general.architecture" && type == kString) {
-      summary_.architecture = read_name();
     } else if (key == "split.no" && type == kUint16) {
-      summary_.split.index = read<uint16_t>();
+      split_.index = read<uint16_t>();
     } else if (key == "split.count" && type == kUint16) {
-      summary_.split.count = read<uint16_t>();
+      split_.count = read<uint16_t>();
     } else if (type == kArray) {
       type = read<uint32_t>();
       skip_values(type, read<uint64_t>());
@@ -209,10 +202,10 @@ class GgufReader {
   std::ifstream file_;
   uint64_t position_ = 0;
   uint64_t alignment_ = 32;
-  Summary summary_;
+  Split split_;
 };
 
-Summary check_one_file(const fs::path& path, const char* remedy_if_missing) {
+Split check_one_file(const fs::path& path, const char* remedy_if_missing) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
   std::string problem;
@@ -236,10 +229,10 @@ std::string part_suffix(unsigned index, unsigned count) {
 
 }  // namespace
 
-std::string check_model_file(const fs::path& path) {
-  const auto [architecture, split] = check_one_file(
+void check_model_file(const fs::path& path) {
+  const Split split = check_one_file(
       path, "Check the path, or let llama.cpp download a model with -hf USER/REPOSITORY.");
-  if (split.count <= 1) return architecture;
+  if (split.count <= 1) return;
   const std::string name = path.string();
   const std::string first_suffix = part_suffix(0, split.count);
   if (split.index != 0 || !name.ends_with(first_suffix)) {
@@ -252,7 +245,6 @@ std::string check_model_file(const fs::path& path) {
     check_one_file(stem + part_suffix(index, split.count),
                    "Download all parts of the model into one folder.");
   }
-  return architecture;
 }
 
-}  // namespace oldflame::cli
+}  // namespace oldflame::launcher::llama

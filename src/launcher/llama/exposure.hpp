@@ -1,0 +1,14 @@
+// Whether llama-server will answer anyone who can reach the machine.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "launcher/llama/command_line.hpp"
+
+namespace oldflame::launcher::llama {
+
+// The warning, if these flags and our variables have it listen beyond loopback with no API key.
+std::optional<std::string> exposure_warning(const Flags& flags);
+
+}  // namespace oldflame::launcher::llama
