@@ -48,7 +48,8 @@ void Link::copy(DevicePtr to, DevicePtr from, size_t bytes) {
 // Access is gained in both directions first, so that the opposite link cannot change the path that
 // the driver takes after this one has been checked.
 Link::Route Link::choose_route(DevicePtr source_probe, DevicePtr target_probe) {
-  if (settings().stage_copies || settings().safe) return Route::kStagedOnRequest;
+  // Behind an IOMMU even the check of a direct route can hang, so the user has to ask for one.
+  if (!settings().direct_copies || settings().safe) return Route::kStagedByDefault;
   if (!gain_access(source_.device(), target_.device()) ||
       !gain_access(target_.device(), source_.device())) {
     return Route::kStagedNoAccess;

@@ -17,7 +17,7 @@ class Link {
   enum class Route {
     kDirect,
     // Through pinned memory, because:
-    kStagedOnRequest,  // OLDFLAME_STAGE_COPIES or OLDFLAME_SAFE is set
+    kStagedByDefault,  // OLDFLAME_DIRECT_COPIES is off, or OLDFLAME_SAFE is on
     kStagedNoAccess,   // the driver offers no peer access between these cards
     kStagedLossy,      // it does, but a direct copy did not arrive whole
   };

@@ -60,7 +60,7 @@ Settings read_settings() {
   read("OLDFLAME_STRICT", result.strict, parse_switch);
   read("OLDFLAME_AS_CUDA", result.as_cuda, parse_switch);
   read("OLDFLAME_SAFE", result.safe, parse_switch);
-  read("OLDFLAME_STAGE_COPIES", result.stage_copies, parse_switch);
+  read("OLDFLAME_DIRECT_COPIES", result.direct_copies, parse_switch);
   read("OLDFLAME_SELF_CHECK", result.self_check, parse_self_check);
   read("OLDFLAME_MEMORY", result.terms.limit_bytes, sharing::parse_size);
   read("OLDFLAME_WEIGHT", result.terms.weight, sharing::parse_weight);

@@ -18,7 +18,7 @@ struct Settings {
   bool strict = false;                      // OLDFLAME_STRICT
   bool as_cuda = false;       // OLDFLAME_AS_CUDA: Python that asks for CUDA gets our device
   bool safe = false;          // OLDFLAME_SAFE: PTX only, no fusion or replay
-  bool stage_copies = false;  // OLDFLAME_STAGE_COPIES: no direct copies between cards
+  bool direct_copies = false;  // OLDFLAME_DIRECT_COPIES: try peer access between cards
   SelfCheck self_check = SelfCheck::kFirstUse;  // OLDFLAME_SELF_CHECK: first-use, always or never
   sharing::Terms terms;
 };

@@ -9,7 +9,8 @@ from tests.support.models import Model
 
 TWINS = "k80,k80"
 MIXED = "m40,p100,p40"
-LOSSY = {"OLDFLAME_EMULATOR_PEER_LOSS": 1}
+DIRECT = {"OLDFLAME_DIRECT_COPIES": 1}
+LOSSY = DIRECT | {"OLDFLAME_EMULATOR_PEER_LOSS": 1}
 # Both rigs give each card a layer of it, and each card a head in a tensor split.
 DIVISIBLE = Model(layers=5, heads=3, kv_heads=3, hidden=384)
 

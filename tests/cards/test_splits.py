@@ -5,40 +5,46 @@ import re
 
 import pytest
 
-from tests.cards.rigs import DIVISIBLE, LOSSY, MIXED, TWINS, SplitReference
+from tests.cards.rigs import DIRECT, DIVISIBLE, LOSSY, MIXED, TWINS, SplitReference
 from tests.e2e.divergence import bound_for
-from tests.support.card import assert_every_card_worked
+from tests.support.card import assert_every_card_worked, run_with_stats
 from tests.support.models import Model, quantised
 
 # Seven batches are more than a pipeline holds, so its buffers are used again.
 BATCHES = {"prefill": ("--ubatch-size", 32), "decode": ("--ubatch-size", 1)}
+BUSES = {"staged": {}, "direct": DIRECT, "lossy": LOSSY}
 KERNEL_SETS = {TWINS: ["kepler", "kepler"], MIXED: ["maxwell", "p100", "pascal"]}
 LOSS_WARNING = re.compile(r"direct copies from Oldflame(\d) to Oldflame(\d) lose data")
 # A tensor split cuts rows only between blocks, and these have 256 weights.
 DIVISIBLE_IN_K_QUANTS = Model(layers=5, width=512, heads=12, kv_heads=3, hidden=768)
 
 QUICK = {
-    (TWINS, "sound", "layer", "Q4_0", "prefill"),
-    (TWINS, "sound", "tensor", "F16", "prefill"),
+    (TWINS, "staged", "layer", "Q4_0", "prefill"),
+    (TWINS, "direct", "tensor", "F16", "prefill"),
     (TWINS, "lossy", "layer", "F16", "prefill"),
     (TWINS, "lossy", "tensor", "Q4_0", "prefill"),
-    (MIXED, "sound", "layer", "F16", "prefill"),
+    (MIXED, "staged", "layer", "F16", "prefill"),
     (MIXED, "lossy", "tensor", "Q4_0", "decode"),
 }
 CASES = [
     pytest.param(*case, marks=() if case in QUICK else pytest.mark.full)
     for case in itertools.product(
-        KERNEL_SETS, ["sound", "lossy"], ["layer", "tensor"], ["F16", "Q4_0", "Q4_K_M"], BATCHES
+        KERNEL_SETS, BUSES, ["layer", "tensor"], ["F16", "Q4_0", "Q4_K_M"], BATCHES
     )
-    if case[3] != "Q4_K_M" or case[1] == "lossy"
+    if (case[3] != "Q4_K_M" or case[1] == "lossy") and case[:2] != (MIXED, "direct")
 ]
+
+
+def one_token(model, split):
+    command = "llama-completion", "--model", model, "--split-mode", split, "--prompt", "a"
+    return *command, "--predict", 1, "--ctx-size", 256, "--threads", 1, "-no-cnv", "--no-warmup"
 
 
 @pytest.mark.parametrize(("cards", "bus", "split", "file_type", "batches"), CASES)
 def test_every_card_does_its_part(cards, bus, split, file_type, batches, record_property):
     model = DIVISIBLE_IN_K_QUANTS if file_type == "Q4_K_M" else DIVISIBLE
     outcome = SplitReference(model.file(file_type)).compare_on_cards(
-        cards, "--split-mode", split, *BATCHES[batches], variables=LOSSY if bus == "lossy" else {}
+        cards, "--split-mode", split, *BATCHES[batches], variables=BUSES[bus]
     )
     record_property("KL", outcome.divergence)
     assert outcome.divergence <= bound_for(file_type)
@@ -95,12 +101,15 @@ def test_a_trained_model(cards, split, file_type, real_model, record_property):
     assert_every_card_worked(cards, outcome.stats)
 
 
-def test_staging_on_request_never_tries_a_direct_copy(small_model):
-    outcome = SplitReference(small_model).compare_on_cards(
-        TWINS, "--split-mode", "tensor", variables=LOSSY | {"OLDFLAME_STAGE_COPIES": 1}
-    )
-    assert outcome.divergence <= bound_for("F16")
-    assert not LOSS_WARNING.search(outcome.log)
+@pytest.mark.parametrize("bus", ["staged", "direct"])
+def test_the_driver_hears_of_peers_only_on_request(bus, small_model, tmp_path):
+    calls = tmp_path / "calls"
+    variables = BUSES[bus] | {"OLDFLAME_EMULATOR_CALL_SITES": calls}
+    _, stats = run_with_stats(TWINS, *one_token(small_model, "layer"), env=variables)
+    assert len(stats["launches_by_card"]) == 2
+    expected = {"cuDeviceCanAccessPeer", "cuCtxEnablePeerAccess", "cuMemcpyPeerAsync"}
+    made = set(re.findall(r"\w*Peer\w*", calls.read_text()))
+    assert made == (expected if bus == "direct" else set())
 
 
 def test_a_card_without_a_head_adds_nothing_to_the_sum(small_model):

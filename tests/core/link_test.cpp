@@ -76,24 +76,30 @@ void expect_route() {
   EXPECT_EQ(survey().direct_bytes - direct, kRoute == Link::Route::kDirect ? 4 * kBytes : 0);
 }
 
-TEST(Links, AreDirectBetweenTwins) {
-  EXPECT_IN_NEW_PROCESS(expect_route<Link::Route::kDirect>, "", "OLDFLAME_EMULATE=k80,k80@418");
+constexpr const char* kAskForDirect = "OLDFLAME_DIRECT_COPIES=1";
+
+TEST(Links, AreStagedByDefaultAndInSafeMode) {
+  const auto body = expect_route<Link::Route::kStagedByDefault>;
+  EXPECT_IN_NEW_PROCESS(body, "", "OLDFLAME_EMULATE=k80,k80");
+  EXPECT_IN_NEW_PROCESS(body, "", "OLDFLAME_EMULATE=k80,k80", kAskForDirect, "OLDFLAME_SAFE=1");
+}
+
+TEST(Links, AreDirectBetweenTwinsOnRequest) {
+  const auto body = expect_route<Link::Route::kDirect>;
+  EXPECT_IN_NEW_PROCESS(body, "", "OLDFLAME_EMULATE=k80,k80@418", kAskForDirect);
 }
 
 TEST(Links, AreStagedBetweenGenerations) {
-  EXPECT_IN_NEW_PROCESS(expect_route<Link::Route::kStagedNoAccess>, "", "OLDFLAME_EMULATE=m40,p40");
+  const auto body = expect_route<Link::Route::kStagedNoAccess>;
+  EXPECT_IN_NEW_PROCESS(body, "", "OLDFLAME_EMULATE=m40,p40", kAskForDirect);
 }
 
 TEST(Links, AreStagedIfDirectCopiesLoseEverythingOrOnePage) {
   const auto body = expect_route<Link::Route::kStagedLossy>;
-  EXPECT_IN_NEW_PROCESS(body, "", "OLDFLAME_EMULATE=k80,k80", "OLDFLAME_EMULATOR_PEER_LOSS=1");
-  EXPECT_IN_NEW_PROCESS(body, "", "OLDFLAME_EMULATE=k80,k80", "OLDFLAME_EMULATOR_PEER_LOSS=512");
-}
-
-TEST(Links, AreStagedOnRequest) {
-  const auto body = expect_route<Link::Route::kStagedOnRequest>;
-  EXPECT_IN_NEW_PROCESS(body, "", "OLDFLAME_EMULATE=k80,k80", "OLDFLAME_STAGE_COPIES=1");
-  EXPECT_IN_NEW_PROCESS(body, "", "OLDFLAME_EMULATE=k80,k80", "OLDFLAME_SAFE=1");
+  EXPECT_IN_NEW_PROCESS(body, "", "OLDFLAME_EMULATE=k80,k80", kAskForDirect,
+                        "OLDFLAME_EMULATOR_PEER_LOSS=1");
+  EXPECT_IN_NEW_PROCESS(body, "", "OLDFLAME_EMULATE=k80,k80", kAskForDirect,
+                        "OLDFLAME_EMULATOR_PEER_LOSS=512");
 }
 
 TEST(UploadRings, WaitOnlyWhenFullAndLoseNothing) {
