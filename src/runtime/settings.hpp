@@ -16,8 +16,8 @@ struct Settings {
   std::optional<cards::KernelSet> kernels;  // OLDFLAME_KERNELS
   std::string stats_path;                   // OLDFLAME_STATS
   bool strict = false;                      // OLDFLAME_STRICT
-  bool as_cuda = false;       // OLDFLAME_AS_CUDA: Python that asks for CUDA gets our device
-  bool safe = false;          // OLDFLAME_SAFE: PTX only, no fusion or replay
+  bool as_cuda = false;        // OLDFLAME_AS_CUDA: Python that asks for CUDA gets our device
+  bool safe = false;           // OLDFLAME_SAFE: PTX only, no fusion or replay
   bool direct_copies = false;  // OLDFLAME_DIRECT_COPIES: try peer access between cards
   SelfCheck self_check = SelfCheck::kFirstUse;  // OLDFLAME_SELF_CHECK: first-use, always or never
   sharing::Terms terms;

@@ -30,6 +30,9 @@ bool UploadRing::advance() {
       return true;
     } catch (const OutOfMemory&) {
       most_chunks_ = chunks_.size();
+    } catch (const driver::Error& error) {
+      if (error.result() != cuda::Result::kOutOfMemory) throw;
+      most_chunks_ = chunks_.size();
     }
   }
   if (chunks_.empty()) return false;

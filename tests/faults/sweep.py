@@ -27,8 +27,8 @@ NAMES = {
     "lost": r"The GPU is lost.*turn the machine off and on",
     "timeout": r"The display watchdog stopped a kernel.*smaller batches",
 }
-# Under -sm tensor, llama.cpp ends with an assertion of its own once we have refused a buffer.
-UNCHECKED_BUFFER = r"oldflame: error: .*\n(alloc_tensor_range.*\n)?.*GGML_ASSERT\(buffer\) failed"
+# The ggml plug-in's last line, where it cannot tell its host of a fault or the card is dead.
+ENDING = "oldflame: ending the program"
 ALLOCATIONS = (
     *("cuDevicePrimaryCtxRetain", "cuMemAlloc", "cuMemHostAlloc", "cuStreamCreate"),
     *("cuEventCreate", "cuGraphCreate", "cuGraphAddKernelNode", "cuGraphInstantiate"),
@@ -70,12 +70,13 @@ class Host:
     command: tuple
     variables: dict
     is_ggml: bool = False
+    checks_buffers: bool = True  # whether it can be told that there is no memory for one
 
 
 def llama(cards="k80", split="layer", layers=99, threads=1):
     job = layout.BUILD / "tests" / "bin" / "llama_job", TINY.file("Q8_0"), split, layers, threads
     command = layout.tool("python"), "-s", JOBS / "trial.py", *job
-    return Host(cards, command, NO_DEBUGGER, is_ggml=True)
+    return Host(cards, command, NO_DEBUGGER, is_ggml=True, checks_buffers=split != "tensor")
 
 
 def pytorch():
@@ -100,6 +101,8 @@ class Outcome:
             if "result" in event
         ]
         self.held = self.events[-1].get("held") if self.events else None
+        self.was_ended = status == 1 and ENDING in log
+        self.failed = self.was_ended or bool(self.errors)
 
     def __repr__(self):
         return f"status {self.status}, errors {self.errors}, log:\n{self.log[-1000:]}"
@@ -128,26 +131,25 @@ class Trials:
         site, result = site_of(rule), rule.partition("=")[2]
         if f"{site} fails with" not in outcome.log:
             return "the fault was not injected"
-        if "tensor" in self.host.command and re.search(UNCHECKED_BUFFER, outcome.log):
-            return None
-        if outcome.status != 0 or outcome.held is None:
+        if not outcome.was_ended and (outcome.status != 0 or outcome.held is None):
             return f"a crash or a hang, with status {outcome.status}"
-        # These come after the last call to which ggml gives a status.
-        may_be_void = self.host.is_ggml and site.startswith(("cuMemcpyDtoH", "cuMemcpy2D", *WAITS))
         for name, values in outcome.results:
-            if may_be_void and np.isnan(values).all():
-                continue
             if not np.allclose(values, self._expected[name], rtol=1e-5, atol=1e-6):
                 return f"a wrong answer for {name}"
         # ggml has no way to pass on a reason.
         told = outcome.log if self.host.is_ggml else "\n".join(outcome.errors)
         if result in NAMES:
-            is_named = not outcome.errors or re.search(NAMES[result], told)
+            if self.host.is_ggml and outcome.errors:
+                return "it went on with a dead card"
+            is_named = not outcome.failed or re.search(NAMES[result], told)
             return None if is_named else "the cause is not named"
-        if outcome.errors and not re.search("out of memory|cannot pin|CUDA_ERROR_", told):
+        if outcome.failed and not re.search("out of memory|cannot pin|CUDA_ERROR_", told):
             return "no reason is given"
-        gave_up = self.host.is_ggml and "will compute nothing more" in outcome.log
-        if not gave_up and (len(outcome.errors) > 1 or self._lacks_results(outcome)):
+        if outcome.was_ended:
+            lacked_memory = result == "2" and site.startswith(ALLOCATIONS + LOADS)
+            can_recover = lacked_memory and self.host.checks_buffers
+            return "a lack of memory ended it" if can_recover else None
+        if len(outcome.errors) > 1 or self._lacks_results(outcome):
             return "it did not recover once the fault was lifted"
         if any(np.greater(outcome.held, self.clean.held)):
             return f"a leak: it holds {outcome.held}, and without a fault {self.clean.held}"

@@ -6,7 +6,7 @@ import pytest
 from ollama import ResponseError
 
 from scripts import layout
-from tests.faults.sweep import NAMES, NO_DEBUGGER
+from tests.faults.sweep import ENDING, NAMES, NO_DEBUGGER
 from tests.hosts.ollama_server import ENGINES, GREEDY, on_card
 from tests.hosts.test_whisper import write_noise, write_small_model
 from tests.support.dependencies import installed
@@ -36,6 +36,6 @@ def test_whisper_ends_with_an_error(fault, tmp_path):
     command = installed(layout.WHISPER, "whisper-cli"), "-m", model, "-f", sound, "-t", 1
     env = {"OLDFLAME_EMULATOR_FAIL": f"cuLaunchKernel:9={fault}"}
     result = oldflame("--emulate", "k80", "run", "--", *command, env=env, check=False)
-    assert (result.returncode, result.stdout.strip()) == (10, "")
-    assert "failed to process audio" in result.stderr
+    assert (result.returncode, result.stdout.strip()) == (1, "")
+    assert ENDING in result.stderr
     assert re.search(NAMES[fault], result.stderr)

@@ -10,12 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pytest
 import requests
 
 from scripts import layout
 from scripts.server import SETTLE_SECONDS, STOP_SECONDS, serving
-from tests.faults.sweep import NAMES
+from tests.faults.sweep import ENDING, NAMES
 from tests.support.card import assert_only_the_card_computed
 from tests.support.models import Model
 from tests.support.process import environment, oldflame
@@ -127,14 +128,68 @@ def test_clients_come_and_hang_up(cards, answers_of_the_cpu, tmp_path):
     assert "cancel task" in server.log()
 
 
-@pytest.mark.parametrize("fault", ["lost", pytest.param("timeout", marks=pytest.mark.full)])
-def test_a_fault_in_the_last_token_is_an_error(fault, tmp_path):
-    """No later graph could report it."""
-    rule = f"cuLaunchKernel:5={fault}"
-    with card_server("gt720", tmp_path, "--no-warmup", OLDFLAME_EMULATOR_FAIL=rule) as server:
-        for _ in range(2):
-            with request(server, PROMPTS[2], n_predict=1) as reply:
-                assert reply.status_code == 500
-                assert reply.json()["error"]["message"] == "Compute error."
-        assert server.http.get(f"{server.url}/health", timeout=30).ok
-    assert len(re.findall(NAMES[fault], server.log())) == 1
+def embedding_of(server, prompt):
+    reply = server.http.post(f"{server.url}/embedding", json={"content": prompt}, timeout=120)
+    return np.array(reply.json()[0]["embedding"], float)
+
+
+@contextmanager
+def doomed_server(rule, folder, *flags):
+    """The block must lose its connection, to a server that ends with the cause of the fault."""
+    command = [layout.OLDFLAME, "--emulate", "gt720", "serve", MODEL.file(), *FLAGS, *flags]
+    stats = folder / "stats.json"
+    env = environment(OLDFLAME_STATS=stats, OLDFLAME_EMULATOR_FAIL=rule)
+    with serving([*command, "--no-warmup"], folder / "log", env) as server:
+        with pytest.raises(requests.ConnectionError):
+            yield server
+        assert server.process.wait(STOP_SECONDS) == 1
+    assert len(re.findall(NAMES[rule.partition("=")[2]], server.log())) == 1
+    assert ENDING in server.log()
+    assert_only_the_card_computed(stats)
+
+
+# ggml takes no status from the download of a result.
+LOST_DOWNLOADS = [
+    pytest.param(f"cuMemcpyDtoHAsync:{n}=lost", marks=() if n == 6 else pytest.mark.full)
+    for n in range(3, 8)
+]
+LOST_LAUNCHES = [
+    "cuLaunchKernel:30=lost",
+    pytest.param("cuLaunchKernel:30=timeout", marks=pytest.mark.full),
+]
+
+
+@pytest.mark.parametrize("rule", LOST_DOWNLOADS + LOST_LAUNCHES)
+def test_a_dead_card_gives_no_wrong_completion(rule, answers_of_the_cpu, tmp_path):
+    with doomed_server(rule, tmp_path) as server:
+        for prompt, expected in zip(PROMPTS, answers_of_the_cpu, strict=True):
+            assert answer_to(server, prompt) == expected
+
+
+EMBEDDING = ("--embedding", "--pooling", "mean")
+
+
+@pytest.fixture(scope="module")
+def embeddings_of_the_cpu(tmp_path_factory):
+    command = ["llama-server", "--model", MODEL.file(), "--device", "none", *FLAGS, *EMBEDDING]
+    with serving(command, tmp_path_factory.mktemp("cpu") / "log", environment()) as server:
+        return [embedding_of(server, prompt) for prompt in PROMPTS]
+
+
+@pytest.mark.parametrize("rule", LOST_DOWNLOADS)
+def test_a_dead_card_gives_no_wrong_embedding(rule, embeddings_of_the_cpu, tmp_path):
+    with doomed_server(rule, tmp_path, *EMBEDDING) as server:
+        for prompt, expected in 2 * list(zip(PROMPTS, embeddings_of_the_cpu, strict=True)):
+            # These have length 1, and the CPU rounds activations to FP16.
+            np.testing.assert_allclose(embedding_of(server, prompt), expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("rule", LOST_DOWNLOADS)
+def test_a_dead_card_gives_no_perplexity(rule):
+    sizes = "--ctx-size", 16, "--batch-size", 16, "--chunks", 8, "--threads", 1
+    command = "llama-perplexity", "--model", MODEL.file(), "--prompt", 100 * "an old card ", *sizes
+    env = {"OLDFLAME_EMULATOR_FAIL": rule}
+    result = oldflame("--emulate", "k80", "run", "--", *command, env=env, check=False)
+    assert result.returncode == 1
+    assert re.search(NAMES["lost"], result.stderr)
+    assert not re.search(r"\]-?nan|Final estimate", result.output)

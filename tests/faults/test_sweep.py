@@ -42,7 +42,7 @@ def test_a_sample_of_sites(host, tmp_path):
         check(trials, [*rules, f"{launch}=701", f"{last['cuMemcpyHtoDAsync']}=2"])
         for rule in (f"{launch}=lost", "cuLaunchKernel:1=timeout"):
             outcome = trials.under(rule)
-            assert outcome.errors
+            assert outcome.failed
             assert trials.flaw_in(rule, outcome) is None
 
 
@@ -53,5 +53,5 @@ def test_a_fault_in_the_self_check(host, tmp_path):
     with sweep.trials(HOSTS[host](), tmp_path) as trials:
         for rule in ("cuMemAlloc:3+=2", "cuLaunchKernel:3=lost", "cuLaunchKernel:3=timeout"):
             outcome = trials.under(rule, OLDFLAME_SELF_CHECK="always")
-            assert outcome.errors
+            assert outcome.failed
             assert trials.flaw_in(rule, outcome) is None

@@ -209,29 +209,21 @@ TEST(Device, SkipsEmptyNodesAndThoseThatTheGraphLeavesOut) {
   EXPECT_EQ(launches(), before);
 }
 
-// In a process of its own, since the card is of no use afterwards.
-TEST(DeviceDeathTest, AFailedUploadIsLoggedOnceAndStopsLaterGraphs) {
+TEST(DeviceDeathTest, AFailedTransferEndsTheProcessWithItsCause) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
-  const auto upload_past_the_buffer = [] {
+  const auto go_past_the_buffer = [](auto transfer) {
     Inputs in;
     ggml_tensor* const x = in.random({8});
-    ggml_tensor* const squares = ggml_sqr(in, x);
     in.place(memory_of("k80"));
-    const ggml_backend_ptr backend = open_backend(device_of("k80"));
-    const ggml_backend_buffer_ptr nodes(ggml_backend_alloc_ctx_tensors(in, backend.get()));
     ggml_tensor stray = *x;
     stray.data = static_cast<char*>(x->data) + 1024 * kMiB;
-    const Bytes bytes(ggml_nbytes(x));
-    CaptureStderr();
-    for (int i = 0; i < 2; ++i) ggml_backend_tensor_set(&stray, bytes.data(), 0, bytes.size());
-    const ggml_status status = ggml_backend_graph_compute(backend.get(), graph_of(in, squares));
-    const std::string log = GetCapturedStderr();
-    fmt::print(stderr, "{}", log);
-    return status == GGML_STATUS_FAILED &&
-           log.find("an upload failed") == log.rfind("an upload failed");
+    Bytes bytes(ggml_nbytes(x));
+    transfer(&stray, bytes.data(), 0, bytes.size());
   };
-  EXPECT_EXIT(std::exit(upload_past_the_buffer() ? 0 : 1), ::testing::ExitedWithCode(0),
-              "an upload failed on Oldflame1");
+  EXPECT_EXIT(go_past_the_buffer(ggml_backend_tensor_set), ::testing::ExitedWithCode(1),
+              "an upload failed on Oldflame1: cuMemcpyHtoD");
+  EXPECT_EXIT(go_past_the_buffer(ggml_backend_tensor_get), ::testing::ExitedWithCode(1),
+              "a download failed on Oldflame1: cuMemcpyDtoH");
 }
 
 TEST(DeviceDeathTest, AHostMayFreeEverythingAfterTheDriverHasShutDown) {

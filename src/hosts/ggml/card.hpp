@@ -8,7 +8,6 @@
 #include <string>
 #include <vector>
 
-#include "ggml/downloads.hpp"
 #include "ggml/layout.hpp"
 #include "ggml/replays.hpp"
 #include "ops/context.hpp"
@@ -25,8 +24,9 @@ class Card {
   const std::string& name() const { return name_; }
   const std::string& description() const { return description_; }
 
-  // What the host may still allocate: it has no way to account for our scratch and kernels.
-  size_t free_bytes();
+  // What the host may still allocate: it has no way to account for our scratch and kernels. A
+  // card that cannot be opened has none, which is said once; the host may have others.
+  size_t free_bytes() noexcept;
 
   // Calls `work(ops::Context&)` with the queue to itself. The first call runs the self-check and
   // allocates the scratch memory, either of which may throw.
@@ -39,13 +39,10 @@ class Card {
 
   // Waits for the queue without keeping other threads from adding to it.
   void synchronize() noexcept;
-  void synchronize(const runtime::Event& event) noexcept;
-  // Learns of a fault in the work that has run so far, without waiting for the rest.
-  void poll() noexcept;
+  // Whether the host has ever put anything on the card.
   bool is_in_use() const { return ready_; }
 
-  // For slots that cannot return a failure. Card memory may hold anything after one, so the first
-  // is logged and no later graph is computed: if the card was in use, not on the others either.
+  // For slots that cannot return a failure.
   template <typename Work>
   void attempt(const char* what, Work work) noexcept {
     try {
@@ -54,13 +51,12 @@ class Card {
       fail(what, error);
     }
   }
-  void fail(const char* what, const std::exception& error) noexcept;
-  bool has_failed() const;
+  // Ends the process, since card memory may now hold anything and the host would go on to use it.
+  // Returns only if the process is exiting already, and the driver has shut down.
+  void fail(const char* what, const std::exception& error) const noexcept;
 
   // Only within use().
   Replays replays;
-
-  Downloads downloads;
 
   // As the host sees this card.
   Object device_object;
@@ -74,7 +70,7 @@ class Card {
   std::string name_;
   std::string description_;
   std::atomic<bool> ready_ = false;
-  std::atomic<bool> failed_ = false;
+  std::atomic<bool> said_unavailable_ = false;
   std::mutex mutex_;
   std::optional<ops::Context> context_;
 };

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 
+#include "ggml/fault.hpp"
 #include "ggml/host.hpp"
 #include "ggml/routes.hpp"
 #include "ggml/translate.hpp"
@@ -213,13 +214,16 @@ Buffer* allocate_or_throw(Object* type, size_t bytes) {
 Buffer* allocate(Object* type, size_t bytes) noexcept {
   try {
     return allocate_or_throw(type, bytes);
-  } catch (const runtime::OutOfMemory& error) {
-    runtime::log_error(fmt::format(
-        "{}. Leave out -ngl so that llama.cpp puts on the card only what fits, or use fewer layers "
-        "(-ngl), a shorter context (-c) or a smaller quantisation of the model.",
-        error.what()));
   } catch (const std::exception& error) {
-    runtime::log_error(error.what());
+    // The host takes a null buffer for a lack of memory, and may try again.
+    if (!is_out_of_memory(error)) {
+      type->card->fail("allocating a buffer", error);
+    } else {
+      runtime::log_error(fmt::format(
+          "{}. Leave out -ngl so that llama.cpp puts on the card only what fits, or use fewer "
+          "layers (-ngl), a shorter context (-c) or a smaller quantisation of the model.",
+          error.what()));
+    }
   }
   return nullptr;
 }
@@ -268,7 +272,6 @@ void queue_upload(Card& card, const Tensor& tensor, const void* from, size_t off
 void queue_download(Card& card, const Tensor& tensor, void* to, size_t offset,
                     const runtime::Runs& runs) {
   if (runs.empty()) return;
-  card.downloads.add(to, runs);
   card.use([&](ops::Context& context) {
     context.stream().download(to, plain_range(card, context, tensor, offset, runs.card_span()),
                               runs);

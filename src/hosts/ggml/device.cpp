@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "ggml/fallbacks.hpp"
+#include "ggml/fault.hpp"
 #include "ggml/host.hpp"
 #include "ggml/names.hpp"
 #include "ggml/rivals.hpp"
@@ -28,11 +29,9 @@ Object* get_host_buffer_type(Object* device) noexcept { return &device->card->pi
 
 void get_memory(Object* device, size_t* free, size_t* total) noexcept {
   Card& card = *device->card;
-  *free = 0;
   *total = card.device().info().memory_bytes;
-  card.attempt("opening the card", [&] { *free = card.free_bytes(); });
   // llama.cpp divides by the sum over its devices, and fails obscurely if that is 0.
-  *free = std::max<size_t>(*free, 1);
+  *free = std::max<size_t>(card.free_bytes(), 1);
 }
 
 constexpr Capabilities kCapabilities = {.asynchronous = true, .host_buffer = true, .events = true};
@@ -124,14 +123,17 @@ bool offload_op(Object* device, const Tensor* node) noexcept {
   return tokens >= kLeastColumnsToOffload;
 }
 
+// Without an event, the host waits for the whole stream instead.
 Event* new_event(Object* device) noexcept {
-  Event* event = nullptr;
-  device->card->attempt("making an event", [&] {
+  try {
     auto mark = std::make_unique<runtime::Event>(device->card->device());
-    event = std::make_unique<Event>(device).release();
+    auto event = std::make_unique<Event>(device);
     event->context = mark.release();
-  });
-  return event;
+    return event.release();
+  } catch (const std::exception& error) {
+    if (!is_out_of_memory(error)) device->card->fail("making an event", error);
+    return nullptr;
+  }
 }
 
 void free_event(Object* /*device*/, Event* event) noexcept {
@@ -140,7 +142,8 @@ void free_event(Object* /*device*/, Event* event) noexcept {
 }
 
 void synchronize_event(Object* device, Event* event) noexcept {
-  device->card->synchronize(*static_cast<runtime::Event*>(event->context));
+  device->card->attempt("queued work",
+                        [&] { static_cast<runtime::Event*>(event->context)->synchronize(); });
 }
 
 }  // namespace

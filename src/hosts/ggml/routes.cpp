@@ -7,6 +7,7 @@
 #include <mutex>
 #include <utility>
 
+#include "ggml/fault.hpp"
 #include "runtime/log.hpp"
 
 namespace oldflame::ggml {
@@ -41,7 +42,8 @@ std::unique_ptr<runtime::Link> open_link(CardInUse source, CardInUse target) {
                       copies));
     }
     return link;
-  } catch (const runtime::OutOfMemory& error) {
+  } catch (const std::runtime_error& error) {
+    if (!is_out_of_memory(error)) throw;
     runtime::log_warning(fmt::format("{}, so {} will wait for both cards", error.what(), copies));
     return nullptr;
   }

@@ -5,7 +5,6 @@
 #include "ggml/graph.hpp"
 #include "ggml/host.hpp"
 #include "ggml/reorder.hpp"
-#include "ggml/verdict.hpp"
 #include "runtime/log.hpp"
 #include "runtime/settings.hpp"
 #include "runtime/stats.hpp"
@@ -74,13 +73,13 @@ Status compute_graph(Object* stream, Graph* graph) noexcept {
   Card& card = *stream->card;
   Status status = Status::kFailed;
   try {
-    if (note_plan_runs() && !card.has_failed()) {
+    if (note_plan_runs()) {
       queue_graph(card, graph);
-      await_verdict(card, graph);
-      if (!card.has_failed()) status = Status::kSuccess;
+      status = Status::kSuccess;
     }
   } catch (const driver::Error& error) {
-    card.fail("a graph", error);  // a weight may be left half packed
+    // Even if the context has survived, a weight may be left half packed.
+    card.fail("a graph", error);
   } catch (const std::exception& error) {
     runtime::log_error(error.what());
   }
