@@ -6,9 +6,11 @@ import re
 import pytest
 
 from tests.cards.rigs import DIRECT, DIVISIBLE, LOSSY, MIXED, TWINS, SplitReference
+from tests.cli.launching import PLUG_IN
 from tests.e2e.divergence import bound_for
 from tests.support.card import assert_every_card_worked, run_with_stats
 from tests.support.models import Model, quantised
+from tests.support.process import oldflame, run
 
 # Seven batches are more than a pipeline holds, so its buffers are used again.
 BATCHES = {"prefill": ("--ubatch-size", 32), "decode": ("--ubatch-size", 1)}
@@ -59,14 +61,13 @@ def test_every_card_does_its_part(cards, bus, split, file_type, batches, record_
     assert sorted(LOSS_WARNING.findall(outcome.log)) == warned
 
 
-# Not phi3, whose fused gate and up matrix llama.cpp 9222 cuts in the wrong place.
 FAMILIES = [
     Model("qwen35"),
     Model("gpt-oss", experts=8, experts_used=2),
     pytest.param(Model("llama", experts=8, experts_used=2), marks=pytest.mark.full),
     *(
         pytest.param(Model(name), marks=pytest.mark.full)
-        for name in ("qwen2", "qwen3", "gemma3", "gpt2")
+        for name in ("qwen2", "qwen3", "gemma2", "gemma3", "gpt2", "phi2")
     ),
 ]
 
@@ -80,6 +81,39 @@ def test_other_families_split_by_tensor(model, record_property):
     record_property("KL", outcome.divergence)
     assert outcome.divergence <= bound_for("Q4_0")
     assert_every_card_worked(cards, outcome.stats)
+
+
+# Phi-3 has a fused gate and up matrix, and Refact has ALiBi.
+SPLIT_WRONGLY = {"phi3": "cuts the fused gate and up matrix", "refact": "wrong ALiBi slopes"}
+
+
+@pytest.mark.parametrize("launcher", [True, False])
+@pytest.mark.parametrize("family", SPLIT_WRONGLY)
+def test_a_model_that_llama_cpp_splits_wrongly_is_refused(family, launcher):
+    command = one_token(Model(family).file(), "tensor")
+    if launcher:
+        result = oldflame("--emulate", TWINS, "run", "--", *command, check=False)
+    else:
+        env = {"GGML_BACKEND_PATH": PLUG_IN, "OLDFLAME_EMULATE": TWINS}
+        result = run(*command, "--device", "Oldflame0,Oldflame1", env=env, check=False)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert re.search(f"{SPLIT_WRONGLY[family]}.*Use -sm layer", result.stderr)
+
+
+@pytest.mark.parametrize(
+    ("cards", "split"), [("k80", "tensor"), pytest.param(TWINS, "layer", marks=pytest.mark.full)]
+)
+@pytest.mark.parametrize("family", SPLIT_WRONGLY)
+def test_such_a_model_runs_if_no_matrix_is_cut(family, cards, split):
+    outcome = SplitReference(Model(family).file()).compare_on_cards(cards, "--split-mode", split)
+    assert outcome.divergence <= bound_for("F16")
+
+
+def test_a_tensor_split_that_does_not_fit_ends_with_the_remedy(small_model):
+    command = *one_token(small_model, "tensor"), "--ctx-size", 1 << 20
+    result = oldflame("--emulate", "k80:300,k80:300", "run", "--", *command, check=False)
+    assert result.returncode == 1
+    assert re.search("is out of memory.*shorter context", result.stderr)
 
 
 @pytest.mark.full

@@ -66,6 +66,7 @@ void ggml_nbytes() { std::abort(); }
 void ggml_graph_n_nodes() { std::abort(); }
 void ggml_graph_node() { std::abort(); }
 void ggml_graph_nodes() { std::abort(); }
+void ggml_backend_buffer_name() { std::abort(); }
 void ggml_backend_buffer_get_usage() { std::abort(); }
 void ggml_backend_buffer_is_host() { std::abort(); }
 }

@@ -8,6 +8,7 @@
 #include "ggml/fault.hpp"
 #include "ggml/host.hpp"
 #include "ggml/routes.hpp"
+#include "ggml/tensor_split.hpp"
 #include "ggml/translate.hpp"
 #include "ops/packing.hpp"
 #include "runtime/log.hpp"
@@ -218,6 +219,11 @@ Buffer* allocate(Object* type, size_t bytes) noexcept {
     // The host takes a null buffer for a lack of memory, and may try again.
     if (!is_out_of_memory(error)) {
       type->card->fail("allocating a buffer", error);
+    } else if (is_tensor_split()) {
+      end_process(fmt::format(
+          "{}. With -sm tensor, llama.cpp does not fit the model to the cards. Use a shorter "
+          "context (-c), a smaller quantisation of the model, or -sm layer.",
+          error.what()));
     } else {
       runtime::log_error(fmt::format(
           "{}. Leave out -ngl so that llama.cpp puts on the card only what fits, or use fewer "

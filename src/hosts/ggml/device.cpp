@@ -10,6 +10,7 @@
 #include "ggml/names.hpp"
 #include "ggml/rivals.hpp"
 #include "ggml/stream.hpp"
+#include "ggml/tensor_split.hpp"
 #include "ggml/translate.hpp"
 #include "runtime/log.hpp"
 #include "runtime/machine.hpp"
@@ -98,6 +99,7 @@ bool must_take(const Card& card, const Tensor& node) {
 bool supports_op(Object* device, const Tensor* node) noexcept {
   bool supported = false;
   device->card->attempt("examining a node", [&] {
+    check_tensor_split(*node);
     const ops::Refusal reason = why_declined(*node);
     supported = !reason || must_take(*device->card, *node);
     if (supported) {

@@ -62,6 +62,7 @@ Host connect() {
   found.can_fuse = [](const Graph*, const int*, int, const int*, const int*, int) { return false; };
   if (library.has(kCanFuse)) library.bind(kCanFuse, found.can_fuse);
   library.bind("ggml_backend_buffer_init", found.new_buffer);
+  library.bind("ggml_backend_buffer_name", found.name_of);
   library.bind("ggml_backend_buffer_get_usage", found.usage_of);
   library.bind("ggml_backend_buffer_is_host", found.is_on_host);
   library.bind("ggml_backend_buffer_get_size", found.size_of);

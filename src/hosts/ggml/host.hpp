@@ -30,6 +30,7 @@ struct Host {
   // The table goes by value and is the only argument on the stack, so a host with a shorter table
   // reads the start of ours.
   Buffer* (*new_buffer)(const Object* type, Words table, void* context, size_t bytes) = nullptr;
+  const char* (*name_of)(Buffer*) = nullptr;
   Usage (*usage_of)(Buffer*) = nullptr;
   bool (*is_on_host)(Buffer*) = nullptr;
   size_t (*size_of)(Buffer*) = nullptr;
