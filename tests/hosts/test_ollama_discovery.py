@@ -121,7 +121,7 @@ def test_an_ollama_without_libraries_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("way", ["run", "attach"])
-def test_the_discovery_rules_of_0_30_in_a_stand_in(way, prefix):
+def test_discovery_and_placement_of_0_30_in_a_stand_in(way, prefix, small_model, tmp_path):
     program = prefix / "bin" / "ollama"
     libraries = prefix / "lib" / "ollama"
     for folder in (program.parent, libraries):
@@ -134,10 +134,15 @@ def test_the_discovery_rules_of_0_30_in_a_stand_in(way, prefix):
     bundle(prefix, "cuda_v12/libggml-cuda.so", "libdecoy_backend.so")
     assert [d["name"] for d in json.loads(run(program).stdout)["devices"]] == ["Decoy0"]
 
+    env = {"STAND_IN_MODEL": small_model, "OLDFLAME_STATS": tmp_path / "stats.json"}
     if way == "run":
-        result = oldflame("--emulate", "k80,k80", "run", program, "serve")
+        result = oldflame("--emulate", "k80,k80", "run", program, "serve", env=env)
     else:
-        result = run(program, env=attach(prefix, "k80,k80"))
-    ours = {"library": "Tesla K80 (emulated)", "folder": "oldflame"}
-    devices = [{"name": "Oldflame0"} | ours, {"name": "Oldflame1"} | ours]
-    assert json.loads(result.stdout) == {"devices": devices, "flash_attention": True}
+        result = run(program, env=attach(prefix, "k80,k80") | env)
+    report = json.loads(result.stdout)
+    ours = {"library": "cuda", "folder": "oldflame"}
+    assert report["devices"] == [{"name": f"Oldflame{i}", "id": i} | ours for i in range(2)]
+    assert report["flash_attention"]
+    dies = sorted(stats_in(tmp_path)["launches_by_card"])
+    assert len(dies) == 2
+    assert report["placed"] == dies

@@ -1,10 +1,13 @@
 #include "ggml/card.hpp"
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <string_view>
 
 #include "ggml/fault.hpp"
+#include "ggml/host.hpp"
 #include "ggml/names.hpp"
 #include "runtime/log.hpp"
 #include "selftest/selftest.hpp"
@@ -16,10 +19,25 @@ namespace {
 // Kernels are loaded on first use, which is after the host has filled the card.
 constexpr size_t kModuleBytes = size_t{8} << 20;
 
+// Ollama from 0.30 gives a model the card that it chose, through CUDA_VISIBLE_DEVICES, only if the
+// device's name or description has "CUDA" in it. It alone loads us under the name of CUDA's
+// backend.
+bool is_loaded_as_cuda_backend() {
+  Dl_info self{};
+  return dladdr(reinterpret_cast<void*>(is_loaded_as_cuda_backend), &self) != 0 &&
+         std::string_view(self.dli_fname).ends_with("/libggml-cuda.so");
+}
+
+std::string description_of(const runtime::DeviceInfo& card) {
+  const bool is_newer_ollama = !host().layout->is_ollama && is_loaded_as_cuda_backend();
+  return fmt::format("{}{}{}", card.name, card.emulated ? " (emulated)" : "",
+                     is_newer_ollama ? " (CUDA driver)" : "");
+}
+
 }  // namespace
 
 Card::Card(runtime::Device& device, size_t index)
-    : device_(device), name_(device_name(index)), description_(device.info().name + (device.info().emulated ? " (emulated)" : "")) {
+    : device_(device), name_(device_name(index)), description_(description_of(device.info())) {
   all_cards().push_back(this);
 }
 
