@@ -35,11 +35,12 @@ std::string tenant_table(const std::vector<sharing::TenantUsage>& tenants) {
 }
 
 std::string status_text(const sharing::Usage& usage) {
-  std::string text;
+  std::string text = fmt::format("Share folder (OLDFLAME_SHARE_DIR): {}\n",
+                                 sharing::printable(usage.folder, SIZE_MAX));
   for (const sharing::CardUsage& use : usage.cards) {
-    text += fmt::format("{}{}{}, {}: tenants hold {} of {}\n{}", text.empty() ? "" : "\n",
-                        use.card.name, use.card.emulated ? " (emulated)" : "", use.card.uuid,
-                        use.bytes() >> 20, in_mebibytes(use.card.bytes), tenant_table(use.tenants));
+    text += fmt::format("\n{}{}, {}: tenants hold {} of {}\n{}", use.card.name,
+                        use.card.emulated ? " (emulated)" : "", use.card.uuid, use.bytes() >> 20,
+                        in_mebibytes(use.card.bytes), tenant_table(use.tenants));
   }
   return text;
 }

@@ -21,7 +21,7 @@ sharing::Nanos nanos_of(double seconds) {
 void complain_of_ledger(const std::string& problem) {
   if (!settings().terms.are_chosen()) return;
   log_warning(fmt::format(
-      "{}. This process takes no turns with other tenants, and its memory is counted by itself. "
+      "{}. This process takes no turns with other tenants, and 'oldflame status' omits it. "
       "Mend that, or set OLDFLAME_SHARE_DIR to a local folder that you can write to.",
       problem));
 }
@@ -38,6 +38,11 @@ Lodging::Lodging(const DeviceInfo& card)
       account_(seat_) {
   const int64_t bytes = sharing::context_bytes(card.multiprocessors);
   if (account_.add_context(bytes)) return;
+  if (!account_.can_count()) {
+    throw std::runtime_error(
+        "the cap of --memory (OLDFLAME_MEMORY) cannot be kept without the ledger. Set "
+        "OLDFLAME_SHARE_DIR to a local folder that you can write to, or run without a cap.");
+  }
   throw OutOfMemory(fmt::format(
       "{} is out of memory: a process needs {} MiB to open it, and {} MiB of {} are free. {}",
       card.name, bytes >> 20, account_.room().value_or(0) >> 20, card.memory_bytes >> 20,

@@ -8,7 +8,6 @@ namespace oldflame::sharing {
 namespace {
 
 constexpr int64_t kMebibyte = int64_t{1} << 20;
-constexpr int64_t kPageBytes = 2 * kMebibyte;
 constexpr int64_t kPooledUnit = 512;
 constexpr int64_t kCodeBytes = 8 * kMebibyte;
 constexpr int kMostClaims = 8;
@@ -27,6 +26,11 @@ Account::Holdings Account::Holdings::with(int64_t bytes, int sign) const {
 }
 
 int64_t Account::Holdings::allocated() const { return paged + round_up(pooled, kPageBytes); }
+
+Account::Account(Seat& seat) : seat_(seat) {
+  const Record own = seat.own();
+  if (own.limit_bytes != 0) tally_.emplace(seat.scope(), own.process);
+}
 
 bool Account::add_context(int64_t bytes) {
   const std::scoped_lock lock(mutex_);
@@ -53,8 +57,12 @@ std::optional<int64_t> Account::room() {
   if (!is_limited()) return std::nullopt;
   const std::scoped_lock lock(mutex_);
   seat_.tend();
-  const int64_t left = room_with(held_, Claims::kIgnored);
+  const int64_t left = std::min(room_with(held_, Claims::kIgnored), room_by_tally(held_));
   return left == kMostBytes ? std::nullopt : std::optional(std::max<int64_t>(left, 0));
+}
+
+bool Account::can_count() const {
+  return !tally_ || seat_.has_ledger() || tally_->bytes_of_others().has_value();
 }
 
 // A real card's driver knows what other tenants hold. An emulated card's knows only its process.
@@ -77,6 +85,14 @@ int64_t Account::room_with(const Holdings& holdings, Claims claims) const {
   return most == kMostBytes ? most : most - bytes_held_by(ours);
 }
 
+// The tally does not tell claims from holdings.
+int64_t Account::room_by_tally(const Holdings& holdings) const {
+  if (!tally_) return kMostBytes;
+  const std::optional<int64_t> others = tally_->bytes_of_others();
+  if (!others) return seat_.has_ledger() ? kMostBytes : -1;
+  return seat_.own().limit_bytes - *others - holdings.context - holdings.allocated();
+}
+
 // Each process shows its claim and then reads the others', so of two that cannot both fit, at least
 // one sees that. Both may, and then they try again after different pauses.
 bool Account::grow_to(const Holdings& wanted) {
@@ -89,7 +105,8 @@ bool Account::grow_to(const Holdings& wanted) {
   for (int attempt = 0; attempt < kMostClaims; ++attempt) {
     if (room_with(wanted, Claims::kIgnored) < 0) return false;
     seat_.update([&](Record& own) { own.claimed_bytes = std::max<int64_t>(growth, 0); });
-    const bool fits = room_with(wanted, Claims::kCounted) >= 0;
+    if (tally_) tally_->show(wanted.context, wanted.allocated());
+    const bool fits = room_with(wanted, Claims::kCounted) >= 0 && room_by_tally(wanted) >= 0;
     hold(fits ? wanted : held_);
     if (fits) return true;
     const uint64_t chance = hash_of(std::to_string(machine_clock().now())) >> 8;
@@ -100,6 +117,7 @@ bool Account::grow_to(const Holdings& wanted) {
 
 void Account::hold(const Holdings& holdings) {
   held_ = holdings;
+  if (tally_) tally_->show(holdings.context, holdings.allocated());
   seat_.update([&](Record& own) {
     own.context_bytes = holdings.context;
     own.held_bytes = holdings.allocated();

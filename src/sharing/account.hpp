@@ -7,6 +7,7 @@
 #include <string>
 
 #include "sharing/seat.hpp"
+#include "sharing/tally.hpp"
 
 namespace oldflame::sharing {
 
@@ -17,7 +18,7 @@ int64_t context_bytes(int multiprocessors);
 // Thread-safe. Allocations count as the driver rounds them.
 class Account {
  public:
-  explicit Account(Seat& seat) : seat_(seat) {}
+  explicit Account(Seat& seat);
 
   // Each comes before the driver is asked, and is false if there is no room.
   bool add_context(int64_t bytes);
@@ -26,6 +27,9 @@ class Account {
 
   // What may still be added, if anything but the driver limits that.
   std::optional<int64_t> room();
+  // False if there is a cap and no way to learn what the tenant's other processes hold. There is
+  // then no room.
+  bool can_count() const;
 
  private:
   struct Holdings {
@@ -42,12 +46,14 @@ class Account {
   bool is_limited() const;
   // What would be left if we held this much; negative if it does not fit.
   int64_t room_with(const Holdings& holdings, Claims claims) const;
+  int64_t room_by_tally(const Holdings& holdings) const;
   bool grow_to(const Holdings& wanted);
   void hold(const Holdings& holdings);
 
   Seat& seat_;
   std::mutex mutex_;
   Holdings held_;
+  std::optional<Tally> tally_;  // if there is a cap
 };
 
 }  // namespace oldflame::sharing

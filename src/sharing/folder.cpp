@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <system_error>
+#include <tuple>
 
 namespace oldflame::sharing {
 namespace {
@@ -29,37 +30,42 @@ Unusable::Unusable(const std::string& path, const std::string& cause)
 Unusable::Unusable(const std::string& path)
     : Unusable(path, std::generic_category().message(errno)) {}
 
-Folder::Folder(const std::string& chosen, Access access) {
-  if (!chosen.empty()) {
-    open_at(chosen, /*is_private=*/false, access);
-    return;
-  }
+std::string path_of_folder(const std::string& chosen) {
+  if (!chosen.empty()) return chosen;
   // Not XDG_RUNTIME_DIR, which a user's services and cron jobs do not have.
   const char* const parent = faccessat(AT_FDCWD, "/dev/shm", W_OK, 0) == 0 ? "/dev/shm" : "/tmp";
-  open_at(fmt::format("{}/oldflame-{}", parent, geteuid()), /*is_private=*/true, access);
+  return fmt::format("{}/oldflame-{}", parent, geteuid());
+}
+
+Folder::Folder(const std::string& chosen, Access access) : path_(path_of_folder(chosen)) {
+  const bool is_private = chosen.empty();
+  const int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC | (is_private ? O_NOFOLLOW : 0);
+  descriptor_ = open(path_.c_str(), flags);
+  if (descriptor_ < 0 && errno == ENOENT) {
+    if (access == Access::kRead) return;
+    const int failure = make_folders(path_);
+    descriptor_ = open(path_.c_str(), flags);
+    if (descriptor_ < 0 && failure != 0) errno = failure;
+  }
+  if (descriptor_ < 0) throw Unusable(path_);
+  fstat(descriptor_, &status_);
+  if (is_private && (status_.st_uid != geteuid() || (status_.st_mode & 0022) != 0)) {
+    close(descriptor_);
+    throw Unusable(path_, "it is another user's, or others can write to it");
+  }
 }
 
 Folder::~Folder() {
   if (descriptor_ >= 0) close(descriptor_);
 }
 
-void Folder::open_at(const std::string& path, bool is_private, Access access) {
-  path_ = path;
-  const int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC | (is_private ? O_NOFOLLOW : 0);
-  descriptor_ = open(path.c_str(), flags);
-  if (descriptor_ < 0 && errno == ENOENT) {
-    if (access == Access::kRead) return;
-    const int failure = make_folders(path);
-    descriptor_ = open(path.c_str(), flags);
-    if (descriptor_ < 0 && failure != 0) errno = failure;
-  }
-  if (descriptor_ < 0) throw Unusable(path);
-  struct stat status{};
-  fstat(descriptor_, &status);
-  mode_ = status.st_mode;
-  if (is_private && (status.st_uid != geteuid() || (mode_ & 0022) != 0)) {
-    close(descriptor_);
-    throw Unusable(path, "it is another user's, or others can write to it");
+// Only root may give a file away, and only a member may give it to a group. Those whom a refusal
+// shuts out hear of it when they open the file.
+void Folder::share(int file) const {
+  constexpr auto kSameOwner = static_cast<uid_t>(-1);
+  fchmod(file, 0600 | (status_.st_mode & 0066));
+  if (fchown(file, status_.st_uid, status_.st_gid) != 0) {
+    std::ignore = fchown(file, kSameOwner, status_.st_gid);
   }
 }
 

@@ -1,7 +1,7 @@
 // The folder in which tenants meet.
 #pragma once
 
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include <stdexcept>
 #include <string>
@@ -19,6 +19,9 @@ class Unusable : public std::runtime_error {
 
 enum class Access { kRead, kWrite };
 
+// `chosen`, or the user's own folder if that is empty.
+std::string path_of_folder(const std::string& chosen);
+
 class Folder {
  public:
   // `chosen` is empty for the user's own, which must be private. For writing, a missing folder is
@@ -30,17 +33,15 @@ class Folder {
 
   const std::string& path() const { return path_; }
   int descriptor() const { return descriptor_; }
-  // Lets whoever may read or write the folder do the same to a file.
-  mode_t file_mode() const { return 0600 | (mode_ & 0066); }
+  // Lets whoever may read or write the folder do the same to an open file of ours.
+  void share(int file) const;
   // In order.
   std::vector<std::string> names_ending_in(const std::string& suffix) const;
 
  private:
-  void open_at(const std::string& path, bool is_private, Access access);
-
   std::string path_;
   int descriptor_ = -1;
-  mode_t mode_ = 0;
+  struct stat status_{};
 };
 
 }  // namespace oldflame::sharing

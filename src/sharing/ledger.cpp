@@ -2,61 +2,44 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <pthread.h>
 #include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <mutex>
-#include <utility>
 
 namespace oldflame::sharing {
 namespace {
 
-// F_OFD_GETLK and F_OFD_SETLK: Linux 3.15, and newer than our oldest headers.
-constexpr int kTestOpenFileLock = 36;
-constexpr int kSetOpenFileLock = 37;
-
 constexpr off_t offset_of(int seat) { return (seat + 1) * static_cast<off_t>(kEntryBytes); }
 constexpr off_t live_byte_of(int seat) { return offset_of(seat) + 1; }
 
-// A lock lasts while any copy of its descriptor does, so a forked child closes its copies. It would
-// otherwise keep a dead parent's seat alive.
-struct OpenLedgers {
-  std::mutex mutex;
-  std::vector<int*> descriptors;
-};
-
-OpenLedgers& open_ledgers() {
-  static OpenLedgers& instance = []() -> OpenLedgers& {
-    pthread_atfork([] { open_ledgers().mutex.lock(); }, [] { open_ledgers().mutex.unlock(); },
-                   [] {
-                     for (int* const descriptor : open_ledgers().descriptors) {
-                       close(std::exchange(*descriptor, -1));
-                     }
-                     open_ledgers().mutex.unlock();
-                   });
-    return *new OpenLedgers;
-  }();
-  return instance;
-}
+constexpr const char* kNotPlain = "it is a link, or no plain file";
 
 bool is_plain(const struct stat& status) { return S_ISREG(status.st_mode) && status.st_nlink == 1; }
-
-int open_or_make(const Folder& folder, const char* name, Access access) {
-  const int flags = O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
-  if (access == Access::kRead) return openat(folder.descriptor(), name, flags | O_RDONLY);
-  const int made = openat(folder.descriptor(), name, flags | O_RDWR | O_CREAT | O_EXCL, 0600);
-  if (made >= 0) fchmod(made, folder.file_mode());
-  return made < 0 && errno == EEXIST ? openat(folder.descriptor(), name, flags | O_RDWR) : made;
-}
 
 // A write beyond this limit would end the process with SIGXFSZ.
 bool files_are_too_small() {
   rlimit limit{};
   return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < rlim_t{offset_of(kMostSeats)};
+}
+
+int open_or_make(const Folder& folder, const std::string& name, const std::string& path,
+                 Access access) {
+  struct stat status{};
+  if (fstatat(folder.descriptor(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+      !is_plain(status)) {
+    throw Unusable(path, kNotPlain);
+  }
+  const auto open_with = [&](int flags) {
+    return openat(folder.descriptor(), name.c_str(),
+                  flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0600);
+  };
+  if (access == Access::kRead) return open_with(O_RDONLY);
+  if (files_are_too_small()) throw Unusable(path, "'ulimit -f' is under 128 KiB");
+  const int made = open_with(O_RDWR | O_CREAT | O_EXCL);
+  return made < 0 && errno == EEXIST ? open_with(O_RDWR) : made;
 }
 
 }  // namespace
@@ -67,30 +50,12 @@ std::string CardFacts::ledger_name() const {
 }
 
 Ledger::Ledger(const Folder& folder, const std::string& name, Access access)
-    : path_(fmt::format("{}/{}", folder.path(), name)) {
-  const char* const not_plain = "it is a link, or no plain file";
-  if (fstatat(folder.descriptor(), name.c_str(), &opened_, AT_SYMLINK_NOFOLLOW) == 0 &&
-      !is_plain(opened_)) {
-    throw Unusable(path_, not_plain);
-  }
-  if (access == Access::kWrite && files_are_too_small()) {
-    throw Unusable(path_, "'ulimit -f' is under 128 KiB");
-  }
-  const std::scoped_lock lock(open_ledgers().mutex);
-  descriptor_ = open_or_make(folder, name.c_str(), access);
-  if (descriptor_ < 0) throw Unusable(path_);
-  if (fstat(descriptor_, &opened_) != 0 || !is_plain(opened_)) {
-    close(descriptor_);
-    throw Unusable(path_, not_plain);
-  }
-  open_ledgers().descriptors.push_back(&descriptor_);
-}
-
-Ledger::~Ledger() {
-  const std::scoped_lock lock(open_ledgers().mutex);
-  std::erase(open_ledgers().descriptors, &descriptor_);
-  struct stat status{};
-  if (fstat(descriptor_, &status) == 0 && is_ours(status)) close(descriptor_);
+    : path_(fmt::format("{}/{}", folder.path(), name)),
+      file_([&] { return open_or_make(folder, name, path_, access); }) {
+  if (file_.get() < 0) throw Unusable(path_);
+  if (fstat(file_.get(), &opened_) != 0 || !is_plain(opened_)) throw Unusable(path_, kNotPlain);
+  // Also for an old file, since the folder may have been opened to a group after it was made.
+  if (access == Access::kWrite && opened_.st_uid == geteuid()) folder.share(file_.get());
 }
 
 bool Ledger::is_ours(const struct stat& status) const {
@@ -104,7 +69,7 @@ bool Ledger::is_in_place() const {
 
 std::optional<Header> Ledger::header() const {
   Header header;
-  const bool whole = pread(descriptor_, &header, kEntryBytes, 0) == ssize_t{kEntryBytes};
+  const bool whole = pread(file_.get(), &header, kEntryBytes, 0) == ssize_t{kEntryBytes};
   return whole && is_sound(header) ? std::optional(header) : std::nullopt;
 }
 
@@ -113,7 +78,7 @@ std::vector<Entry> Ledger::entries() const {
   std::vector<Entry> found;
   std::array<Record, 16> page;
   for (int seat = 0; seat < kMostSeats;) {
-    const ssize_t bytes = pread(descriptor_, page.data(), sizeof page, offset_of(seat));
+    const ssize_t bytes = pread(file_.get(), page.data(), sizeof page, offset_of(seat));
     const size_t count = std::max<ssize_t>(bytes, 0) / kEntryBytes;
     for (size_t i = 0; i < count && seat < kMostSeats; ++i, ++seat) {
       Record& record = page[i];
@@ -121,7 +86,7 @@ std::vector<Entry> Ledger::entries() const {
       // A read that meets a write may see half of each.
       for (int again = 0; !sound && again < kRereads && is_held(seat); ++again) {
         sched_yield();
-        sound = pread(descriptor_, &record, kEntryBytes, offset_of(seat)) > 0 && is_sound(record);
+        sound = pread(file_.get(), &record, kEntryBytes, offset_of(seat)) > 0 && is_sound(record);
       }
       if (sound) found.push_back({seat, record});
     }
@@ -132,14 +97,14 @@ std::vector<Entry> Ledger::entries() const {
 
 bool Ledger::is_locked(off_t start, off_t bytes) const {
   struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = start, .l_len = bytes};
-  return fcntl(descriptor_, kTestOpenFileLock, &lock) == 0 && lock.l_type != F_UNLCK;
+  return fcntl(file_.get(), kTestOpenFileLock, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
 // The seat may have changed hands since the entry was read.
 bool Ledger::is_live(const Entry& entry) const {
   if (!is_held(entry.seat)) return false;
   Record now;
-  return pread(descriptor_, &now, kEntryBytes, offset_of(entry.seat)) <= 0 || !is_sound(now) ||
+  return pread(file_.get(), &now, kEntryBytes, offset_of(entry.seat)) <= 0 || !is_sound(now) ||
          (now.tenant == entry.record.tenant && now.process == entry.record.process);
 }
 
@@ -148,7 +113,7 @@ bool Ledger::is_in_use() const { return is_locked(0, 0); }
 
 bool Ledger::try_to_lock(off_t byte) {
   struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
-  if (fcntl(descriptor_, kSetOpenFileLock, &lock) == 0) return true;
+  if (fcntl(file_.get(), kSetOpenFileLock, &lock) == 0) return true;
   if (errno == EAGAIN || errno == EACCES) return false;
   throw Unusable(path_, "its file system has no open-file locks");
 }
@@ -162,11 +127,11 @@ void Ledger::show_live(int seat) {
 void Ledger::write_at(off_t offset, const void* entry) {
   // A host that closes descriptors which are not its own may have given ours to another file.
   struct stat status{};
-  if (fstat(descriptor_, &status) != 0 || !is_ours(status) || !is_plain(status)) {
+  if (fstat(file_.get(), &status) != 0 || !is_ours(status) || !is_plain(status)) {
     throw Unusable(path_, "it was removed, linked to or closed");
   }
   errno = ENOSPC;  // the cause of a short write
-  if (pwrite(descriptor_, entry, kEntryBytes, offset) != ssize_t{kEntryBytes}) {
+  if (pwrite(file_.get(), entry, kEntryBytes, offset) != ssize_t{kEntryBytes}) {
     throw Unusable(path_);
   }
 }
@@ -182,7 +147,7 @@ void Ledger::write(int seat, const Record& record) {
 }
 
 void Ledger::clear() {
-  if (ftruncate(descriptor_, 0) != 0) throw Unusable(path_);
+  if (ftruncate(file_.get(), 0) != 0) throw Unusable(path_);
 }
 
 }  // namespace oldflame::sharing

@@ -12,6 +12,7 @@
 
 #include "sharing/folder.hpp"
 #include "sharing/format.hpp"
+#include "sharing/open_file_locks.hpp"
 
 namespace oldflame::sharing {
 
@@ -38,7 +39,6 @@ class Ledger {
   Ledger(const Folder& folder, const std::string& name, Access access);
   Ledger(const Ledger&) = delete;
   Ledger& operator=(const Ledger&) = delete;
-  ~Ledger();
 
   const std::string& path() const { return path_; }
   // False once the file has been removed, replaced or given a second name.
@@ -69,7 +69,7 @@ class Ledger {
   void write_at(off_t offset, const void* entry);
 
   std::string path_;
-  int descriptor_ = -1;  // also after a fork, in the child
+  LockingFile file_;
   struct stat opened_{};
 };
 

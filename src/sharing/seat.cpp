@@ -26,6 +26,16 @@ Record Seat::own() const {
   return own_;
 }
 
+uint64_t Seat::scope() const {
+  const std::string folder = folder_.empty() ? std::to_string(geteuid()) : folder_;
+  return hash_of(fmt::format("{} {} {}", own().tenant, folder, card_.ledger_name()));
+}
+
+bool Seat::has_ledger() const {
+  const std::scoped_lock lock(mutex_);
+  return ledger_ != nullptr;
+}
+
 void Seat::update(const std::function<void(Record&)>& change) {
   const std::scoped_lock lock(mutex_);
   change(own_);

@@ -23,6 +23,9 @@ class Seat {
 
   const CardFacts& card() const { return card_; }
   Record own() const;
+  // A hash that our tenant's processes on this card have in common, and no others.
+  uint64_t scope() const;
+  bool has_ledger() const;
   // Changes our record and shows it.
   void update(const std::function<void(Record&)>& change);
   // The other seats' records, of the living and the dead.

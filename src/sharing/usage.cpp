@@ -85,11 +85,10 @@ int64_t CardUsage::bytes() const {
 }
 
 Usage read_usage(const std::string& chosen_folder, const std::vector<CardFacts>& known) {
-  Usage usage = {.folder = chosen_folder};
+  Usage usage = {.folder = path_of_folder(chosen_folder)};
   for (const CardFacts& card : known) usage.cards.emplace_back(card);
   try {
     const Folder folder(chosen_folder, Access::kRead);
-    usage.folder = folder.path();
     for (const std::string& name : folder.names_ending_in(kLedgerSuffix)) {
       try {
         add_ledger(usage, folder, name);

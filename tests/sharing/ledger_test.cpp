@@ -1,3 +1,4 @@
+#include <grp.h>
 #include <gtest/gtest.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -115,6 +116,32 @@ TEST(Ledger, NothingIsWrittenThroughALinkAndTheCapStillHolds) {
   }
 }
 
+// Only root can be two users. Anyone else can still show that the ledger takes the folder's group.
+TEST(Ledger, MembersOfTheFoldersGroupShareIt) {
+  ScratchFolder folder;
+  const bool is_root = geteuid() == 0;
+  std::vector<gid_t> groups(getgroups(0, nullptr));
+  groups.resize(getgroups(static_cast<int>(groups.size()), groups.data()));
+  const gid_t group = is_root ? 60000 : groups.empty() ? getegid() : groups.back();
+  ASSERT_EQ(chown(folder.path.c_str(), geteuid(), group), 0);
+  fs::permissions(folder.path, fs::perms(0770));
+  for (const uid_t user : {60001, 60002}) {
+    const pid_t child = fork();
+    if (child == 0) {
+      if (is_root && (setgroups(1, &group) != 0 || setgid(user) != 0 || setuid(user) != 0))
+        _exit(2);
+      _exit(folder.seat(user, user)->has_ledger() ? 0 : 1);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(status, 0) << user;
+  }
+  struct stat ledger{};
+  ASSERT_EQ(stat(folder.ledger().c_str(), &ledger), 0);
+  EXPECT_EQ(ledger.st_gid, group);
+  EXPECT_EQ(ledger.st_mode & 0777, 0660);
+}
+
 TEST(Ledger, AForkedChildDoesNotKeepItsParentsSeat) {
   ScratchFolder folder;
   auto seat = folder.seat(1, 1);
@@ -169,8 +196,27 @@ TEST(Account, TwoCopiesInAProcessShareACapAndAContext) {
   EXPECT_EQ(two.room(), 40 * kMiB);
 }
 
-TEST(Account, RacingProcessesNeverPassTheCap) {
+TEST(Account, TheCapNeedsNoLedger) {
   ScratchFolder folder;
+  fs::create_directory(folder.ledger());
+  const auto first = folder.seat(1, 1, 100 * kMiB);
+  const auto second = folder.seat(1, 1, 100 * kMiB);
+  const auto other = folder.seat(1, 2, 100 * kMiB);
+  Account one(*first);
+  Account two(*second);
+  auto child = std::make_unique<Account>(*other);
+  EXPECT_TRUE(one.add_context(40 * kMiB) && two.add_context(40 * kMiB));
+  EXPECT_TRUE(child->add_context(40 * kMiB));
+  EXPECT_TRUE(one.add(17 * kMiB) && two.add(1));
+  EXPECT_EQ(child->room(), 0);
+  EXPECT_FALSE(child->add(1));
+  one.remove(17 * kMiB);
+  EXPECT_EQ(child->room(), 18 * kMiB);
+  child.reset();
+  EXPECT_EQ(two.room(), 58 * kMiB);
+}
+
+void race_for_the_cap(ScratchFolder& folder) {
   std::atomic<int> holders = 0;
   std::atomic<int> grants = 0;
   std::vector<std::jthread> processes;
@@ -190,6 +236,17 @@ TEST(Account, RacingProcessesNeverPassTheCap) {
   }
   processes.clear();
   EXPECT_GT(grants, 0);
+}
+
+TEST(Account, RacingProcessesNeverPassTheCap) {
+  ScratchFolder folder;
+  race_for_the_cap(folder);
+}
+
+TEST(Account, RacingProcessesNeverPassTheCapWithoutALedger) {
+  ScratchFolder folder;
+  fs::create_directory(folder.ledger());
+  race_for_the_cap(folder);
 }
 
 }  // namespace

@@ -13,6 +13,7 @@ import pytest
 
 from tests.cli.launching import assert_refused
 from tests.sharing.tenants import CONTEXT, FOR_EVER, MIB, OUT_OF_MEMORY, TENANT, wait_until
+from tests.support.dependencies import unavailable
 from tests.support.process import environment, run
 
 
@@ -88,7 +89,7 @@ def test_weights_divide_the_emulators_clock(card, record_property):
 
 def test_a_tenant_that_is_alone_makes_no_system_call_for_a_launch(card, tmp_path):
     if not shutil.which("strace"):
-        pytest.skip("strace is not installed")
+        unavailable("strace is not installed")
     trace = tmp_path / "trace"
     start = time.monotonic()
     env = card.env | {"OLDFLAME_EMULATOR_THREADS": 1, "OLDFLAME_EMULATOR_NO_GRAPHS": 1}
@@ -166,6 +167,24 @@ def test_without_a_folder_the_work_is_done_and_the_cap_holds(card):
     assert result.stderr.count("takes no turns with other tenants") == 1
     result = card.oldflame("run", "--memory", "200M", TENANT, 1, 53, check=False)
     assert result.returncode == OUT_OF_MEMORY
+
+
+@pytest.mark.parametrize("failure", ["no folder", "removed while a process is stopped"])
+def test_a_cap_covers_all_processes_when_the_ledger_fails(card, failure):
+    terms = {"OLDFLAME_TENANT": "pod", "OLDFLAME_MEMORY": "256Mi"}
+    if failure == "no folder":
+        card.folder.write_text("a file")
+    first = card.start(TENANT, FOR_EVER, **terms).advances()
+    if failure != "no folder":
+        first.process.send_signal(signal.SIGSTOP)
+        os.waitpid(first.process.pid, os.WUNTRACED)
+        shutil.rmtree(card.folder)
+    second = run(TENANT, env=card.env | terms, check=False)
+    assert second.returncode == OUT_OF_MEMORY
+    assert "needs 146 MiB to open it, and 108 MiB of 256 are free" in second.stderr
+    run(TENANT, env=card.env | terms | {"OLDFLAME_TENANT": "another"})
+    first.kill()
+    run(TENANT, env=card.env | terms)
 
 
 def test_a_user_who_never_asked_to_share_hears_nothing_of_an_unusable_ledger():
