@@ -24,13 +24,15 @@ BackendFolder::BackendFolder(const fs::path& library_folder)
 BackendFolder::State BackendFolder::state() const {
   const fs::file_status status = fs::symlink_status(path_);
   if (!fs::exists(status)) return State::kAbsent;
-  return fs::is_directory(status) && fs::exists(path_ / kMarkFile) ? State::kOurs : State::kForeign;
+  if (!fs::is_directory(status)) return State::kForeign;
+  // A detach that is interrupted before its last step leaves the folder empty.
+  return fs::exists(path_ / kMarkFile) || fs::is_empty(path_) ? State::kOurs : State::kForeign;
 }
 
 bool BackendFolder::install(bool with_emulator) const {
   const std::string plugin = read_file(own_library(ggml::kPluginFile));
   const std::string emulator = with_emulator ? read_file(own_library(kEmulatorFile)) : "";
-  if (state() == State::kAbsent) {
+  if (!fs::exists(path_ / kMarkFile)) {
     // The folder has its mark from the moment it has its name.
     const fs::path partial = path_.parent_path() / kPartialName;
     try {

@@ -1,8 +1,10 @@
 """`attach ollama` and `detach ollama`, always on a tree that stands for a system."""
 
+import itertools
 import json
 import os
 import shutil
+import signal
 import stat
 import subprocess
 import tempfile
@@ -13,6 +15,7 @@ import pytest
 from scripts import layout
 from tests.cli.launching import K80, PLUG_IN, assert_refused
 from tests.hosts.ollama_server import settings_in, snapshot
+from tests.support.interruption import Interrupter
 from tests.support.process import environment, oldflame, run
 
 LIBRARIES = "usr/local/lib/ollama"
@@ -176,6 +179,27 @@ def test_a_file_that_was_put_in_our_folder_stays(root):
     assert "holds files that are not Oldflame's" in do("detach", root).stderr
     assert (root / FOLDER / "notes").read_text() == "mine"
     assert not list((root / FOLDER).glob("*.so"))
+
+
+@pytest.mark.parametrize("verb", ["attach", "detach"])
+def test_a_kill_at_any_step_blocks_neither_command(verb, root, tmp_path):
+    interrupter = Interrupter(tmp_path / "interrupter")
+    before = snapshot(root / LIBRARIES)
+    do("attach", root)
+    attached = snapshot(root / LIBRARIES)
+    for step in itertools.count(1):
+        if verb == "attach":
+            do("detach", root)
+        result = do(verb, root, env=interrupter.at(step, signal.SIGKILL), check=False)
+        if result.returncode == 0:
+            break
+        assert result.returncode == -signal.SIGKILL
+        do("attach", root)
+        assert snapshot(root / LIBRARIES) == attached
+        assert (root / DROP_IN).exists()
+    assert step > 5
+    do("detach", root)
+    assert snapshot(root / LIBRARIES) == before
 
 
 def test_a_link_out_of_the_root_is_not_followed(root, tmp_path):
