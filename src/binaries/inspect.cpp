@@ -8,6 +8,7 @@
 #include <set>
 #include <thread>
 
+#include "binaries/file_formats.hpp"
 #include "binaries/ptx.hpp"
 #include "binaries/scan.hpp"
 #include "binaries/zip.hpp"
@@ -131,18 +132,34 @@ void inspect_binary(Source& source, const std::string& path, const std::set<std:
   findings.files.push_back(std::move(report));
 }
 
+bool is_package(const std::string& name) {
+  return name.ends_with(".whl") || name.ends_with(".egg");
+}
+
+// Searching its packed bytes would find nothing, and so pass it.
+void refuse_compressed(Source& source) {
+  const auto format = format_of(source.read_some(0, kSignatureBytes));
+  if (!format || !format->is_compressed) return;
+  throw Damage(fmt::format("is {}; unpack it, and inspect the files", format->name));
+}
+
 void inspect_archive(Source& archive, const std::string& path, const Target& target,
-                     Findings& findings) {
+                     Findings& findings, bool is_nested = false) {
   const std::vector<Member> members = list_members(archive);
   std::set<std::string> names;
   for (const Member& member : members) names.insert(base_name(member.name));
-  findings.members = members.size();
+  findings.members += members.size();
   for (const Member& member : members) {
     const std::string member_path = path + '/' + member.name;
     try {
       const auto source = open_member(archive, member);
-      if (!may_hold_code(member.name, source->read_some(0, 8))) continue;
-      inspect_binary(*source, member_path, &names, target, findings);
+      if (is_package(member.name) && !is_nested) {
+        inspect_archive(*source, member_path, target, findings, /*is_nested=*/true);
+      } else if (is_package(member.name) || member.name.ends_with(".tar.zst")) {
+        refuse_compressed(*source);  // a conda package is a zip archive of such files
+      } else if (may_hold_code(member.name, source->read_some(0, 8))) {
+        inspect_binary(*source, member_path, &names, target, findings);
+      }
     } catch (const Damage& damage) {
       findings.problems.push_back({member_path, damage.what()});
     }
@@ -154,12 +171,12 @@ Findings inspect_file(const Listing::File& file, const Target& target) {
   try {
     FileSource source(file.path);
     const std::string head = source.read_some(0, 8);
-    const bool is_package = file.path.ends_with(".whl") || file.path.ends_with(".egg");
-    if (head.starts_with("PK") && (file.named || is_package)) {
+    if (head.starts_with("PK") && (file.named || is_package(file.path))) {
       inspect_archive(source, file.path, target, findings);
-    } else if (is_package) {
+    } else if (is_package(file.path)) {
       throw Damage("is no zip archive");
     } else if (file.named || may_hold_code(file.path, head)) {
+      if (file.named) refuse_compressed(source);
       inspect_binary(source, file.path, nullptr, target, findings);
     }
   } catch (const std::exception& error) {

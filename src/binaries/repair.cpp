@@ -1,11 +1,11 @@
 #include "binaries/repair.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 
+#include "binaries/draft.hpp"
 #include "binaries/scan.hpp"
 
 namespace oldflame::binaries {
@@ -24,64 +24,28 @@ bool same_bytes(Source& a, Source& b) {
   return true;
 }
 
-// A copy under a name of its own, which is removed unless it is published.
-class Draft {
- public:
-  explicit Draft(const fs::path& place)
-      : place_(place), path_(place.parent_path() / ".oldflame-XXXXXX") {
-    fs::create_directories(place.parent_path());
-    descriptor_ = mkostemp(path_.data(), O_CLOEXEC);
-    if (descriptor_ < 0) fail();
+// Takes the original's bytes up to `end`.
+void catch_up(Draft& draft, Source& original, uint64_t end) {
+  while (draft.size() < end) {
+    draft.append(original.read(draft.size(), std::min(kCopyStep, end - draft.size())));
   }
-  Draft(const Draft&) = delete;
-  Draft& operator=(const Draft&) = delete;
-  ~Draft() {
-    close(descriptor_);
-    unlink(path_.c_str());
+}
+
+void check_is_same_copy(Source& ours, const fs::path& place) {
+  if (fs::is_regular_file(place)) {
+    FileSource theirs(place);
+    if (same_bytes(ours, theirs)) return;
   }
+  throw Unmendable(fmt::format(
+      "{} exists and differs. Remove it if it is an earlier copy, or choose another --output",
+      place.string()));
+}
 
-  const std::string& path() const { return path_; }
-
-  void append(std::string_view bytes) {
-    while (!bytes.empty()) {
-      const ssize_t done = TEMP_FAILURE_RETRY(write(descriptor_, bytes.data(), bytes.size()));
-      if (done < 0) fail();
-      bytes.remove_prefix(done);
-      written_ += done;
-    }
-  }
-
-  // Takes the original's bytes up to `end`.
-  void catch_up(Source& original, uint64_t end) {
-    while (written_ < end) append(original.read(written_, std::min(kCopyStep, end - written_)));
-  }
-
-  void publish(fs::perms permissions) {
-    if (fsync(descriptor_) != 0) fail();
-    if (!fs::exists(fs::symlink_status(place_))) {
-      fs::permissions(path_, (permissions & fs::perms::all) | fs::perms::owner_write);
-      fs::rename(path_, place_);
-      return;
-    }
-    FileSource ours(path_);
-    FileSource theirs(place_);
-    if (!same_bytes(ours, theirs)) {
-      throw Unmendable(fmt::format(
-          "{} exists and differs. Remove it if it is an earlier copy, or choose another --output",
-          place_.string()));
-    }
-  }
-
- private:
-  [[noreturn]] void fail() const {
-    throw std::system_error(errno, std::generic_category(), "cannot write " + place_.string());
-  }
-
-  fs::path place_;
-  std::string path_;
-  int descriptor_ = -1;
-  uint64_t written_ = 0;
-};
+std::string stamp_of(const std::string& path) {
+  struct stat status{};
+  stat(path.c_str(), &status);
+  return fmt::format("{}.{}", status.st_size, status.st_mtime);
+}
 
 bool is_mendable(Verdict verdict) {
   return verdict == Verdict::kPtxTooNew || verdict == Verdict::kFatbinTooNew;
@@ -112,6 +76,9 @@ void write_copy(Repair& result, const fs::path& copy, const Target& target, cons
   if (fs::equivalent(result.path, copy, absent)) {
     throw Unmendable("the copy would replace the original. Choose another --output");
   }
+  result.stamp = stamp_of(result.path);
+  const fs::perms permissions = (fs::status(result.path).permissions() & fs::perms::all) |
+                                fs::perms::owner_read | fs::perms::owner_write;
   FileSource source(result.path);
   const Contents contents = scan(source, target.capabilities);
   result.linkage = contents.linkage;
@@ -126,8 +93,8 @@ void write_copy(Repair& result, const fs::path& copy, const Target& target, cons
     };
     try {
       const MendedModule mended = mend(source, module, target, check);
-      if (!draft) draft.emplace(copy);
-      draft->catch_up(source, module.offset);
+      if (!draft) draft.emplace(copy, permissions);
+      catch_up(*draft, source, module.offset);
       draft->append(mended.bytes);
       ++result.modules;
       result.lowered += mended.lowered;
@@ -141,7 +108,7 @@ void write_copy(Repair& result, const fs::path& copy, const Target& target, cons
   }
   if (!result.refusals.empty()) return;
   if (!draft) throw Damage("it changed while it was read");
-  draft->catch_up(source, source.size());
+  catch_up(*draft, source, source.size());
 
   FileSource written(draft->path());
   const Contents after = scan(written, target.capabilities);
@@ -149,7 +116,7 @@ void write_copy(Repair& result, const fs::path& copy, const Target& target, cons
       std::ranges::any_of(judge(after.modules, target), is_mendable)) {
     throw Unmendable("the copy does not read back as mended. Please report this");
   }
-  draft->publish(fs::status(result.path).permissions());
+  if (!draft->publish()) check_is_same_copy(written, copy);
   result.copy = copy;
 }
 

@@ -10,7 +10,8 @@ namespace oldflame::binaries {
 
 struct Repair {
   std::string path;
-  std::string copy;  // absolute; empty if none was written
+  std::string copy;   // absolute; empty if none was written
+  std::string stamp;  // the original's size and time, as `stat -c %s.%Y` prints them
   Linkage linkage;
   size_t modules = 0;                             // that were changed
   size_t lowered = 0, repacked = 0, dropped = 0;  // entries

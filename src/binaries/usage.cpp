@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <climits>
 #include <set>
 
 namespace oldflame::binaries {
@@ -11,10 +12,61 @@ namespace {
 
 using Paths = std::vector<std::string>;
 
+// What the loader splits a list on. LD_PRELOAD has the space too, and is not used for such paths.
+constexpr std::string_view kFileSeparators = ":";
+constexpr std::string_view kFolderSeparators = ":;";
+
+bool survives(const std::string& path, std::string_view separators) {
+  const auto is_expanded = [&](const std::string& token) {
+    return path.find("$" + token) != path.npos || path.find("${" + token + "}") != path.npos;
+  };
+  // A control character would not survive being printed and pasted.
+  const auto is_control = [](unsigned char c) { return c < ' ' || c == 0x7F; };
+  return path.find_first_of(separators) == path.npos && std::ranges::none_of(path, is_control) &&
+         !is_expanded("ORIGIN") && !is_expanded("LIB") && !is_expanded("PLATFORM");
+}
+
+// The loader has no way to escape a character, so it gets a link in place of a path that it would
+// split, expand or skip.
+std::string loader_name(const std::string& path, const std::filesystem::path& output,
+                        std::string_view separators = kFileSeparators, size_t limit = PATH_MAX) {
+  const auto is_usable = [&](const std::string& name) {
+    return survives(name, separators) && name.size() < limit;
+  };
+  if (is_usable(path)) return path;
+  const auto link = output / "links" / fmt::format("{:016x}", std::hash<std::string>()(path));
+  if (!is_usable(link)) {
+    throw std::runtime_error(fmt::format(
+        "the loader can use neither '{}' nor a link to it in '{}'. Choose an --output with a "
+        "short, plain name.",
+        path, output.string()));
+  }
+  std::error_code absent;
+  if (std::filesystem::read_symlink(link, absent) != path) {
+    std::filesystem::create_directories(link.parent_path());
+    std::filesystem::create_symlink(path, link);
+  }
+  return link;
+}
+
+std::string list_word(const Paths& paths) {
+  return shell_word(fmt::to_string(fmt::join(paths, ":")));
+}
+
 void prepend_to(const char* variable, const Paths& paths, Paths& commands) {
   if (paths.empty()) return;
-  commands.push_back(fmt::format("export {0}={1}\"${{{0}:+:${0}}}\"", variable,
-                                 shell_word(fmt::to_string(fmt::join(paths, ":")))));
+  commands.push_back(fmt::format("export {0}={1}\"${{{0}:+:${0}}}\"", variable, list_word(paths)));
+}
+
+// After an upgrade, a copy would silently stand in for the new library. This command takes `paths`
+// off the front of `variable` again unless every original is as it was.
+std::string withdrawal(const char* variable, const Paths& paths, const Paths& originals,
+                       const std::string& stamps) {
+  return fmt::format(
+      "[ \"$(stat -L --printf %s.%Y, {2})\" = {3} ] || {{ {0}=${{{0}#{1}}}; {0}=${{{0}#:}}; "
+      "echo 'oldflame: a library has changed, so the copies are not used. Run repair again.' >&2; "
+      "}}",
+      variable, list_word(paths), fmt::join(originals, " "), stamps);
 }
 
 // A copy has another $ORIGIN, and a preloaded one inherits no RPATH, so it must be shown the
@@ -44,9 +96,12 @@ bool can_be_preloaded(const Repair& repair) {
 
 }  // namespace
 
-Usage usage_of(const std::vector<Repair>& repairs, const std::string& redirector,
-               bool always_redirect) {
-  Paths folders, copies, pairs;
+bool suits_the_loader(const std::string& path) { return survives(path, kFileSeparators); }
+
+Usage usage_of(const std::vector<Repair>& repairs, const std::filesystem::path& output,
+               const std::string& redirector, bool always_redirect) {
+  Paths folders, copies, pairs, originals;
+  std::string stamps;
   std::set<std::string> sonames;
   bool preload = !always_redirect;
   for (const Repair& repair : repairs) {
@@ -54,20 +109,26 @@ Usage usage_of(const std::vector<Repair>& repairs, const std::string& redirector
     add_needed_folders(repair, folders);
     if (repair.linkage.kind != Linkage::Kind::kLibrary) continue;
     preload = preload && can_be_preloaded(repair) && sonames.insert(repair.linkage.soname).second;
-    copies.push_back(repair.copy);
-    pairs.push_back(std::filesystem::canonical(repair.path).string() + ':' + repair.copy);
+    copies.push_back(loader_name(repair.copy, output));
+    const std::string original = loader_name(std::filesystem::canonical(repair.path), output);
+    pairs.push_back(original + ':' + copies.back());
+    originals.push_back(shell_word(original));
+    stamps += repair.stamp + ',';
   }
+  for (std::string& folder : folders) folder = loader_name(folder, output, kFolderSeparators);
 
   Usage usage;
   prepend_to("LD_LIBRARY_PATH", folders, usage.commands);
   if (copies.empty()) return usage;
   usage.preloads = preload;
-  if (preload) {
-    prepend_to("LD_PRELOAD", copies, usage.commands);
-  } else {
-    prepend_to("OLDFLAME_REDIRECT", pairs, usage.commands);
-    prepend_to("LD_AUDIT", {redirector}, usage.commands);
+  const char* const variable = preload ? "LD_PRELOAD" : "OLDFLAME_REDIRECT";
+  const Paths& list = preload ? copies : pairs;
+  prepend_to(variable, list, usage.commands);
+  if (!preload) {
+    const std::string auditor = loader_name(redirector, output, kFileSeparators, NAME_MAX);
+    prepend_to("LD_AUDIT", {auditor}, usage.commands);
   }
+  usage.commands.push_back(withdrawal(variable, list, originals, stamps));
   return usage;
 }
 

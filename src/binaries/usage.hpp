@@ -12,8 +12,12 @@ struct Usage {
 
 // LD_LIBRARY_PATH would lose to an RPATH. A preloaded library wins by its SONAME. Where that cannot
 // work, or with `always_redirect`, the audit library `redirector` has the loader open the copy.
-Usage usage_of(const std::vector<Repair>& repairs, const std::string& redirector,
-               bool always_redirect);
+// A path that does not suit the loader gets a link in `output`. Throws std::runtime_error.
+Usage usage_of(const std::vector<Repair>& repairs, const std::filesystem::path& output,
+               const std::string& redirector, bool always_redirect);
+
+// Whether the loader takes this path in its variables as it is.
+bool suits_the_loader(const std::string& path);
 
 // As one word of a shell command.
 std::string shell_word(const std::string& text);

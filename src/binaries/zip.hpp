@@ -1,4 +1,7 @@
 // Reading the members of wheels and eggs in place.
+//
+// A scan steps back within a member many times. libzip can only inflate it again from its start,
+// which makes a large wheel five times slower, so this reader saves states of the decoder instead.
 #pragma once
 
 #include <memory>

@@ -52,8 +52,10 @@ std::filesystem::path output_folder(const std::string& typed) {
   if (std::filesystem::exists(folder) && !std::filesystem::is_directory(folder)) {
     throw UsageError(fmt::format("--output: '{}' is not a folder", typed));
   }
-  if (folder.string().find(':') != std::string::npos) {
-    throw UsageError("--output: the loader cannot use a path with ':' in it. Choose another");
+  if (!binaries::suits_the_loader(folder)) {
+    throw UsageError(
+        "--output: the loader cannot use a path with ':', $ORIGIN, $LIB, $PLATFORM or a control "
+        "character in it. Choose another");
   }
   return folder;
 }
@@ -87,6 +89,16 @@ void print_commands(const char* heading, const std::vector<std::string>& command
   if (commands.empty()) return;
   fmt::print("\n{}\n\n", heading);
   for (const std::string& command : commands) fmt::print("  {}\n", printable(command));
+}
+
+// A command with a replaced byte would run without an error, and name another file.
+void check_fits_json(const std::vector<std::string>& commands) {
+  try {
+    std::ignore = Json(commands).dump();
+  } catch (const Json::type_error&) {
+    throw std::runtime_error(
+        "a path in the commands is not UTF-8, which JSON cannot hold. Run this without --json.");
+  }
 }
 
 Json repair_json(const Repair& repair, bool verified) {
@@ -133,8 +145,9 @@ int run_repair(const std::vector<std::string>& paths, const RepairOptions& optio
   }
 
   const binaries::Usage usage = binaries::usage_of(
-      repairs, runtime::library_folder() / "liboldflame-redirect.so", options.redirect);
+      repairs, output, runtime::library_folder() / "liboldflame-redirect.so", options.redirect);
   if (as_json) {
+    check_fits_json(usage.commands);
     Json files = Json::array();
     for (const Repair& repair : repairs) {
       files.push_back(repair_json(repair, verifier.jit.has_value()));

@@ -1,5 +1,6 @@
 """What `inspect` finds, and its verdicts."""
 
+import gzip
 import json
 import re
 import zipfile
@@ -109,6 +110,24 @@ def test_reads_eggs_and_executes_nothing(tmp_path, method):
         str(path): ([70], "ptx-too-new"),
     }
     assert not (tmp_path / "ran").exists()
+
+
+def test_reads_a_wheel_within_an_archive(tmp_path):
+    with zipfile.ZipFile(tmp_path / "k.whl", "w", zipfile.ZIP_DEFLATED) as wheel:
+        wheel.writestr("k.ptx", ptx())
+    with zipfile.ZipFile(tmp_path / "wheels.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write(tmp_path / "k.whl", "k.whl")
+    file = only_file("v100", tmp_path / "wheels.zip")
+    assert (file["path"], file["verdict"]) == (f"{tmp_path}/wheels.zip/k.whl/k.ptx", "ptx-too-new")
+
+
+def test_does_not_pass_an_archive_that_it_cannot_read(tmp_path):
+    (tmp_path / "k.tar.gz").write_bytes(gzip.compress(ptx()))
+    with zipfile.ZipFile(tmp_path / "k.conda", "w") as package:
+        package.writestr("pkg-k.tar.zst", samples.packed(ptx(), "zstd"))
+    for name, kind in (("k.tar.gz", "gzip"), ("k.conda", "zstd")):
+        (problem,) = report("v100", "inspect", tmp_path / name, status=1)["problems"]
+        assert problem["message"] == f"is a {kind} file; unpack it, and inspect the files"
 
 
 def test_seeks_back_within_a_large_member(tmp_path):

@@ -1,16 +1,22 @@
 """`repair`, with NVIDIA's cuobjdump and the real 470 JIT as judges."""
 
 import ctypes
+import itertools
+import os
 import random
 import re
+import shutil
+import signal
 import sys
 import sysconfig
 
 import pytest
 
+from scripts import layout
 from tests.binaries import samples
 from tests.binaries.samples import cubin_entry, fatbin, library, only_file, ptx, ptx_entry, report
 from tests.support.dependencies import debian_file
+from tests.support.interruption import Interrupter
 from tests.support.process import oldflame, run
 from tests.toolchain.test_jit import CompileError, compile_ptx
 
@@ -37,12 +43,23 @@ def ptx_in(path):
     return re.search(r"\.version.*", samples.cuobjdump("-ptx", path), re.DOTALL)[0].encode()
 
 
+def job_after(instructions, script, folder):
+    commands = instructions.partition("before the program:\n\n")[2].partition("\n\n")[0]
+    job = "\n".join(["set -eu", commands, 'ls >/dev/null; "$@"'])
+    return run("sh", "-c", job, "job", sys.executable, "-c", script, cwd=folder)
+
+
 def python_after(instructions, script, folder):
-    commands = [line for line in instructions.splitlines() if line.startswith("  export ")]
-    job = "\n".join(["set -u", *commands, 'ls >/dev/null; "$@"'])
-    result = run("sh", "-c", job, "job", sys.executable, "-c", script, cwd=folder)
+    result = job_after(instructions, script, folder)
     assert result.stderr == ""
     return result.stdout.strip()
+
+
+def script_that_opens(name):
+    return (
+        f"from ctypes import *; f = CDLL({str(name)!r}).gpu_code\n"
+        "f.restype = POINTER(c_byte); print(f()[40])"
+    )
 
 
 @pytest.mark.parametrize(
@@ -94,9 +111,95 @@ def test_redirects_what_is_opened_by_its_path(tmp_path):
 
     path = library(tmp_path / "libk.so", code)
     arguments = ["repair", path, "--redirect", "--output", tmp_path / "out"]
-    script = f"from ctypes import *; f = CDLL('{path}').gpu_code\n"
-    script += "f.restype = POINTER(c_byte); print(f()[40])"
+    script = script_that_opens(path)
     assert python_after(oldflame("--emulate", "v100", *arguments).stdout, script, tmp_path) == "4"
+
+
+@pytest.mark.parametrize("odd", ["a:b", "a;b", "a b", "a\nb", "a\tb", "$LIB", "${PLATFORM}", "é'*"])
+@pytest.mark.parametrize("options", [[], ["--redirect"]])
+def test_the_commands_load_the_copy_whatever_the_paths_hold(tmp_path, odd, options):
+    site = tmp_path / "site"
+    helper = samples.link(site / "libhelper.so", "int helper;", "-Wl,-soname,libhelper.so")
+    library(site / "libk.so", fatbin(ptx_entry()), helper, "-Wl,-rpath,$ORIGIN")
+    path = (site / "libk.so").rename(site / f"libk{odd}.so")
+    (tmp_path / "alias.so").symlink_to(site.rename(tmp_path / odd) / path.name)
+    arguments = ["repair", tmp_path / odd / path.name, "--output", tmp_path / "out", *options]
+    for _ in range(2):
+        printed = oldflame("--emulate", "v100", *arguments).stdout
+        name = "libk.so" if "LD_PRELOAD" in printed else tmp_path / "alias.so"
+        assert python_after(printed, script_that_opens(name), tmp_path) == "4"
+
+
+@pytest.mark.parametrize("home", ["a:b", "x" * 250])
+def test_redirects_wherever_oldflame_is_installed(tmp_path, home):
+    for file in (layout.OLDFLAME, layout.LIBRARIES / "liboldflame-redirect.so"):
+        copy = tmp_path / home / file.relative_to(layout.BUILD)
+        copy.parent.mkdir(parents=True)
+        shutil.copy(file, copy)
+    path = library(tmp_path / "libk.so", fatbin(ptx_entry()))
+    arguments = ["--emulate", "v100", "repair", path, "--redirect", "--output", tmp_path / "out"]
+    printed = run(tmp_path / home / "bin" / "oldflame", *arguments).stdout
+    assert python_after(printed, script_that_opens(path), tmp_path) == "4"
+
+
+@pytest.mark.parametrize("output", ["a:b", "a\nb", "$ORIGIN"])
+def test_refuses_an_output_folder_that_the_loader_cannot_use(tmp_path, output):
+    arguments = ["--emulate", "v100", "repair", tmp_path, "--output", tmp_path / output]
+    result = oldflame(*arguments, check=False)
+    assert result.returncode == 2
+    assert "the loader cannot use" in result.stderr
+
+
+def test_json_has_no_command_with_a_replaced_byte(tmp_path):
+    path = library(tmp_path / os.fsdecode(b"\xff") / "libk.so", fatbin(ptx_entry()))
+    arguments = ["--emulate", "v100", "repair", path, "--redirect", "--output", tmp_path / "out"]
+    result = oldflame(*arguments, "--json", check=False)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "without --json" in result.stderr
+
+
+@pytest.mark.parametrize("options", [[], ["--redirect"]])
+def test_a_copy_does_not_stand_in_for_an_upgraded_library(tmp_path, options):
+    path = library(tmp_path / "libk.so", fatbin(ptx_entry()))
+    user = samples.link(tmp_path / "libuser.so", "", path, "-Wl,-rpath,$ORIGIN")
+    arguments = ["repair", path, "--output", tmp_path / "out", *options]
+    printed = oldflame("--emulate", "v100", *arguments).stdout
+    assert python_after(printed, script_that_opens(user), tmp_path) == "4"
+    library(path, fatbin(ptx_entry("7.1")))
+    os.utime(path, (0, path.stat().st_mtime + 60))
+    result = job_after(printed, script_that_opens(user), tmp_path)
+    assert result.stdout == "1\n"
+    assert "Run repair again" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("ending", "like_nfs"),
+    [(signal.SIGKILL, False), (signal.SIGTERM, True), (signal.SIGUSR1, True)],
+)
+def test_an_interruption_leaves_no_draft(tmp_path, ending, like_nfs):
+    interrupter = Interrupter(tmp_path / "interrupter")
+    path = library(tmp_path / "libk.so", fatbin(ptx_entry()))
+    out = tmp_path / "out"
+    out.mkdir()
+    for step in itertools.count(1):
+        env = interrupter.at(step, ending, like_nfs)
+        result = oldflame(
+            "--emulate", "v100", "repair", path, "--output", out, env=env, check=False
+        )
+        assert os.listdir(out) in ([], ["libk.so"])
+        if result.returncode != -ending:
+            break
+    assert (result.returncode, os.listdir(out)) == (0, ["libk.so"])
+    assert step > 1
+
+
+@pytest.mark.parametrize(("umask", "mode"), [("077", 0o700), ("027", 0o750), ("022", 0o755)])
+def test_a_copy_obeys_the_umask(tmp_path, umask, mode):
+    path = library(tmp_path / "libk.so", fatbin(ptx_entry()))
+    path.chmod(0o777)
+    words = [layout.OLDFLAME, "--emulate", "v100", "repair", path, "--output", tmp_path / "out"]
+    run("sh", "-c", f'umask {umask} && exec "$@"', "sh", *words)
+    assert (tmp_path / "out/libk.so").stat().st_mode & 0o777 == mode
 
 
 def repair(machine, folder, code, *options, status):
