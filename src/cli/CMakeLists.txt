@@ -4,7 +4,10 @@ add_executable(oldflame
   attach_command.cpp ollama_backend.cpp ollama_installation.cpp ollama_overlay.cpp
   ollama_service.cpp public_files.cpp)
 target_sources(oldflame PRIVATE
-  metrics_command.cpp page_server.cpp status_command.cpp tenant_options.cpp)
+  http_server.cpp metrics_command.cpp status_command.cpp tenant_options.cpp)
+# cpp-httplib is slow to compile, and this file seldom changes.
+set_source_files_properties(http_server.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_link_libraries(oldflame PRIVATE oldflame_httplib)
 target_sources(oldflame PRIVATE
   choices.cpp completion.cpp completion_scripts.cpp examples.cpp getting_llama.cpp)
 oldflame_product(oldflame)
@@ -24,6 +27,6 @@ target_link_libraries(oldflame PRIVATE oldflame_doctor)
 target_sources(oldflame PRIVATE bench_command.cpp card_report.cpp tune_command.cpp)
 target_link_libraries(oldflame PRIVATE oldflame_bench)
 
-target_sources(oldflame PRIVATE inspect_command.cpp judged_machine.cpp repair_command.cpp)
+target_sources(oldflame PRIVATE inspect_command.cpp judged_machine.cpp output.cpp repair_command.cpp)
 target_link_libraries(oldflame PRIVATE oldflame_binaries)
 add_dependencies(oldflame oldflame_redirect)

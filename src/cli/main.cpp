@@ -19,6 +19,7 @@
 #include "cli/inspect_command.hpp"
 #include "cli/launch.hpp"
 #include "cli/metrics_command.hpp"
+#include "cli/output.hpp"
 #include "cli/repair_command.hpp"
 #include "cli/selftest_command.hpp"
 #include "cli/status.hpp"
@@ -259,7 +260,9 @@ int run(const Words& words) {
 int main(int argc, char** argv) {
   using namespace oldflame;
   try {
-    return cli::run({argv + std::min(argc, 1), argv + argc});
+    const int status = cli::run({argv + std::min(argc, 1), argv + argc});
+    cli::finish_output();
+    return status;
   } catch (const cli::UsageError& error) {
     runtime::log_error(error.what());
     return cli::kWrongUsage;

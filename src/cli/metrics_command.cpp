@@ -2,8 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <csignal>
+#include <cstdlib>
+
 #include "cli/card_report.hpp"
-#include "cli/page_server.hpp"
+#include "cli/http_server.hpp"
 #include "cli/status.hpp"
 #include "cli/status_command.hpp"
 #include "runtime/log.hpp"
@@ -103,14 +106,13 @@ int run_metrics(const MetricsOptions& options) {
     print_now(exposition(usage));
     return usage.problems.empty() ? kFine : kProblemFound;
   }
-  PageServer server(options.host, options.port);
-  runtime::log_note(fmt::format("serving {}/metrics", server.url()));
-  server.serve([](std::string_view path) -> std::optional<std::string> {
-    if (path == "/metrics") return exposition(current_usage());
-    if (path == "/health") return "ok\n";
-    return std::nullopt;
-  });
-  return kFine;
+  HttpServer server(options.host, options.port);
+  // There is nothing to save. A container's first process would otherwise ignore these.
+  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { std::_Exit(kFine); });
+  runtime::log_note(
+      fmt::format("serving {}/metrics from the share folder '{}'", server.url(), usage.folder));
+  server.serve({{"/metrics", [] { return exposition(current_usage()); }},
+                {"/health", [] { return "ok\n"; }}});
 }
 
 }  // namespace oldflame::cli

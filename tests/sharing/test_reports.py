@@ -15,6 +15,7 @@ from tests.support.process import environment
 def test_status_of_unused_cards_writes_nothing(card):
     text = card.oldflame("--emulate", "k80,k80", "status").stdout
     assert text.count("Tesla K80 (emulated)") == text.count("no tenants") == 2
+    assert text.startswith(f"Share folder (OLDFLAME_SHARE_DIR): {card.folder}\n")
     assert not card.folder.exists()
 
 
@@ -62,5 +63,7 @@ def test_metrics_follow_the_tenants(card, tmp_path):
         assert scrape() == card.oldflame("metrics", "--once").stdout
         assert it.http.get(it.url, timeout=5).status_code == 404
         assert it.http.post(f"{it.url}/metrics", timeout=5).status_code == 405
+        assert it.http.head(f"{it.url}/metrics?a=b", timeout=5).status_code == 200
+        assert_refused(card.oldflame("metrics", "--host", "a b", check=False), "no IP address")
         assert_refused(card.oldflame("metrics", "--port", port, check=False), "already in use")
     assert it.process.returncode == 0

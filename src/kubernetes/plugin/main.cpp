@@ -1,5 +1,6 @@
 #include <cstdio>
 #include <cstdlib>
+#include <stdexcept>
 
 #include "kubernetes/listing.hpp"
 #include "kubernetes/plugin/node.hpp"
@@ -18,7 +19,9 @@ int list_cards() {
     const runtime::DeviceInfo& card = device->info();
     listing.cards.push_back({card.uuid, static_cast<int64_t>(card.installed_bytes), card.name});
   }
-  std::fputs(format_listing(listing).c_str(), stdout);
+  if (std::fputs(format_listing(listing).c_str(), stdout) == EOF || std::fflush(stdout) != 0) {
+    throw std::runtime_error("cannot write the list. Send standard output somewhere with room.");
+  }
   return listing.cards.empty() ? 1 : 0;
 }
 

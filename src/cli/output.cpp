@@ -1,0 +1,19 @@
+#include "cli/output.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <stdexcept>
+
+namespace oldflame::cli {
+
+void finish_output() {
+  // A network file system may report a full disk only when a descriptor is closed.
+  const auto fails_to_close = [] { return close(dup(STDOUT_FILENO)) != 0 && errno != EBADF; };
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0 || fails_to_close()) {
+    throw std::runtime_error("cannot write the report. Send standard output somewhere with room.");
+  }
+}
+
+}  // namespace oldflame::cli
