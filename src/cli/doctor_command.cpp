@@ -1,12 +1,12 @@
 #include "cli/doctor_command.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <filesystem>
+#include <memory>
 
 #include "cli/card_report.hpp"
 #include "cli/doctor_report.hpp"
@@ -14,6 +14,7 @@
 #include "cli/status.hpp"
 #include "doctor/diagnose.hpp"
 #include "doctor/explain.hpp"
+#include "doctor/log_file.hpp"
 #include "runtime/log.hpp"
 #include "runtime/settings.hpp"
 
@@ -48,44 +49,24 @@ Examination examine(const doctor::System& system, const DoctorOptions& options) 
   return result;
 }
 
-void refuse_other_than_text(std::string_view start, const std::string& name) {
-  if (start.starts_with("\177ELF")) {
-    throw UsageError(
-        fmt::format("{} is a program or a library, not a log. Try 'oldflame inspect'.", name));
-  }
-  for (const auto& [magic, reader] : {std::pair{"\x1f\x8b", "zcat"},
-                                      {"\x28\xb5\x2f\xfd", "zstdcat"},
-                                      {"\3757zXZ", "xzcat"},
-                                      {"LPKSHHRH", "journalctl --file"}}) {
-    if (start.starts_with(magic)) {
-      throw UsageError(
-          fmt::format("{} is not text. Use: {} FILE | oldflame explain", name, reader));
-    }
-  }
-}
-
-void read_log(const std::string& path, doctor::LogReader& reader) {
+void read_named_log(const std::string& path, doctor::LogReader& reader) {
   const bool is_input = path == "-";
   const std::string name = is_input ? "standard input" : fmt::format("'{}'", path);
-  const auto fail = [&] {
+  try {
+    const auto close_file = [](std::FILE* file) { std::fclose(file); };
+    const std::unique_ptr<std::FILE, decltype(close_file)> opened(
+        is_input ? nullptr : std::fopen(path.c_str(), "re"));
+    std::FILE* const file = is_input ? stdin : opened.get();
+    if (file == nullptr) throw std::system_error(errno, std::generic_category());
+    if (isatty(fileno(file)) != 0) runtime::log_note("paste the log, then press Enter and Ctrl-D.");
+    doctor::read_log(file, reader);
+  } catch (const doctor::NotALog& refusal) {
+    throw UsageError(fmt::format("{} {}", name, refusal.what()));
+  } catch (const std::system_error& error) {
     throw UsageError(
         fmt::format("cannot read {}: {}. Name a log file, or pipe its text to 'oldflame explain'.",
-                    name, std::generic_category().message(errno)));
-  };
-  const int file = is_input ? STDIN_FILENO : open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) fail();
-  if (isatty(file) != 0) runtime::log_note("paste the log, then press Enter and Ctrl-D.");
-  std::string buffer(1 << 16, '\0');
-  for (bool is_first = true;; is_first = false) {
-    const ssize_t count = read(file, buffer.data(), buffer.size());
-    if (count < 0) fail();
-    if (count == 0) break;
-    const std::string_view bytes(buffer.data(), count);
-    if (is_first) refuse_other_than_text(bytes, name);
-    reader.feed(bytes);
+                    name, error.code().message()));
   }
-  if (!is_input) close(file);
-  reader.finish();
 }
 
 }  // namespace
@@ -101,7 +82,7 @@ int run_doctor(const DoctorOptions& options) {
 int run_explain(const DoctorOptions& options) {
   const doctor::System system = system_of(options);
   doctor::LogReader log;
-  read_log(options.log, log);
+  read_named_log(options.log, log);
   std::vector<doctor::Finding> findings;
   if (!log.sightings().empty()) {
     const Examination machine = examine(system, options);

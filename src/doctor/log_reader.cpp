@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <ranges>
-#include <span>
 
 #include "cards/products.hpp"
 #include "doctor/plain_text.hpp"
@@ -16,8 +14,6 @@ constexpr size_t kPieceBytes = 1 << 20;
 constexpr size_t kOverlapBytes = 32 << 10;
 constexpr size_t kEdgeLetters = 400;
 constexpr size_t kContextLetters = 120;
-constexpr size_t kAlphabet = 36;
-constexpr size_t kBuckets = kAlphabet * kAlphabet * kAlphabet;
 
 // The first that a log names is taken for its source, so those built on others come first.
 constexpr auto kToolNames = std::to_array<std::pair<std::string_view, std::string_view>>({
@@ -35,15 +31,6 @@ constexpr auto kToolNames = std::to_array<std::pair<std::string_view, std::strin
     {"cupy", "CuPy"},
     {"torch", "PyTorch"},
 });
-
-size_t bucket_of(const std::string& letters, size_t at) {
-  size_t bucket = 0;
-  for (size_t i = at; i < at + 3; ++i) {
-    const char c = letters.at(i);
-    bucket = bucket * kAlphabet + (is_digit(c) ? c - '0' : is_letter(c) ? c - 'a' + 10 : 0);
-  }
-  return bucket;
-}
 
 struct Span {
   size_t begin;
@@ -113,7 +100,7 @@ void learn_origin(const std::string& text, LogOrigin& origin) {
 
 }  // namespace
 
-LogReader::LogReader() : by_first_letters_(kBuckets) {
+LogReader::LogReader() {
   for (const Cause& cause : catalogue()) {
     for (const Entry& entry : cause.entries) {
       if (entry.key == "sign" || entry.key == "hint" || entry.key == "except") {
@@ -133,13 +120,13 @@ LogReader::LogReader() : by_first_letters_(kBuckets) {
 void LogReader::seek(const Cause& cause, const Entry& entry, const std::string& phrase,
                      bool is_strict) {
   for (const std::string& choice : choices_of(phrase)) {
-    Sought sought{&cause, &entry, Phrase(choice, is_strict)};
-    by_first_letters_[bucket_of(sought.phrase.letters(), 0)].push_back(std::move(sought));
+    phrases_.add(choice, is_strict);
+    sought_.push_back({&cause, &entry});
   }
 }
 
-void LogReader::feed(std::string_view bytes) {
-  pending_ += bytes;
+void LogReader::feed(std::string_view text) {
+  pending_ += text;
   if (pending_.size() < kPieceBytes) return;
   scan(/*is_last=*/false);
   pending_.erase(0, pending_.size() - kOverlapBytes);
@@ -152,7 +139,6 @@ void LogReader::scan(bool is_last) {
   const std::string text = plain_text(pending_);
   learn_origin(text, origin_);
   const Letters letters(text);
-  const std::string& all = letters.letters();
 
   struct Match {
     const Sought* sought;
@@ -160,26 +146,15 @@ void LogReader::scan(bool is_last) {
   };
   std::vector<Match> signs;
   std::vector<Match> exceptions;
-  for (size_t at = 0; at + 2 < all.size(); ++at) {
-    if (!letters.has(at, Letters::kWord)) continue;
-    // Where the line ends within three letters, a prefix may come before the rest of them.
-    const size_t known = letters.has(at + 1, Letters::kLine)   ? 1
-                         : letters.has(at + 2, Letters::kLine) ? 2
-                                                               : 3;
-    const size_t count = known == 3 ? 1 : known == 2 ? kAlphabet : kAlphabet * kAlphabet;
-    const size_t first_bucket = bucket_of(all, at) / count * count;
-    for (const Sought& sought :
-         std::span(by_first_letters_).subspan(first_bucket, count) | std::views::join) {
-      const size_t end = sought.phrase.end_in(letters, at);
-      if (end == 0) continue;
-      const size_t first = letters.place_in_text(at);
-      const size_t last = letters.place_in_text(end - 1);
-      if (sought.entry->key == "except") {
-        exceptions.push_back({&sought, {first, last + 1}});
-      } else if ((is_first_ || first >= kEdgeLetters) &&
-                 (is_last || last + kEdgeLetters < text.size())) {
-        signs.push_back({&sought, lines_around(text, first, last)});
-      }
+  for (const PhraseSet::Match& match : phrases_.find_in(letters)) {
+    const Sought& sought = sought_[match.phrase];
+    const size_t first = letters.place_in_text(match.first);
+    const size_t last = letters.place_in_text(match.last);
+    if (sought.entry->key == "except") {
+      exceptions.push_back({&sought, {first, last + 1}});
+    } else if ((is_first_ || first >= kEdgeLetters) &&
+               (is_last || last + kEdgeLetters < text.size())) {
+      signs.push_back({&sought, lines_around(text, first, last)});
     }
   }
   for (const auto& [sought, lines] : signs) {

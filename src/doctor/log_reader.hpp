@@ -28,8 +28,9 @@ class LogReader {
  public:
   LogReader();
 
-  void feed(std::string_view bytes);
-  // After the last bytes.
+  // Takes UTF-8.
+  void feed(std::string_view text);
+  // After the last text.
   void finish();
 
   // The first of each entry.
@@ -40,13 +41,13 @@ class LogReader {
   struct Sought {
     const Cause* cause;
     const Entry* entry;
-    Phrase phrase;
   };
 
   void seek(const Cause& cause, const Entry& entry, const std::string& phrase, bool is_strict);
   void scan(bool is_last);
 
-  std::vector<std::vector<Sought>> by_first_letters_;  // the first three
+  PhraseSet phrases_;
+  std::vector<Sought> sought_;  // for each phrase
   std::string pending_;
   bool is_first_ = true;
   std::vector<Sighting> sightings_;

@@ -12,6 +12,8 @@ constexpr size_t kLongestPrefix = 160;
 constexpr size_t kTellingLetters = 8;  // more than the "cuda" that ends many a line
 constexpr int kMostSkips = 4;
 
+bool is_gap(char symbol) { return symbol == '*' || symbol == '~'; }
+
 }  // namespace
 
 Letters::Letters(std::string_view text) {
@@ -56,56 +58,149 @@ Strings choices_of(const std::string& phrase) {
   return all;
 }
 
-Phrase::Phrase(std::string_view text, bool is_strict) : is_strict_(is_strict) {
-  char before = ' ';
-  for (const char c : text) {
-    if (is_digit(c) && !is_digit(before) && !letters_.empty() && is_digit(letters_.back())) {
-      letters_ += ' ';
-    }
-    if (is_letter(c) || is_digit(c) || c == '*' || c == '~')
-      letters_ += static_cast<char>(c | 0x20);
-    before = c;
-  }
-}
-
-bool Phrase::may_cross_lines(size_t matched) const {
-  return matched >= (is_strict_ ? kTellingLetters : 1);
-}
-
-// Tries each word within reach, on this line and the next two. JSON that holds a line in each
-// record has the rest of a record between them.
-size_t Phrase::match_later(const Letters& text, size_t from, size_t next, int skips,
-                           size_t reach) const {
-  int lines_left = may_cross_lines(next) ? 2 : 0;
-  for (size_t at = from; at < std::min(from + reach, text.letters().size()); ++at) {
-    if (text.has(at, Letters::kLine) && lines_left-- == 0) break;
-    if (!text.has(at, Letters::kWord) || text.letters()[at] != letters_[next]) continue;
-    if (const size_t end = match(text, at + 1, next + 1, skips)) return end;
+uint32_t PhraseSet::Node::after(char next) const {
+  for (size_t i = 0; i < next_symbols.size(); ++i) {
+    if (next_symbols[i] == next) return next_nodes[i];
   }
   return 0;
 }
 
-size_t Phrase::match(const Letters& text, size_t at, size_t next, int skips) const {
-  const std::string& log = text.letters();
-  for (; next < letters_.size(); ++next) {
-    const char wanted = letters_[next];
-    if (wanted == '*') return match_later(text, at, next + 1, skips, kLongestGap);
-    if (wanted == '~') return match_later(text, at, next + 1, skips, kShortGap);
-    if (wanted == ' ') continue;
-    if (at >= log.size()) return 0;
-    const bool starts_line = text.has(at, Letters::kLine);
-    // A wrapped line may go on after a time stamp, a host's name, or any other prefix.
-    if (starts_line && may_cross_lines(next) && !is_digit(wanted) && skips < kMostSkips) {
-      if (const size_t end = match_later(text, at, next, skips + 1, kLongestPrefix)) return end;
+void PhraseSet::add(std::string_view text, bool is_strict) {
+  uint32_t node = is_strict ? 1 : 0;
+  size_t depth = 0;
+  const auto extend = [&](char symbol) {
+    ++depth;
+    if (nodes_[node].after(symbol) == 0) {
+      nodes_[node].next_symbols += symbol;
+      nodes_[node].next_nodes.push_back(nodes_.size());
+      nodes_.push_back({symbol, !is_strict || depth >= kTellingLetters});
     }
-    const bool within_number = is_digit(wanted) && next > 0 && is_digit(letters_[next - 1]);
-    if (log[at] != wanted || (within_number && text.has(at, Letters::kWord) && !starts_line)) {
-      return 0;
-    }
-    ++at;
+    node = nodes_[node].after(symbol);
+  };
+  char before = ' ';
+  for (const char c : text) {
+    if (is_digit(c) && !is_digit(before) && is_digit(nodes_[node].symbol)) extend(' ');
+    if (is_letter(c) || is_digit(c) || is_gap(c)) extend(static_cast<char>(c | 0x20));
+    before = c;
   }
-  if (!is_digit(letters_.back()) || at == log.size()) return at;
-  return text.has(at, Letters::kWord) && !text.has(at, Letters::kDecimals) ? at : 0;
+  nodes_[node].phrases.push_back(count_++);
+}
+
+class PhraseSet::Search {
+ public:
+  Search(const std::vector<Node>& nodes, const Letters& text)
+      : nodes_(nodes), text_(text), next_(nodes.size()), gaps_(nodes.size()) {}
+
+  std::vector<Match> run() {
+    std::vector<State> present;
+    for (at_ = 0; at_ < text_.letters().size(); ++at_) {
+      present.swap(next_.states);
+      next_.states.clear();
+      const bool starts_word = text_.has(at_, Letters::kWord);
+      const bool starts_line = text_.has(at_, Letters::kLine);
+      for (const State& state : present) {
+        open_gaps(state, starts_line);
+        // A number may be wrapped, but two numbers are not one.
+        const Node& node = nodes_[state.node];
+        if (!(is_digit(node.symbol) && is_digit(letter()) && starts_word && !starts_line)) {
+          advance(state, state.node);
+        }
+        if (is_digit(node.symbol) && node.after(' ') != 0) advance(state, node.after(' '));
+      }
+      if (!starts_word) continue;
+      close_gaps(starts_line);
+      for (const uint32_t root : {0, 1}) advance({.first = at_}, root);
+    }
+    return std::move(matches_);
+  }
+
+ private:
+  struct State {
+    uint32_t node = 0;
+    int skips = 0;  // of lines' prefixes
+    size_t first = 0;
+    // For a gap: the first letter beyond its reach, and how many more lines it may enter.
+    size_t end = 0;
+    int lines_left = 0;
+  };
+
+  // Holds one state for each node and number of skips.
+  struct States {
+    explicit States(size_t nodes) : places(nodes * (kMostSkips + 1)) {}
+
+    static size_t key_of(const State& state) { return state.node * (kMostSkips + 1) + state.skips; }
+
+    // A new state has the same future as an old one, or a longer reach.
+    void put(const State& state) {
+      uint32_t& place = places[key_of(state)];
+      if (place < states.size() && key_of(states[place]) == key_of(state)) {
+        const size_t first = std::max(states[place].first, state.first);
+        states[place] = state;
+        states[place].first = first;
+      } else {
+        place = states.size();
+        states.push_back(state);
+      }
+    }
+
+    std::vector<State> states;
+    std::vector<uint32_t> places;  // may be stale
+  };
+
+  char letter() const { return text_.letters()[at_]; }
+
+  // Takes the present letter.
+  void advance(const State& state, uint32_t from) {
+    const uint32_t node = nodes_[from].after(letter());
+    if (node == 0) return;
+    next_.put({node, state.skips, state.first});
+    const bool number_goes_on =
+        is_digit(letter()) && at_ + 1 < text_.letters().size() &&
+        (!text_.has(at_ + 1, Letters::kWord) || text_.has(at_ + 1, Letters::kDecimals));
+    if (number_goes_on) return;
+    for (const size_t phrase : nodes_[node].phrases) matches_.push_back({phrase, state.first, at_});
+  }
+
+  // A gap reaches into the next two lines, since JSON that holds a line in each record has the rest
+  // of a record between them.
+  void open_gaps(const State& state, bool starts_line) {
+    const Node& node = nodes_[state.node];
+    for (size_t i = 0; i < node.next_symbols.size(); ++i) {
+      if (!is_gap(node.next_symbols[i])) continue;
+      const uint32_t gap = node.next_nodes[i];
+      const size_t reach = node.next_symbols[i] == '*' ? kLongestGap : kShortGap;
+      gaps_.put({gap, state.skips, state.first, at_ + reach, nodes_[gap].may_cross_lines ? 2 : 0});
+    }
+    // A wrapped line may go on after a time stamp, a host's name, or any other prefix.
+    if (starts_line && node.may_cross_lines && state.skips < kMostSkips) {
+      gaps_.put({state.node, state.skips + 1, state.first, at_ + kLongestPrefix, 2});
+    }
+  }
+
+  // Any word may end a gap, but a number after a line's prefix could be the prefix's own.
+  void close_gaps(bool starts_line) {
+    open_.swap(gaps_.states);
+    gaps_.states.clear();
+    for (State gap : open_) {
+      if (at_ >= gap.end || (starts_line && gap.lines_left-- == 0)) continue;
+      gaps_.put(gap);
+      if (is_gap(nodes_[gap.node].symbol) || !is_digit(letter())) advance(gap, gap.node);
+    }
+  }
+
+  const std::vector<Node>& nodes_;
+  const Letters& text_;
+  size_t at_ = 0;
+  States next_;  // those that have taken the present letter
+  States gaps_;
+  std::vector<State> open_;
+  std::vector<Match> matches_;
+};
+
+std::vector<PhraseSet::Match> PhraseSet::find_in(const Letters& text) const {
+  std::vector<Match> matches = Search(nodes_, text).run();
+  std::ranges::stable_sort(matches, {}, &Match::first);
+  return matches;
 }
 
 }  // namespace oldflame::doctor

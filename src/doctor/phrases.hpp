@@ -30,23 +30,40 @@ class Letters {
 // One text for each way to make the (a|b) choices of `phrase`.
 Strings choices_of(const std::string& phrase);
 
-class Phrase {
+// All the phrases in one trie, which a text runs through as a nondeterministic automaton. Each
+// letter visits a state at most once, so the time is linear whatever the text.
+class PhraseSet {
  public:
+  struct Match {
+    size_t phrase;  // counted in the order of adding
+    size_t first;   // its first and last letters
+    size_t last;
+  };
+
   // `text` has no choices left. A strict phrase has common words, so more of it must be on one
   // line.
-  Phrase(std::string_view text, bool is_strict);
-
-  const std::string& letters() const { return letters_; }
-  // The place after the phrase, if it starts at `start`, or else 0.
-  size_t end_in(const Letters& text, size_t start) const { return match(text, start, 0, 0); }
+  void add(std::string_view text, bool is_strict);
+  // In the order of their first letters.
+  std::vector<Match> find_in(const Letters& text) const;
 
  private:
-  bool may_cross_lines(size_t matched) const;
-  size_t match(const Letters& text, size_t at, size_t next, int skips) const;
-  size_t match_later(const Letters& text, size_t from, size_t next, int skips, size_t reach) const;
+  class Search;
 
-  std::string letters_;  // with the gaps' marks, and ' ' between two numbers
-  bool is_strict_;
+  // Stands for the start of some phrases. Their symbols are letters, digits, the marks of gaps, and
+  // ' ' between two numbers.
+  struct Node {
+    char symbol = 0;  // the last
+    bool may_cross_lines = false;
+    std::string next_symbols;
+    std::vector<uint32_t> next_nodes;
+    std::vector<size_t> phrases;  // those that end here
+
+    // 0 if there is none.
+    uint32_t after(char next) const;
+  };
+
+  std::vector<Node> nodes_ = std::vector<Node>(2);  // the roots come first: loose, then strict
+  size_t count_ = 0;
 };
 
 }  // namespace oldflame::doctor

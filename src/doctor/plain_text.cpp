@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
+#include <nlohmann/json.hpp>
 
 #include "doctor/text.hpp"
 
@@ -10,101 +10,72 @@ namespace oldflame::doctor {
 namespace {
 
 constexpr char kEscape = '\x1b';
+constexpr int kDeepestQuoting = 4;
 
-struct Spelling {
-  std::string_view written;
-  char meant;
-};
+// The length of the quoted string at the start of `text`, or of the line if it does not end there.
+size_t quoted_length(std::string_view text) {
+  size_t at = 1;
+  while (at < text.size() && text[at] != '"' && text[at] != '\n') at += text[at] == '\\' ? 2 : 1;
+  return std::min(at + 1, text.size());
+}
 
-constexpr auto kSpellings = std::to_array<Spelling>({
-    {"#033", kEscape},
-    {"#012", '\n'},
-    {"#015", '\n'},
-    {"#011", ' '},
-    {"^[", kEscape},
-    {"^M", '\n'},
-    {"\xe2\x90\x9b", kEscape},
-    {"\xef\xbf\xbd[", kEscape},
-    {"&quot;", '"'},
-    {"&apos;", '\''},
-    {"&#39;", '\''},
-    {"&#x27;", '\''},
-    {"&#96;", '`'},
-    {"&gt;", '>'},
-    {"&lt;", '<'},
-    {"&amp;", '&'},
-    {"&nbsp;", ' '},
-    {"<br>", '\n'},
-    {"<br/>", '\n'},
-    {"%20", ' '},
-    {"%0A", '\n'},
+// `journalctl -o json` writes a message that has control characters as an array of its bytes. This
+// takes one from the front of `rest`, which follows the key.
+std::string take_journal_bytes(std::string_view& rest) {
+  const size_t end = rest.find_first_not_of(":[0123456789, \t\r\n");
+  const size_t start = rest.substr(0, end).find('[');
+  if (end == rest.npos || rest[end] != ']' || start == rest.npos) return {};
+  const auto array = nlohmann::json::parse(rest.substr(start, end + 1 - start), nullptr, false);
+  if (!array.is_array()) return {};
+  rest.remove_prefix(end + 1);
+  const auto bytes = array.get<std::vector<uint8_t>>();
+  return {bytes.begin(), bytes.end()};
+}
+
+// JSON reaches a log behind prefixes, cut short, spread over lines and within other JSON, so each
+// string is parsed by itself. All else stays as it is.
+void append_unquoted(std::string_view rest, int depth, std::string& out) {
+  for (size_t start = 0; (start = rest.find('"')) != rest.npos;) {
+    const std::string_view quoted = rest.substr(start, quoted_length(rest.substr(start)));
+    out += rest.substr(0, start);
+    rest.remove_prefix(start + quoted.size());
+    const auto value = depth < kDeepestQuoting && contains(quoted, "\\")
+                           ? nlohmann::json::parse(quoted, nullptr, /*allow_exceptions=*/false)
+                           : nlohmann::json();
+    if (value.is_string()) {
+      out += '"';
+      append_unquoted(value.get_ref<const std::string&>(), depth + 1, out);
+      out += '"';
+    } else {
+      out += quoted;
+    }
+    if (quoted == "\"MESSAGE\"") out += take_journal_bytes(rest);
+  }
+  out += rest;
+}
+
+// How syslog, `cat -v`, Python and web pages show the characters that part words. As they stand,
+// their letters and digits would run into the words around them.
+constexpr auto kShownSeparators = std::to_array<std::pair<std::string_view, char>>({
+    {"#033", kEscape}, {"\\033", kEscape}, {"\\x1b", kEscape}, {"\\u001b", kEscape},
+    {"^[", kEscape},   {"#012", '\n'},     {"#015", '\n'},     {"\\n", '\n'},
+    {"\\r", '\n'},     {"^M", '\n'},       {"<br>", '\n'},     {"<br/>", '\n'},
+    {"#011", ' '},     {"\\t", ' '},       {"&nbsp;", ' '},    {"&quot;", '"'},
+    {"&#39;", '\''},   {"&#x27;", '\''},   {"&gt;", '>'},      {"&lt;", '<'},
 });
 
-// Takes a character's code off the front of `rest`, after the `skip` letters that announce it.
-bool take_code(std::string_view& rest, size_t skip, size_t digits, int base, std::string& out) {
-  if (rest.size() < skip + digits) return false;
-  const char* const last = rest.data() + skip + digits;
-  unsigned code = 0;
-  if (std::from_chars(rest.data() + skip, last, code, base).ptr != last) return false;
-  if (code != 0) out += code < 0x80 ? static_cast<char>(code) : ' ';
-  rest.remove_prefix(skip + digits);
-  return true;
-}
-
-void take_backslashes(std::string_view& rest, std::string& out) {
-  rest.remove_prefix(std::min(rest.find_first_not_of('\\'), rest.size()));
-  if (rest.starts_with('u') && take_code(rest, 1, 4, 16, out)) return;
-  if (rest.starts_with('x') && take_code(rest, 1, 2, 16, out)) return;
-  if (rest.starts_with('0') && take_code(rest, 0, 3, 8, out)) return;
-  if (rest.starts_with('n') || rest.starts_with('r') || rest.starts_with('t')) {
-    out += rest.front() == 't' ? ' ' : '\n';
-  } else if (rest.starts_with("e[")) {
-    out += kEscape;
-  } else {
-    if (!rest.starts_with('"') && !rest.starts_with('/')) out += '\\';
-    return;
-  }
-  rest.remove_prefix(1);
-}
-
-// `journalctl -o json` writes a message with control characters as a list of its bytes.
-bool take_byte_list(std::string_view& rest, std::string& out) {
-  constexpr std::string_view kField = "\"MESSAGE\"";
-  if (!rest.starts_with(kField)) return false;
-  const size_t open = rest.find_first_not_of(" :", kField.size());
-  if (open == std::string_view::npos || rest[open] != '[') return false;
-  const size_t close = std::min(rest.find_first_not_of("0123456789, \t\n", open + 1), rest.size());
-  for (const std::string& byte : split(rest.substr(open + 1, close - open - 1), ", \t\n")) {
-    out += static_cast<char>(leading_number(byte));
-  }
-  rest.remove_prefix(close);
-  return true;
-}
-
-bool take_spelling(std::string_view& rest, std::string& out) {
-  for (const auto& [written, meant] : kSpellings) {
-    if (written.front() != rest.front() || !rest.starts_with(written)) continue;
-    out += meant;
-    if (written.size() > 2 && written.ends_with('[')) out += '[';
-    rest.remove_prefix(written.size());
-    return true;
-  }
-  return false;
-}
-
-std::string unescaped(std::string_view rest) {
+std::string with_real_separators(std::string_view rest) {
   std::string out;
-  while (!rest.empty()) {
-    const char c = rest.front();
-    if (c == '\\') {
-      take_backslashes(rest, out);
-    } else if (c == ' ' || is_letter(c) || is_digit(c) ||
-               !(take_spelling(rest, out) || take_byte_list(rest, out))) {
-      out += c;
-      rest.remove_prefix(1);
-    }
+  for (size_t at = 0; (at = rest.find_first_of("#\\^<&")) != rest.npos;) {
+    out += rest.substr(0, at);
+    rest.remove_prefix(at);
+    const auto* const shown = std::ranges::find_if(
+        kShownSeparators, [&](const auto& entry) { return rest.starts_with(entry.first); });
+    const bool is_shown = shown != kShownSeparators.end();
+    out += is_shown ? shown->second : rest.front();
+    rest.remove_prefix(is_shown ? shown->first.size() : 1);
   }
-  return out;
+  return out += rest;
 }
 
 // The length of the terminal's control sequence at the start of `text`, or 0. Pasting often loses
@@ -122,11 +93,10 @@ size_t control_length(std::string_view text) {
 
 }  // namespace
 
-std::string plain_text(std::string_view bytes) {
-  // Every phrase that matters is ASCII, which is what remains of UTF-16 without its zero bytes.
-  std::string narrow(bytes);
-  std::erase(narrow, '\0');
-  const std::string text = unescaped(narrow);
+std::string plain_text(std::string_view log) {
+  std::string unquoted;
+  append_unquoted(log, 0, unquoted);
+  const std::string text = with_real_separators(unquoted);
 
   std::string plain;
   for (size_t at = 0; at < text.size(); ++at) {
@@ -139,7 +109,7 @@ std::string plain_text(std::string_view bytes) {
       plain += '\n';
     } else if (c > ' ' && c <= '~') {
       plain += c;
-    } else if (!plain.ends_with(' ')) {
+    } else if (c != '\0' && !plain.ends_with(' ')) {
       plain += ' ';
     }
   }

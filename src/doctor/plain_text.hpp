@@ -1,4 +1,4 @@
-// Undoing what terminals, loggers and web pages do to a log.
+// Removing what terminals and loggers put between the words of a log.
 #pragma once
 
 #include <string>
@@ -6,8 +6,7 @@
 
 namespace oldflame::doctor {
 
-// Printable ASCII and line feeds. It takes UTF-8, UTF-16 or a mixture, and removes colour codes and
-// the escapes of JSON, Python, syslog and HTML, however often they were applied.
-std::string plain_text(std::string_view bytes);
+// Printable ASCII and line feeds, from UTF-8. JSON's strings are read, and colour codes removed.
+std::string plain_text(std::string_view log);
 
 }  // namespace oldflame::doctor

@@ -1,9 +1,14 @@
 """`explain` on logs as people paste them."""
 
+import bz2
+import gzip
 import html
 import json
+import lzma
 import random
 import re
+import resource
+import shutil
 import subprocess
 import textwrap
 from pathlib import Path
@@ -58,7 +63,14 @@ FORMS = {
     "colours without their escapes": lambda text: coloured(text).replace("\x1b", ""),
     "colours through syslog": lambda text: coloured(text).replace("\x1b", "#033"),
     "UTF-16": lambda text: wrapped(text, 40, suffix="\r").encode("utf-16"),
-    "UTF-16, big-endian, no mark": lambda text: text.encode("utf-16-be"),
+    "UTF-16, big-endian": lambda text: f"\ufeff{text}".encode("utf-16-be"),
+    "JSON in UTF-16": lambda text: json.dumps({"é": coloured(text)}, indent=2).encode("utf-16"),
+    "Latin-1": lambda text: text.replace(" ", "\N{NO-BREAK SPACE}").encode("latin-1"),
+    "after a rotation's zeros": lambda text: bytes(100_000) + text.encode(),
+    "Go's JSON behind a prefix": lambda text: (
+        "Error: 500 " + json.dumps({"error": text}).replace(">", "\\u003e").replace("'", "\\u0027")
+    ),
+    "JSON that is cut short": lambda text: json.dumps({"error": coloured(text + " ")})[:-2],
     "JSON": lambda text: json.dumps({"error": coloured(wrapped(text, 30))}),
     "JSON in JSON": lambda text: json.dumps([json.dumps({"error": wrapped(text, 30)})]),
     "Docker's records": lambda text: "\n".join(
@@ -119,7 +131,7 @@ def test_noise_and_emptiness(machine):
         b"[",
         b"1;",
         b'"MESSAGE":[',
-        b"\0",
+        b'"',
         b"\n",
         b"cuda",
         b"&",
@@ -206,16 +218,61 @@ def test_a_file(tmp_path):
     assert result.stdout.startswith(f"error: ptx-too-new\n  Log:    {PTX}\n")
 
 
+def test_utf_16_across_the_pieces_that_are_read(machine):
+    log = "\N{FIRE}" * 16383 + "\n" + "\N{FIRE}" * 16380 + f"\n{PTX}\n"
+    damaged = log.encode("utf-16") + b"\x00\xd8!\x00\x00"
+    (finding,) = machine.explain(damaged)["findings"]
+    assert finding["evidence"] == PTX
+
+
 @pytest.mark.parametrize(
-    ("name", "phrase"),
-    [("gone", "No such file"), (".", "Is a directory"), ("log.gz", "zcat"), ("lib.so", "inspect")],
+    "unit",
+    [
+        *("c\n", "c ", "cuda\n", "cuda error\n", "cuda error at cuda init nvrm xid\n", "T"),
+        *(f"{PTX}\n", "hip error invalid device function ", '"', '\\"', "[1", '"MESSAGE":[1,'),
+    ],
 )
-def test_what_is_no_log(tmp_path, name, phrase):
-    (tmp_path / "log.gz").write_bytes(b"\x1f\x8b\x08")
-    (tmp_path / "lib.so").write_bytes(b"\x7fELF")
-    result = oldflame("explain", "--json", tmp_path / name, check=False)
+def test_no_shape_of_log_is_slow(machine, unit):
+    """The bound is on processor time, and is several times what the slowest of these takes."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
+    machine.explain(unit * (500_000 // len(unit)))
+    assert resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before < 3
+
+
+NO_LOGS = {
+    "zcat": gzip.compress(PTX.encode(), mtime=0),
+    "bzcat": bz2.compress(PTX.encode()),
+    "xzcat": lzma.compress(PTX.encode()),
+    "inspect": b"\x7fELF",
+    "PNG image": b"\x89PNG\r\n\x1a\n",
+    "binary data": random.Random(0).randbytes(5000),
+    "iconv -f UTF-16": PTX.encode("utf-16-le"),
+}
+
+
+def assert_is_no_log(path, phrase):
+    result = oldflame("explain", "--json", path, check=False)
     assert (result.returncode, result.stdout) == (2, "")
+    assert f"'{path}'" in result.stderr
     assert phrase in result.stderr
+
+
+@pytest.mark.parametrize("phrase", NO_LOGS)
+def test_a_binary_file_is_no_log(tmp_path, phrase):
+    (tmp_path / "job.log").write_bytes(NO_LOGS[phrase])
+    assert_is_no_log(tmp_path / "job.log", phrase)
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar"])
+def test_an_archive_is_no_log(tmp_path, kind):
+    (tmp_path / "job.log").write_text(PTX)
+    archive = shutil.make_archive(tmp_path / "logs", kind, tmp_path, "job.log")
+    assert_is_no_log(archive, f"is a {kind} archive")
+
+
+def test_what_cannot_be_read_is_no_log(tmp_path):
+    assert_is_no_log(tmp_path / "gone", "No such file")
+    assert_is_no_log(tmp_path, "Is a directory")
 
 
 @pytest.mark.parametrize(
