@@ -1,5 +1,6 @@
 # A chat server and an embedding server on one card, each with a memory cap, and their metrics.
 #   MODELS=/srv/models docker compose -f deploy/compose.yaml up
+# The ports are published on loopback alone. Add --api-key to a server before you publish it wider.
 name: oldflame
 
 x-on-the-card: &on-the-card

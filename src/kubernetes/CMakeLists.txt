@@ -1,4 +1,4 @@
-oldflame_layer(oldflame_kubernetes STATIC inventory.cpp listing.cpp)
+oldflame_layer(oldflame_kubernetes STATIC card_numbers.cpp inventory.cpp listing.cpp)
 target_link_libraries(oldflame_kubernetes PRIVATE oldflame_fmt)
 
 # `make device-plugin` installs gRPC, and nothing else builds what needs it.

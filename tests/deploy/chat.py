@@ -31,7 +31,7 @@ def expected_answer():
     return text
 
 
-def answer_of(box, url):
-    reply = box.fetch(f"{url}/v1/chat/completions", REQUEST)
+def answer_of(box, url, key=None):
+    reply = box.fetch(f"{url}/v1/chat/completions", REQUEST, key)
     assert reply, f"{url} gave no answer"
     return _text(json.loads(reply))

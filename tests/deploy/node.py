@@ -14,7 +14,8 @@ CONFIG = "/var/lib/kubeconfig"
 
 # As NVIDIA's runtime does, it adds the driver to a container that names cards, and then calls runc.
 INJECTION = f"""
-if any(.process.env[]; startswith("NVIDIA_VISIBLE_DEVICES=")) then
+if [.process.env[] | select(startswith("NVIDIA_VISIBLE_DEVICES="))]
+    | length > 0 and last != "NVIDIA_VISIBLE_DEVICES=void" then
   .process.env += ["{NAMING_THE_MACHINE}"] | .mounts += [
     {{source: "{DRIVER}", destination: "{DRIVER_IN_CONTAINER}", options: ["bind", "ro"]}},
     {{source: "/var/lib/emulated", destination: "/emulated", options: ["bind", "ro"]}}]

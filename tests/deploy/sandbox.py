@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 
 from scripts import layout
+from tests.support.dependencies import unavailable
 from tests.support.process import run
 
 FIRST_USER = 1 << 30  # beyond those that useradd hands out
@@ -32,7 +33,7 @@ VARIABLES = {
 
 
 def not_tested(reason):
-    pytest.skip(f"not tested: {reason}")
+    unavailable(f"not tested: {reason}")
 
 
 def eventually(condition, what, patience=60, explain=lambda: ""):
@@ -98,10 +99,11 @@ class Sandbox:
         )
         return "\n".join(tails)
 
-    def fetch(self, url, body=None):
+    def fetch(self, url, body=None, key=None):
         """The answer of a server in the sandbox's network, or None."""
         posting = ["-H", "Content-Type: application/json", "-d", json.dumps(body)] if body else []
-        result = self.run("curl", "-sf", "--max-time", "100", *posting, url, check=False)
+        proof = ["-H", f"Authorization: Bearer {key}"] if key else []
+        result = self.run("curl", "-sf", "--max-time", "100", *posting, *proof, url, check=False)
         return result.stdout if result.returncode == 0 else None
 
     def wait_for_daemons(self):

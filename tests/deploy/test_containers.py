@@ -50,7 +50,7 @@ def test_the_image_is_small_and_asks_for_no_cuda_version(engine, record_property
     (image,) = json.loads(engine.podman("image", "inspect", engine.image("llama")).stdout)
     variables = dict(entry.split("=", 1) for entry in image["Config"]["Env"])
     assert {name: value for name, value in variables.items() if "NVIDIA" in name} == {
-        "NVIDIA_VISIBLE_DEVICES": "all",
+        "NVIDIA_VISIBLE_DEVICES": "void",
         "NVIDIA_DRIVER_CAPABILITIES": "compute,utility",
     }
     assert not [name for name in variables if "CUDA" in name or "EMULAT" in name]

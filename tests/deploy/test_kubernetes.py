@@ -5,7 +5,7 @@ import json
 import pytest
 
 from scripts import layout
-from tests.deploy.chat import answer_of, expected_answer
+from tests.deploy.chat import REQUEST, answer_of, expected_answer
 from tests.deploy.node import NAMING_THE_MACHINE, Node, is_ready
 from tests.support.process import run
 
@@ -13,18 +13,21 @@ pytestmark = pytest.mark.full
 
 MEMORY = "oldflame.dev/memory"
 UNIT = 256 << 20
+KEY = "a-key-for-the-test"
 
 
 @pytest.fixture(scope="module")
 def node(engine):
-    return Node(engine)
+    made = Node(engine)
+    made.kubectl("create", "secret", "generic", "chat", f"--from-literal=api-key={KEY}")
+    return made
 
 
 def create(node, name, units, resource=MEMORY):
     example = node.box.write("/var/lib/pod.yaml", layout.ROOT / "deploy" / "pod.yaml")
     pod = json.loads(node.kubectl("create", "--dry-run=client", "-o", "json", "-f", example))
     pod["metadata"]["name"] = name
-    pod["spec"]["containers"][0]["resources"] = {"limits": {resource: units}}
+    pod["spec"]["containers"][0]["resources"] = {"limits": {resource: units} if units else {}}
     node.apply(pod)
 
 
@@ -35,7 +38,8 @@ def wait_for(node, *names):
 
 def expect_answer(node, name):
     address = node.get("pod", name)["status"]["podIP"]
-    assert answer_of(node.box, f"http://{address}:8080") == expected_answer()
+    assert answer_of(node.box, f"http://{address}:8080", KEY) == expected_answer()
+    assert node.box.fetch(f"http://{address}:8080/v1/chat/completions", REQUEST) is None
 
 
 def expect_waiting(node, name, resource=MEMORY):
@@ -90,6 +94,16 @@ def test_pods_share_a_card_and_the_plugin_outlives_the_kubelet(node):
     assert limits == {"second": (card, 32 * UNIT), "third": (card, 40 * UNIT)}
     for pod in node.get("pods")["items"]:
         assert all(status["restartCount"] == 0 for status in pod["status"]["containerStatuses"])
+
+
+def test_a_pod_that_asks_for_no_units_gets_no_card(node):
+    node.set_cards("p40")
+    node.install_chart()
+    create(node, "greedy", 0)
+    node.until(
+        lambda: "no usable NVIDIA driver" in node.kubectl("logs", "greedy", check=False),
+        "the pod's refusal",
+    )
 
 
 def test_a_pod_waits_until_one_die_of_a_k80_has_room(node):

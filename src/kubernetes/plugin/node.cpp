@@ -10,6 +10,7 @@
 #include <set>
 #include <thread>
 
+#include "kubernetes/card_numbers.hpp"
 #include "kubernetes/plugin/endpoint.hpp"
 #include "kubernetes/plugin/kubelet.hpp"
 #include "runtime/log.hpp"
@@ -104,7 +105,8 @@ class Node {
     runtime::log_note(fmt::format("the {} {} has {} units", card.name, card.uuid, units));
     if (homes_.contains(card.uuid)) return;
     if (options_.per_card) {
-      endpoints_.emplace_back(options_, fmt::format("{}-{}", options_.resource, homes_.size()));
+      const int number = number_of_card(options_.share_folder, card.uuid);
+      endpoints_.emplace_back(options_, fmt::format("{}-{}", options_.resource, number));
     } else if (endpoints_.empty()) {
       endpoints_.emplace_back(options_, options_.resource);
     }

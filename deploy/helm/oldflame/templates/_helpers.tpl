@@ -21,3 +21,9 @@ readOnlyRootFilesystem: true
 capabilities:
   drop: [ALL]
 {{- end }}
+
+{{/* The image sees no card by itself. These containers list the cards, and compute on none. */}}
+{{- define "oldflame.listsCards" -}}
+- name: NVIDIA_VISIBLE_DEVICES
+  value: all
+{{- end }}

@@ -37,6 +37,8 @@ spec:
             {{- if .Values.perCard }}
             - --per-card
             {{- end }}
+          env:
+            {{- include "oldflame.listsCards" . | nindent 12 }}
           securityContext:
             runAsUser: 0  # the kubelet's sockets are root's
             {{- include "oldflame.confined" . | nindent 12 }}
@@ -53,6 +55,7 @@ spec:
           {{- include "oldflame.container" . | nindent 10 }}
           command: [oldflame, metrics, --host=0.0.0.0, --port={{ .Values.metrics.port }}]
           env:
+            {{- include "oldflame.listsCards" . | nindent 12 }}
             - name: OLDFLAME_SHARE_DIR
               value: /run/oldflame
           ports:
