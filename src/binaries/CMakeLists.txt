@@ -4,7 +4,7 @@ oldflame_layer(oldflame_binaries STATIC
 set(compression "${OLDFLAME_ENV}/compression")
 target_include_directories(oldflame_binaries SYSTEM PUBLIC "${compression}/include")
 target_link_libraries(oldflame_binaries
-  PUBLIC oldflame_cards
+  PUBLIC oldflame_base oldflame_cards
   PRIVATE oldflame_fmt Threads::Threads ${CMAKE_DL_LIBS}
     "${compression}/lib/liblz4.a" "${compression}/lib/libz.a" "${compression}/lib/libzstd.a")
 

@@ -1,18 +1,19 @@
-// A file that is written piece by piece, and that appears whole or not at all.
+// A copy that is being written, which can take minutes.
 #pragma once
 
 #include <filesystem>
 #include <string>
-#include <string_view>
+
+#include "base/atomic_file.hpp"
+#include "binaries/source.hpp"
 
 namespace oldflame::binaries {
 
-// Nothing stays behind if it is not published, even when a signal ends the process. On a file
-// system without O_TMPFILE, such as NFS, that cannot hold for SIGKILL. Only one may exist at a
-// time. Failures throw std::system_error.
+// Where an AtomicFile needs a name, as on a cluster's NFS or Lustre, this also removes it when a
+// signal ends the process. Only one may exist at a time. Failures throw std::system_error.
 class Draft {
  public:
-  // The umask applies to `permissions`.
+  // Makes the folder of `place`. The umask applies to `permissions`.
   Draft(const std::filesystem::path& place, std::filesystem::perms permissions);
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
@@ -20,19 +21,16 @@ class Draft {
 
   // Where it can be read back.
   const std::string& path() const { return path_; }
-  uint64_t size() const { return size_; }
 
   void append(std::string_view bytes);
+  // Takes the original's bytes up to `end`.
+  void catch_up(Source& original, uint64_t end);
   // Gives it its place. False if something is there already, which then stays.
-  bool publish();
+  bool publish() { return file_.commit_if_absent(); }
 
  private:
-  [[noreturn]] void fail() const;
-
-  std::filesystem::path place_;
+  base::AtomicFile file_;
   std::string path_;
-  int descriptor_ = -1;
-  bool is_named_ = false;
   uint64_t size_ = 0;
 };
 

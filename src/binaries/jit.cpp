@@ -2,12 +2,11 @@
 
 #include <dlfcn.h>
 #include <fmt/format.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
-#include <system_error>
 
+#include "base/process.hpp"
 #include "binaries/ptx.hpp"
 
 namespace oldflame::binaries {
@@ -65,24 +64,16 @@ std::optional<std::string> Jit::compile(const std::string& ptx, cards::Arch capa
 }
 
 std::optional<std::string> Jit::refusal(const std::string& ptx, cards::Arch capability) const {
-  std::array<int, 2> ends{};
-  const pid_t child = pipe(ends.data()) == 0 ? fork() : -1;
-  if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start the JIT");
-  // An answer is "+", or "-" and the complaint. It is short enough for one write.
-  if (child == 0) {
-    dup2(STDERR_FILENO, STDOUT_FILENO);
+  constexpr int kRefused = 64;  // not a status with which the compiler itself exits
+  base::Process compiler([&] {
     const auto complaint = compile(ptx, capability, false);
-    const std::string answer = complaint ? '-' + *complaint : "+";
-    _exit(write(ends[1], answer.data(), answer.size()) > 0 ? 0 : 1);
-  }
-  close(ends[1]);
-  std::array<char, 4096> answer{};
-  const ssize_t got = TEMP_FAILURE_RETRY(read(ends[0], answer.data(), answer.size() - 1));
-  close(ends[0]);
-  waitpid(child, nullptr, 0);
-  if (got <= 0) return "the compiler crashed, or was killed for its memory";
-  if (answer[0] == '+') return std::nullopt;
-  return answer.data() + 1;
+    base::write_all(STDOUT_FILENO, complaint.value_or("compiled"));
+    return complaint ? kRefused : 0;
+  });
+  const base::Outcome& outcome = compiler.finish();
+  if (outcome.status.succeeded() && outcome.out.ends_with("compiled")) return std::nullopt;
+  if (outcome.status.code == kRefused) return outcome.out;
+  return "the compiler crashed, or was killed for its memory";
 }
 
 bool Jit::knows(int isa, cards::Arch capability) const {

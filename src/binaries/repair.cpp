@@ -13,22 +13,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr uint64_t kCopyStep = 1 << 20;
+constexpr uint64_t kComparedBytes = 1 << 20;
 constexpr size_t kMostRefusals = 5;
 
 bool same_bytes(Source& a, Source& b) {
   if (a.size() != b.size()) return false;
-  for (uint64_t at = 0; at < a.size(); at += kCopyStep) {
-    if (a.read_some(at, kCopyStep) != b.read_some(at, kCopyStep)) return false;
+  for (uint64_t at = 0; at < a.size(); at += kComparedBytes) {
+    if (a.read_some(at, kComparedBytes) != b.read_some(at, kComparedBytes)) return false;
   }
   return true;
-}
-
-// Takes the original's bytes up to `end`.
-void catch_up(Draft& draft, Source& original, uint64_t end) {
-  while (draft.size() < end) {
-    draft.append(original.read(draft.size(), std::min(kCopyStep, end - draft.size())));
-  }
 }
 
 void check_is_same_copy(Source& ours, const fs::path& place) {
@@ -94,7 +87,7 @@ void write_copy(Repair& result, const fs::path& copy, const Target& target, cons
     try {
       const MendedModule mended = mend(source, module, target, check);
       if (!draft) draft.emplace(copy, permissions);
-      catch_up(*draft, source, module.offset);
+      draft->catch_up(source, module.offset);
       draft->append(mended.bytes);
       ++result.modules;
       result.lowered += mended.lowered;
@@ -108,7 +101,7 @@ void write_copy(Repair& result, const fs::path& copy, const Target& target, cons
   }
   if (!result.refusals.empty()) return;
   if (!draft) throw Damage("it changed while it was read");
-  catch_up(*draft, source, source.size());
+  draft->catch_up(source, source.size());
 
   FileSource written(draft->path());
   const Contents after = scan(written, target.capabilities);
@@ -128,6 +121,9 @@ Repair repair(const FileReport& file, const fs::path& copy, const Target& target
   if (!result.refusals.empty()) return result;
   try {
     write_copy(result, copy, target, check);
+  } catch (const fs::filesystem_error& error) {
+    result.refusals.push_back(
+        fmt::format("cannot write {}: {}", copy.string(), error.code().message()));
   } catch (const std::runtime_error& error) {
     result.refusals.emplace_back(error.what());
   }

@@ -7,6 +7,8 @@
 #include <climits>
 #include <set>
 
+#include "base/shell.hpp"
+
 namespace oldflame::binaries {
 namespace {
 
@@ -50,7 +52,7 @@ std::string loader_name(const std::string& path, const std::filesystem::path& ou
 }
 
 std::string list_word(const Paths& paths) {
-  return shell_word(fmt::to_string(fmt::join(paths, ":")));
+  return base::shell_quote(fmt::to_string(fmt::join(paths, ":")));
 }
 
 void prepend_to(const char* variable, const Paths& paths, Paths& commands) {
@@ -112,7 +114,7 @@ Usage usage_of(const std::vector<Repair>& repairs, const std::filesystem::path& 
     copies.push_back(loader_name(repair.copy, output));
     const std::string original = loader_name(std::filesystem::canonical(repair.path), output);
     pairs.push_back(original + ':' + copies.back());
-    originals.push_back(shell_word(original));
+    originals.push_back(base::shell_quote(original));
     stamps += repair.stamp + ',';
   }
   for (std::string& folder : folders) folder = loader_name(folder, output, kFolderSeparators);
@@ -130,17 +132,6 @@ Usage usage_of(const std::vector<Repair>& repairs, const std::filesystem::path& 
   }
   usage.commands.push_back(withdrawal(variable, list, originals, stamps));
   return usage;
-}
-
-std::string shell_word(const std::string& text) {
-  const auto is_plain = [](char c) {
-    return std::isalnum(static_cast<unsigned char>(c)) != 0 ||
-           std::string_view("+,-./:@_").find(c) != std::string_view::npos;
-  };
-  if (!text.empty() && std::ranges::all_of(text, is_plain)) return text;
-  std::string word = "'";
-  for (const char c : text) word += c == '\'' ? "'\\''" : std::string(1, c);
-  return word + '\'';
 }
 
 }  // namespace oldflame::binaries

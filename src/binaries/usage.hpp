@@ -19,7 +19,4 @@ Usage usage_of(const std::vector<Repair>& repairs, const std::filesystem::path& 
 // Whether the loader takes this path in its variables as it is.
 bool suits_the_loader(const std::string& path);
 
-// As one word of a shell command.
-std::string shell_word(const std::string& text);
-
 }  // namespace oldflame::binaries

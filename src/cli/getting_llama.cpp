@@ -6,9 +6,9 @@
 
 #include <cstdlib>
 
+#include "base/shell.hpp"
 #include "cli/arguments.hpp"
 #include "cli/programs.hpp"
-#include "doctor/text.hpp"
 #include "runtime/folders.hpp"
 
 namespace oldflame::cli {
@@ -26,7 +26,7 @@ std::string conda_client() {
   // Where the client is a shell function, only these lead to its program.
   for (const char* variable : {"MAMBA_EXE", "CONDA_EXE"}) {
     const char* const path = std::getenv(variable);
-    if (path != nullptr && access(path, X_OK) == 0) return doctor::shell_word(path);
+    if (path != nullptr && access(path, X_OK) == 0) return base::shell_quote(path);
   }
   return {};
 }
@@ -35,15 +35,15 @@ Words commands_to_install(const std::filesystem::path& prefix) {
   Words commands;
   std::string client = conda_client();
   if (client.empty()) {
-    client = doctor::shell_word(prefix.parent_path() / "micromamba");
+    client = base::shell_quote(prefix.parent_path() / "micromamba");
     const bool only_wget = !find_on_path("curl") && find_on_path("wget");
     commands = {
-        "mkdir -p " + doctor::shell_word(prefix.parent_path()),
+        "mkdir -p " + base::shell_quote(prefix.parent_path()),
         fmt::format("{} {} {}", only_wget ? "wget -O" : "curl -fLo", client, kMicromambaAddress),
         "chmod +x " + client};
   }
   commands.push_back(fmt::format("{} create -y -p {} --override-channels -c conda-forge {}", client,
-                                 doctor::shell_word(prefix), kTestedLlama));
+                                 base::shell_quote(prefix), kTestedLlama));
   return commands;
 }
 

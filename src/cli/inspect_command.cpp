@@ -7,9 +7,9 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "base/shell.hpp"
 #include "binaries/inspect.hpp"
 #include "binaries/ptx.hpp"
-#include "binaries/usage.hpp"
 #include "cli/judged_machine.hpp"
 #include "cli/status.hpp"
 #include "runtime/log.hpp"
@@ -98,8 +98,7 @@ void print_file(const FileReport& file, bool judged) {
 
 void print_remedies(const std::vector<FileReport>& files, const JudgedMachine& machine) {
   const std::string emulate =
-      machine.emulated ? "--emulate " + binaries::shell_word(runtime::settings().emulate) + ' '
-                       : "";
+      machine.emulated ? "--emulate " + base::shell_quote(runtime::settings().emulate) + ' ' : "";
   const cards::DriverBranch& driver = machine.target.driver;
   std::set<std::string> remedies;
   for (const FileReport& file : files) {
@@ -121,7 +120,7 @@ void print_remedies(const std::vector<FileReport>& files, const JudgedMachine& m
       remedies.insert("Install or unpack the archive, and run 'oldflame repair' on its files.");
     } else {
       remedies.insert(fmt::format("To mend: oldflame {}repair {} --output mended", emulate,
-                                  binaries::shell_word(printable(file.path))));
+                                  base::shell_quote(printable(file.path))));
     }
   }
   for (const std::string& remedy : remedies) fmt::print("{}\n", remedy);

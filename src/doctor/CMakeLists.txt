@@ -15,5 +15,5 @@ target_include_directories(oldflame_doctor PRIVATE "${CMAKE_CURRENT_BINARY_DIR}"
 target_compile_options(oldflame_doctor PRIVATE -O1)
 target_link_libraries(oldflame_doctor
   PUBLIC oldflame_cards
-  PRIVATE oldflame_binaries oldflame_decoder oldflame_driver oldflame_fmt
+  PRIVATE oldflame_base oldflame_binaries oldflame_decoder oldflame_driver oldflame_fmt
     nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})

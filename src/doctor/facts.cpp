@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/shell.hpp"
+
 namespace oldflame::doctor {
 namespace {
 
@@ -74,8 +76,8 @@ void add_driver_facts(const Driver& driver, Facts& facts) {
   set_if(!driver.module_version.empty(), "module", facts);
   set_if(!driver.library.empty(), "libcuda", facts);
   set_if(driver.is_compat_library(), "compat", facts);
-  facts["compat_folder"] =
-      driver.is_compat_library() ? shell_word(folder_of(driver.library)) : "/usr/local/cuda/compat";
+  facts["compat_folder"] = driver.is_compat_library() ? base::shell_quote(folder_of(driver.library))
+                                                      : "/usr/local/cuda/compat";
   if (driver.branch() == 0) return;
   facts["branch"] = std::to_string(driver.branch());
   facts["driver"] = driver.version().empty() ? facts["branch"] : driver.version();
@@ -108,9 +110,11 @@ void add_host_facts(const Host& host, Facts& facts) {
 Facts facts_of(const Survey& survey, const Card* card) {
   Facts facts = {
       {"file", "LIBRARY"},
-      {"oldflame", shell_word(System("/").resolved("/proc/self/exe"))},  // sudo has its own PATH
+      {"oldflame",
+       base::shell_quote(System("/").resolved("/proc/self/exe"))},  // sudo has its own PATH
       {"environment",
-       shell_word(variable("VIRTUAL_ENV").value_or(variable("CONDA_PREFIX").value_or("FOLDER")))},
+       base::shell_quote(
+           variable("VIRTUAL_ENV").value_or(variable("CONDA_PREFIX").value_or("FOLDER")))},
   };
   if (card == nullptr) card = main_card(survey);
   if (card != nullptr) add_card_facts(*card, survey, facts);
@@ -151,7 +155,7 @@ void add_library_facts(const std::string& text, Facts& facts) {
     if (library->start == "libcudnn") {
       package += number == 9 ? ">=9,<9.11" : "==" + std::to_string(number) + ".*";
     }
-    facts["package"] = shell_word(package);
+    facts["package"] = base::shell_quote(package);
     return;
   }
 }

@@ -1,19 +1,15 @@
 #include "doctor/probe.hpp"
 
 #include <dlfcn.h>
-#include <fcntl.h>
-#include <poll.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <csignal>
 #include <cstring>
 #include <new>
 #include <system_error>
 
+#include "base/process.hpp"
 #include "driver/driver.hpp"
 
 namespace oldflame::doctor {
@@ -120,41 +116,30 @@ void ask_cuda(Probe& probe) {
   }
 }
 
-[[noreturn]] void be_the_child(Probe& probe) {
-  // The toolkit's stubs print warnings, and a process that is stuck must not hold our caller's
-  // pipes.
-  if (const int nowhere = open("/dev/null", O_RDWR); nowhere >= 0) {
-    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(nowhere, stream);
-  }
-  ask_nvml(probe);  // first, since starting CUDA raises the clocks
-  ask_cuda(probe);
-  probe.end = Probe::End::kFinished;
-  _exit(0);
-}
-
 }  // namespace
 
 Probe probe_driver(int seconds) {
   void* const memory =
       mmap(nullptr, sizeof(Probe), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  std::array<int, 2> alive{};  // closes when the child ends
-  const bool is_ready = memory != MAP_FAILED && pipe2(alive.data(), O_CLOEXEC) == 0;
-  Probe* const shared = is_ready ? new (memory) Probe : nullptr;
-  const pid_t child = is_ready ? fork() : -1;
-  if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot ask the driver");
-  if (child == 0) be_the_child(*shared);
+  if (memory == MAP_FAILED) {
+    throw std::system_error(errno, std::generic_category(), "cannot ask the driver");
+  }
+  Probe& shared = *new (memory) Probe;
+  const auto ask = [&] {
+    ask_nvml(shared);  // first, since starting CUDA raises the clocks
+    ask_cuda(shared);
+    shared.end = Probe::End::kFinished;
+    return 0;
+  };
+  // The toolkit's stubs print warnings, and a process that is stuck must not hold our caller's
+  // pipes.
+  constexpr auto kDiscard = base::ProcessOptions::Output::kDiscard;
+  base::Process child(ask, {.out = kDiscard, .err = kDiscard});
+  const bool hung = child.finish(std::chrono::seconds(seconds)).timed_out;
 
-  close(alive[1]);
-  pollfd ending{alive[0], POLLIN, 0};
-  int ended = 0;
-  while ((ended = poll(&ending, 1, seconds * 1000)) < 0 && errno == EINTR) continue;
-  if (ended <= 0) kill(child, SIGKILL);
-  waitpid(child, nullptr, ended > 0 ? 0 : WNOHANG);  // one stuck in the kernel never ends
-  close(alive[0]);
-
-  Probe probe = *shared;
+  Probe probe = shared;
   munmap(memory, sizeof(Probe));
-  if (ended <= 0 && probe.end != Probe::End::kFinished) probe.end = Probe::End::kHung;
+  if (hung && probe.end != Probe::End::kFinished) probe.end = Probe::End::kHung;
   return probe;
 }
 

@@ -54,14 +54,4 @@ std::string dotted(int tens_and_units) {
   return std::to_string(tens_and_units / 10) + '.' + std::to_string(tens_and_units % 10);
 }
 
-std::string shell_word(const std::string& word) {
-  const auto is_plain = [](char c) {
-    return is_letter(c) || is_digit(c) || contains("/._-+:", {&c, 1});
-  };
-  if (std::ranges::all_of(word, is_plain)) return word;
-  std::string quoted = "'";
-  for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return quoted + '\'';
-}
-
 }  // namespace oldflame::doctor

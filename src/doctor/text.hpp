@@ -27,7 +27,5 @@ std::string first_version(std::string_view text);
 bool is_older(std::string_view version, std::string_view than);
 // 37 as "3.7".
 std::string dotted(int tens_and_units);
-// As one word of a shell command.
-std::string shell_word(const std::string& word);
 
 }  // namespace oldflame::doctor

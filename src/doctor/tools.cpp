@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/shell.hpp"
 #include "doctor/build_info.hpp"
 #include "doctor/diagnose.hpp"
 #include "doctor/facts.hpp"
@@ -119,7 +120,7 @@ Tool judge(const Installation& installation, const System& system, const Survey&
     Facts facts = facts_of(survey, card);
     add_tool_facts(installation.name, facts);
     add_library_facts(seen, facts);
-    facts["file"] = facts["environment"] = shell_word(file);
+    facts["file"] = facts["environment"] = base::shell_quote(file);
     return findings.emplace_back(finding_about(survey, card, cause, seen, facts));
   };
   if (installation.lost_plugin) {

@@ -186,10 +186,10 @@ def test_an_interruption_leaves_no_draft(tmp_path, ending, like_nfs):
         result = oldflame(
             "--emulate", "v100", "repair", path, "--output", out, env=env, check=False
         )
-        assert os.listdir(out) in ([], ["libk.so"])
+        assert list(out.iterdir()) in ([], [out / "libk.so"])
         if result.returncode != -ending:
             break
-    assert (result.returncode, os.listdir(out)) == (0, ["libk.so"])
+    assert (result.returncode, list(out.iterdir())) == (0, [out / "libk.so"])
     assert step > 1
 
 
