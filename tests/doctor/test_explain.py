@@ -279,9 +279,9 @@ def test_what_cannot_be_read_is_no_log(tmp_path):
     ("ending", "status", "points"),
     [
         ("exit(3)", 3, True),
-        ("os.kill(os.getpid(), 4)", 132, True),
+        ("os.kill(os.getpid(), 4)", -4, True),
         ("pass", 0, False),
-        ("os.kill(os.getpid(), 15)", 143, False),
+        ("os.kill(os.getpid(), 15)", -15, False),
     ],
 )
 def test_run_points_to_explain_after_a_failure(ending, status, points):

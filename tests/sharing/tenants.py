@@ -1,6 +1,8 @@
 """Starting tenants of one emulated card, and watching them as a user would."""
 
 import json
+import os
+import signal
 import subprocess
 import time
 from dataclasses import dataclass
@@ -43,7 +45,9 @@ class Running:
         return self
 
     def kill(self):
-        self.process.kill()
+        """Ends its whole process group, as a shell ends a job."""
+        if self.process.returncode is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
 
 
@@ -62,6 +66,7 @@ class SharedCard:
                 env=environment(**self.env | {"OLDFLAME_EMULATOR_THREADS": 1} | variables),
                 stdin=subprocess.DEVNULL,
                 stdout=file,
+                process_group=0,
             )
         self.started.append(Running(process, output))
         return self.started[-1]

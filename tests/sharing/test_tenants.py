@@ -33,9 +33,8 @@ def test_child_processes_are_one_tenant_even_through_another_launcher(card):
     (tenant,) = card.tenants().values()
     assert tenant["memory_limit_bytes"] == 400 * MIB
     assert tenant["memory_bytes"] >= 2 * CONTEXT
-    launcher.process.terminate()
-    launcher.process.wait()
-    assert card.tenants() == {}
+    launcher.kill()
+    wait_until(lambda: not card.tenants(), "both children to go")
 
 
 def test_the_variables_need_no_launcher(card):
