@@ -58,6 +58,16 @@ function(oldflame_kernel_module module source)
   set_property(DIRECTORY APPEND PROPERTY OLDFLAME_MODULES ${module})
 endfunction()
 
+# oldflame_kernel_family(<folder> <names...> [FLAGS <compiler flags...>] [PTX_FOR <targets...>])
+#
+# Declares the module <name> from <folder>/<name>.cu, for each name.
+function(oldflame_kernel_family folder)
+  cmake_parse_arguments(PARSE_ARGV 1 family "" "" "FLAGS;PTX_FOR")
+  foreach(name ${family_UNPARSED_ARGUMENTS})
+    oldflame_kernel_module(${name} ${folder}/${name}.cu ${family_FLAGS} PTX_FOR ${family_PTX_FOR})
+  endforeach()
+endfunction()
+
 # Compresses every module declared so far into <stem>.zst, with its table in <stem>.inc.
 function(oldflame_pack_kernels stem)
   get_property(modules DIRECTORY PROPERTY OLDFLAME_MODULES)
@@ -83,7 +93,7 @@ function(oldflame_pack_kernels stem)
     VERBATIM)
 endfunction()
 
-# Gives <layer> those modules, for its frames.cpp and images.cpp.
+# Gives <layer> those modules, for its frames.cpp and embedded_modules.cpp.
 function(oldflame_embed_kernels layer)
   set(stem "${OLDFLAME_PLAIN_TREE}/src/kernels/images")
   if(NOT OLDFLAME_SANITIZE)
@@ -92,7 +102,7 @@ function(oldflame_embed_kernels layer)
   target_sources(${layer} PRIVATE "${stem}.zst" "${stem}.inc")
   set_source_files_properties(frames.cpp PROPERTIES OBJECT_DEPENDS "${stem}.zst")
   target_compile_definitions(${layer} PRIVATE
-    OLDFLAME_FRAMES="${stem}.zst" OLDFLAME_IMAGE_TABLE="${stem}.inc")
+    OLDFLAME_FRAMES="${stem}.zst" OLDFLAME_MODULE_TABLE="${stem}.inc")
   target_include_directories(${layer} SYSTEM PRIVATE "${OLDFLAME_ENV}/compression/include")
   target_link_libraries(${layer} PRIVATE "${OLDFLAME_ENV}/compression/lib/libzstd.a")
 endfunction()

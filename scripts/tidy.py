@@ -19,7 +19,7 @@ from scripts import layout
 # Between them these take every branch on the architecture but a few lines for sm_30.
 DEVICE_TARGETS = ("sm_35", "sm_60", "sm_61", "sm_70")
 # Every kernel includes these, so the kernels with branches of their own cover theirs.
-COMMON_DEVICE_HEADERS = ("primitives.cuh", "indexing.hpp")
+COMMON_DEVICE_HEADERS = ("primitives.cuh", "addressing.hpp")
 # The build knows these sources only once `make device-plugin` has installed their headers.
 NEEDS_GRPC = layout.ROOT / "src" / "kubernetes" / "plugin"
 # Host code is built by GCC, whose warnings are the ones that count.

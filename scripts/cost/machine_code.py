@@ -31,7 +31,7 @@ def matvec(target: str, weight_type: str) -> Figures:
     card = facts.CARD_OF_TARGET[target]
     loop = main_loops.matvec(target, weight_type)
     loads = [load for load in schedule.global_loads(loop.trip) if not load.is_shared_by_rows]
-    figures = _of_any_loop(loop, target, f"matvec_{weight_type.lower()}", loads)
+    figures = _of_any_loop(loop, target, f"qgemv_{weight_type.lower()}", loads)
     lanes = _resident_warps(loop, target) * WARP * card.multiprocessors
     weights_per_second = 1e9 * card.gb_per_s / shapes.bytes_per_weight(weight_type)
     cycles_per_second = weights_per_second * figures["cycles_per_1000_products"] / 1000
@@ -57,27 +57,27 @@ def _of_tiled_loop(loop: MainLoop, target: str, module: str) -> Figures:
 
 def matmul(target: str, weight_type: str) -> Figures:
     loop = main_loops.matmul(target, weight_type)
-    return _of_tiled_loop(loop, target, f"matmul_{weight_type.lower()}")
+    return _of_tiled_loop(loop, target, f"qgemm_{weight_type.lower()}")
 
 
 def prefill_attention(target: str) -> Figures:
-    return _of_tiled_loop(main_loops.prefill_attention(target), target, "attention_prefill_f16")
+    return _of_tiled_loop(main_loops.prefill_attention(target), target, "flash_attention_f16")
 
 
-def contractions(target: str, operation: str) -> Figures:
+def implicit_gemms(target: str, operation: str) -> Figures:
     """By type and tile."""
     kernels = [
-        (kind, tile, f"products_{kind.lower()}", f"{operation}_{tile}")
+        (kind, tile, f"gemm_simt_{kind.lower()}", f"{operation}_{tile}")
         for kind in ("F32", "F16", "BF16")
         for tile in ("large", "medium")
     ]
     if target == "sm_70":
-        kernels.append(("F16", "tensor_cores", "products_tensor_cores", operation))
+        kernels.append(("F16", "tensor_cores", "gemm_tensor_cores", operation))
     for kind in {"sm_60": ("F16", "BF16"), "sm_70": ("BF16",)}.get(target, ()):
-        kernels.append((kind, "scaled", "products_scaled", f"{operation}_{kind.lower()}"))
+        kernels.append((kind, "scaled", "gemm_scaled", f"{operation}_{kind.lower()}"))
     return {
         f"{kind}.{tile}": _of_tiled_loop(
-            main_loops.contraction(target, module, name, tile), target, module
+            main_loops.implicit_gemm(target, module, name, tile), target, module
         )
         for kind, tile, module, name in kernels
     }
@@ -88,6 +88,6 @@ def count(target: str) -> Figures:
         "matvec": {kind: matvec(target, kind) for kind in shapes.TYPES},
         "matmul": {kind: matmul(target, kind) for kind in shapes.TYPES},
         "prefill_attention": {"F16": prefill_attention(target)},
-        "gemm": contractions(target, "gemm"),
-        "convolution": contractions(target, "convolve"),
+        "gemm": implicit_gemms(target, "gemm"),
+        "convolution": implicit_gemms(target, "implicit_gemm"),
     }

@@ -50,7 +50,7 @@ def _chief_opcode(trip: Trip) -> str:
 
 def matvec(target: str, weight_type: str) -> MainLoop:
     """For one column of activations, as in decoding one sequence."""
-    kernel = sass.module(target, f"matvec_{weight_type.lower()}")["matvec_1"]
+    kernel = sass.module(target, f"qgemv_{weight_type.lower()}")["qgemv_1"]
     trip = kernel[_hottest(kernel)[0]]
     # A trip takes a power of two of weights, one product each, and a few more for scales.
     weights = 1 << (products(trip).bit_length() - 1)
@@ -59,7 +59,7 @@ def matvec(target: str, weight_type: str) -> MainLoop:
 
 
 def matmul(target: str, weight_type: str) -> MainLoop:
-    kernel = sass.module(target, f"matmul_{weight_type.lower()}")["matmul"]
+    kernel = sass.module(target, f"qgemm_{weight_type.lower()}")["qgemm"]
     shape = shapes.of(target, weight_type)
     threads = shape["matrix_threads"]
     step = shape["tile_rows"] * shape["tile_columns"] * shape["tile_depth"] // threads
@@ -76,7 +76,7 @@ def matmul(target: str, weight_type: str) -> MainLoop:
     return MainLoop(kernel, threads, trip, own, own // PRODUCTS[opcode])
 
 
-def contraction(target: str, module: str, name: str, tile: str) -> MainLoop:
+def implicit_gemm(target: str, module: str, name: str, tile: str) -> MainLoop:
     """One step of a general product or a convolution."""
     kernel = sass.module(target, module)[name]
     shape = shapes.of(target)
@@ -84,7 +84,7 @@ def contraction(target: str, module: str, name: str, tile: str) -> MainLoop:
     loop = max(kernel.loops, key=lambda loop: (products(kernel[loop]), -len(loop)))
     trip = kernel[loop]
     opcode = _chief_opcode(trip)
-    if name.startswith("convolve"):
+    if name.startswith("implicit_gemm"):
         # A branch with a barrier of its own decodes one depth for each thread. Each step is charged
         # its share of that.
         branches = (
@@ -105,7 +105,7 @@ def contraction(target: str, module: str, name: str, tile: str) -> MainLoop:
 
 def prefill_attention(target: str) -> MainLoop:
     """One tile of keys from an F16 cache, with a mask and no soft cap."""
-    kernel = sass.module(target, "attention_prefill_f16")[f"prefill_{HEAD_SIZE}"]
+    kernel = sass.module(target, "flash_attention_f16")[f"flash_attention_{HEAD_SIZE}"]
     shape = shapes.of(target)
     threads = shape["attention_threads"]
     scores = shape["attention_rows"] * shape["attention_keys"] // threads

@@ -13,11 +13,11 @@ TYPES = (
 )
 
 _EXPRESSIONS = {
-    "matrix_threads": "kMatrixThreads",
+    "matrix_threads": "kQGemmThreads",
     "tile_rows": "kTileRows",
-    "tile_columns": "tile_columns(target, matmul_arithmetic(target, type))",
+    "tile_columns": "tile_columns(target, qgemm_arithmetic(target, type))",
     "tile_depth": "kGroupSize",
-    "matvec_rows": "matvec_rows(target, type, 1)",
+    "matvec_rows": "gemv_rows(target, type, 1)",
     "block_bytes": "block_size(type).bytes",
     "block_weights": "1 << block_size(type).elements_log2",
     "attention_threads": "kAttentionThreads",
@@ -46,7 +46,8 @@ def bytes_per_weight(weight_type: str) -> float:
 
 @cache
 def _evaluated() -> dict[str, int]:
-    source = "".join(f'#include "{name}.hpp"\n' for name in ("attention", "matmul", "products"))
+    names = ("attention/flash_attention", "qgemm/qgemm", "gemm/implicit_gemm")
+    source = "".join(f'#include "{name}.hpp"\n' for name in names)
     source += "using namespace oldflame::kernels;\n"
     for name, expression in _EXPRESSIONS.items():
         source += f"constexpr int {name}_of(int target, DType type) {{ return {expression}; }}\n"
@@ -55,7 +56,7 @@ def _evaluated() -> dict[str, int]:
             for target in TARGETS
             for kind in TYPES
         )
-    headers = layout.ROOT / "src" / "kernels" / "params"
+    headers = layout.ROOT / "src" / "kernels"
     flags = ["-std=c++20", "-ffreestanding", f"-I{headers}", "-S", "-emit-llvm", "-xc++"]
     compiled = subprocess.run(
         [layout.tool("clang++"), *flags, "-", "-o-"],

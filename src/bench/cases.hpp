@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "bench/store.hpp"
-#include "selftest/expert_checks.hpp"
-#include "selftest/layer.hpp"
-#include "selftest/products/cases.hpp"
+#include "selftest/fusion/decoder_layer.hpp"
+#include "selftest/gemm/gemm_checks.hpp"
+#include "selftest/moe/moe_checks.hpp"
 
 namespace oldflame::bench {
 
@@ -64,7 +64,7 @@ inline constexpr int64_t kHeadSize = 128;
 inline constexpr DType kOutputType = DType::kQ6_K;
 
 Case matmul_case(std::string name, DType type, int64_t depth, int64_t rows, int64_t columns);
-Case experts_case(std::string name, const selftest::ExpertCase& shape);
+Case experts_case(std::string name, const selftest::MoeCase& shape);
 Case attention_case(std::string name, const AttentionShape& shape);
 // As in a linear layer.
 Case gemm_case(std::string name, DType type, int64_t rows, int64_t columns, int64_t depth);

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "bench/cases.hpp"
-#include "ops/launching.hpp"
+#include "ops/core/launching.hpp"
 #include "selftest/checks.hpp"
 
 namespace oldflame::bench {
@@ -22,7 +22,7 @@ Tensor cache_of(const AttentionShape& shape) {
 }
 
 Workload build_attention(Store& store, const Room& room, const AttentionShape& shape) {
-  ops::Attention op = {
+  ops::FlashAttention op = {
       .out = store.result({kHeadSize, shape.heads, shape.queries}).transposed(1, 2),
       .q = store.random(DType::kF32, {kHeadSize, shape.heads, shape.queries}).transposed(1, 2),
       .bias = {static_cast<float>(1 / std::sqrt(kHeadSize))}};
@@ -56,7 +56,7 @@ Case matmul_case(std::string name, DType type, int64_t depth, int64_t rows, int6
     const Tensor out = store.result({rows, columns});
     const std::vector<Tensor> copies = store.copies(copies_for(room, bytes), type, {depth, rows});
     Workload workload = {.watched = copies.front()};
-    for (const Tensor& weights : copies) workload.turns.push_back({ops::MatMul{out, weights, in}});
+    for (const Tensor& weights : copies) workload.turns.push_back({ops::QGemm{out, weights, in}});
     return workload;
   };
   return {{.name = std::move(name),
@@ -65,13 +65,13 @@ Case matmul_case(std::string name, DType type, int64_t depth, int64_t rows, int6
            .multiply_adds = rows * depth * columns,
            .watched_bytes = bytes,
            .least_bytes = bytes + 4 * (depth + rows) * columns},
-          {selftest::matmul_check({type, columns == 1 ? depth : std::min(depth, kCheckedDepth),
-                                   kCheckedRows, std::min(columns, kCheckedColumns)})},
+          {selftest::qgemm_check({type, columns == 1 ? depth : std::min(depth, kCheckedDepth),
+                                  kCheckedRows, std::min(columns, kCheckedColumns)})},
           build};
 }
 
 // The choices go round the experts, so each has the same load.
-Case experts_case(std::string name, const selftest::ExpertCase& shape) {
+Case experts_case(std::string name, const selftest::MoeCase& shape) {
   const int64_t columns = shape.slots * shape.tokens;
   const int64_t used = std::min(columns, shape.experts);
   const int64_t bytes =
@@ -79,7 +79,7 @@ Case experts_case(std::string name, const selftest::ExpertCase& shape) {
   const auto build = [=](Store& store, const Room& room) {
     selftest::Values chosen(columns);
     for (int64_t i = 0; i < columns; ++i) chosen[i] = static_cast<double>(i % shape.experts);
-    ops::ExpertMatMul op = {
+    ops::MoeGemm op = {
         .out = store.result({shape.rows, shape.slots, shape.tokens}),
         .in = store.random(DType::kF32, {shape.depth, 1, shape.tokens}),
         .choices = store.lab().given(DType::kI32, {shape.slots, shape.tokens}, chosen).tensor};
@@ -92,7 +92,7 @@ Case experts_case(std::string name, const selftest::ExpertCase& shape) {
     }
     return workload;
   };
-  selftest::ExpertCase checked = shape;
+  selftest::MoeCase checked = shape;
   checked.rows = kernels::kCellRows;
   return {{.name = std::move(name),
            .type = shape.type,
@@ -104,7 +104,7 @@ Case experts_case(std::string name, const selftest::ExpertCase& shape) {
            .multiply_adds = shape.rows * shape.depth * columns,
            .watched_bytes = bytes,
            .least_bytes = bytes + 4 * (shape.depth * shape.tokens + shape.rows * columns)},
-          {selftest::expert_check(checked)},
+          {selftest::moe_check(checked)},
           build};
 }
 

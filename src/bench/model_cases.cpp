@@ -56,7 +56,7 @@ Workload build_output(Store& store, const Model& model, const Tensor& x, int64_t
   Workload workload;
   for (const Tensor& weights : store.copies(copies, kOutputType, {width, model.vocabulary})) {
     if (!workload.watched) workload.watched = weights;
-    workload.turns.push_back({norm, ops::MatMul{logits, weights, norm.out}});
+    workload.turns.push_back({norm, ops::QGemm{logits, weights, norm.out}});
   }
   return workload;
 }

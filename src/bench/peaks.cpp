@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "bench/store.hpp"
-#include "kernels/params/probe.hpp"
-#include "ops/probes.hpp"
+#include "kernels/probe/probe.hpp"
+#include "ops/probe/probe.hpp"
 
 namespace oldflame::bench {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/timing.hpp"
-#include "ops/context.hpp"
+#include "ops/core/context.hpp"
 
 namespace oldflame::bench {
 

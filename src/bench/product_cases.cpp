@@ -82,7 +82,7 @@ Case convolution_case(std::string name, const ConvolutionCase& shape) {
     const Tensor out = tensor(ConvolutionCase::kForward, {places, places, outputs, shape.batches});
     const Tensor weights = tensor(ConvolutionCase::kWeights, {taps, taps, shape.inputs, outputs});
     if (shape.pass == ConvolutionCase::kWeights) {
-      return {{{ops::WeightGradient{weights, in, out, shape.sliding, shape.method}}}};
+      return {{{ops::ConvolutionBackwardFilter{weights, in, out, shape.sliding, shape.method}}}};
     }
     const bool transposed = shape.pass == ConvolutionCase::kTransposed;
     return {{{ops::Convolution{.out = transposed ? in : out,

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "kernels/params/packed.hpp"
-#include "ops/launching.hpp"
-#include "ops/packing.hpp"
+#include "kernels/qgemm/formats/packed.hpp"
+#include "ops/core/launching.hpp"
+#include "ops/qgemm/packing.hpp"
 
 namespace oldflame::bench {
 namespace {

@@ -79,7 +79,7 @@ std::optional<VendorTiming> Vendor::time(Store& store, const Workload& workload,
   const ops::Step& step = workload.turns.front().front();
   const bool product = std::holds_alternative<ops::Gemm>(step);
   if (!open_ || !(product || std::holds_alternative<ops::Convolution>(step) ||
-                  std::holds_alternative<ops::WeightGradient>(step))) {
+                  std::holds_alternative<ops::ConvolutionBackwardFilter>(step))) {
     return {};
   }
   const driver::ContextScope scope(context_.device().context());

@@ -162,7 +162,7 @@ Cudnn::Cudnn(const Opener& open)
 std::vector<Work> Cudnn::algorithms(const ops::Step& step, const runtime::Buffer& workspace) const {
   using namespace cudnn;
   handle();
-  if (const auto* op = std::get_if<ops::WeightGradient>(&step)) {
+  if (const auto* op = std::get_if<ops::ConvolutionBackwardFilter>(&step)) {
     return ways(*this, kFilter, image(*this, op->elements), image(*this, op->places),
                 convolution(*this, op->sliding, op->out.type), filter(*this, op->out), workspace);
   }

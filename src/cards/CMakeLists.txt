@@ -1,2 +1,2 @@
-oldflame_layer(oldflame_cards STATIC cards.cpp emulation.cpp products.cpp)
+oldflame_layer(oldflame_cards STATIC cards.cpp emulation.cpp card_models.cpp)
 target_link_libraries(oldflame_cards PRIVATE oldflame_fmt)

@@ -8,12 +8,12 @@
 
 namespace oldflame::kernels {
 
-std::string read_frame(Image::Extent frame) {
+std::string read_frame(EmbeddedModule::Extent frame) {
   const std::string path = cli::own_library(ggml::kPluginFile);
   try {
     binaries::FileSource plugin(path);
     const auto sections = binaries::sections_named(plugin, {OLDFLAME_FRAMES_SECTION});
-    const Image::Extent last = images().back().frame;
+    const EmbeddedModule::Extent last = embedded_modules().back().frame;
     if (sections.size() != 1 || sections.front().size != uint64_t{last.start} + last.bytes) {
       throw binaries::Damage("it is not of this build");
     }

@@ -7,7 +7,7 @@
 #include <filesystem>
 
 #include "cli/status.hpp"
-#include "ops/context.hpp"
+#include "ops/core/context.hpp"
 #include "runtime/log.hpp"
 #include "runtime/settings.hpp"
 #include "sharing/account.hpp"

@@ -51,7 +51,7 @@ void identify(const System& system, const std::string& device, Card& card) {
   card.name =
       after(system.read("/proc/driver/nvidia/gpus/" + card.address + "/information"), "Model:");
   if (card.name == "Unknown") card.name.clear();
-  if (const cards::Product* product = cards::product_of(number)) {
+  if (const cards::CardModel* product = cards::card_model_of(number)) {
     if (card.name.empty()) card.name = product->name;
     card.memory_bytes = product->memory_gib * 0x1p30;
     card.bytes_per_second = product->gigabytes_per_second * 1e9;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "cards/products.hpp"
+#include "cards/card_models.hpp"
 #include "doctor/plain_text.hpp"
 
 namespace oldflame::doctor {
@@ -67,7 +67,7 @@ int capability_after(const std::string& text, std::string_view label) {
 
 void learn_origin(const std::string& text, LogOrigin& origin) {
   const std::string lower = cards::normalised(text);
-  for (const cards::Product& product : cards::products()) {
+  for (const cards::CardModel& product : cards::card_models()) {
     if (!origin.card_name.empty()) break;
     const std::string_view name = product.name.substr(0, product.name.find("-PCIE"));
     const size_t at = text.find(name);

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "cards/products.hpp"
+#include "cards/card_models.hpp"
 #include "doctor/probe.hpp"
 #include "doctor/system.hpp"
 

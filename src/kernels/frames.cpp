@@ -11,10 +11,12 @@ extern "C" __attribute__((visibility("hidden"))) const char oldflame_frames[];
 namespace oldflame::kernels {
 
 // A compiler cache does not see the file that the assembler reads. This table changes with it.
-[[maybe_unused]] constexpr Image kTableOfFrames[] = {
-#include OLDFLAME_IMAGE_TABLE
+[[maybe_unused]] constexpr EmbeddedModule kTableOfFrames[] = {
+#include OLDFLAME_MODULE_TABLE
 };
 
-std::string read_frame(Image::Extent frame) { return {oldflame_frames + frame.start, frame.bytes}; }
+std::string read_frame(EmbeddedModule::Extent frame) {
+  return {oldflame_frames + frame.start, frame.bytes};
+}
 
 }  // namespace oldflame::kernels

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "kernels/images.hpp"
+#include "kernels/embedded_modules.hpp"
 
 // The ELF section that holds them, and nothing else.
 #define OLDFLAME_FRAMES_SECTION ".oldflame_kernels"
@@ -11,6 +11,6 @@
 namespace oldflame::kernels {
 
 // frames.cpp embeds them. A program that defines this itself is linked without that file.
-std::string read_frame(Image::Extent frame);
+std::string read_frame(EmbeddedModule::Extent frame);
 
 }  // namespace oldflame::kernels

@@ -1,22 +1,29 @@
 oldflame_layer(oldflame_ops STATIC
-  arrange.cpp attention.cpp context.cpp experts.cpp launching.cpp map.cpp matmul.cpp
-  matmul_launch.cpp matvec_launch.cpp norm.cpp packing.cpp probes.cpp recurrent.cpp rope.cpp
-  sequence.cpp softmax.cpp splitting.cpp staging.cpp summary.cpp tensor.cpp transfer.cpp
-  windows.cpp)
-target_sources(oldflame_ops PRIVATE
-  quantised/integer_matmul.cpp quantised/linear.cpp quantised/patches.cpp rope_table.cpp)
+  core/context.cpp core/launching.cpp core/layout.cpp core/real_tensors.cpp core/splitting.cpp
+  core/tensor.cpp
+  attention/flash_attention.cpp attention/flash_sdpa.cpp
+  conv/convolution.cpp conv/depthwise_2d.cpp conv/im2col.cpp conv/im2col_int8.cpp conv/winograd.cpp
+  copy/concat.cpp copy/copy.cpp copy/pad.cpp
+  elementwise/arange.cpp elementwise/broadcast.cpp elementwise/foreach.cpp elementwise/map.cpp
+  elementwise/pointwise.cpp
+  fusion/sequence.cpp
+  gemm/gemm.cpp gemm/implicit_gemm.cpp gemm/launch.cpp gemm/plan.cpp
+  indexing/gather_scatter.cpp
+  loss/ctc_loss.cpp loss/nll_loss.cpp
+  moe/moe_gemm.cpp
+  norm/batch_norm_group_norm.cpp norm/layer_norm.cpp norm/rms_norm.cpp
+  pool/pool.cpp
+  probe/probe.cpp
+  qgemm/int8_gemm.cpp qgemm/packing.cpp qgemm/qgemm.cpp qgemm/qgemm_launch.cpp
+  qgemm/qgemv_launch.cpp qgemm/quantize_linear.cpp qgemm/staging.cpp
+  random/random.cpp
+  recurrent/gated_delta_rule.cpp recurrent/lstm_gru_cell.cpp
+  reduce/long_reduce.cpp reduce/reduce.cpp
+  resize/resize.cpp
+  rope/rope.cpp rope/rope_table.cpp
+  softmax/masked_softmax.cpp softmax/softmax.cpp
+  sort/argsort_topk.cpp sort/sort.cpp
+  vision/grid_sample.cpp vision/nms.cpp)
 target_link_libraries(oldflame_ops
   PUBLIC oldflame_kernels oldflame_runtime
   PRIVATE oldflame_fmt)
-target_sources(oldflame_ops PRIVATE
-  arrays/indexing.cpp arrays/layout.cpp arrays/padding.cpp arrays/pieces.cpp arrays/reduce.cpp
-  arrays/long_reduce.cpp arrays/sort.cpp)
-target_sources(oldflame_ops PRIVATE
-  products/contraction.cpp products/convolution.cpp products/gemm.cpp products/launch.cpp
-  products/plan.cpp products/strips.cpp products/winograd.cpp)
-target_sources(oldflame_ops PRIVATE
-  elements/layout.cpp elements/lists.cpp elements/pointwise.cpp elements/random.cpp)
-target_sources(oldflame_ops PRIVATE
-  layers/attend.cpp layers/cells.cpp layers/channel_norm.cpp layers/losses.cpp layers/pool.cpp
-  layers/resize.cpp layers/row_norm.cpp layers/sampling.cpp layers/softmax.cpp layers/support.cpp
-  layers/suppress.cpp layers/transcript.cpp)

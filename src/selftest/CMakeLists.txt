@@ -1,16 +1,23 @@
 oldflame_layer(oldflame_selftest STATIC
-  attention_checks.cpp first_use.cpp host_values.cpp lab.cpp layer.cpp layer_checks.cpp
-  matmul_checks.cpp pointwise_checks.cpp probe_checks.cpp selftest.cpp transfer_checks.cpp
-  array_checks.cpp recurrent_checks.cpp)
-target_sources(oldflame_selftest PRIVATE quantised/checks.cpp rope_table_checks.cpp)
+  first_use.cpp host_values.cpp lab.cpp reference.cpp selftest.cpp
+  attention/flash_attention_checks.cpp attention/flash_sdpa_checks.cpp
+  copy/copy_checks.cpp
+  elementwise/arange_tril_triu_checks.cpp elementwise/foreach_checks.cpp elementwise/map_checks.cpp
+  elementwise/pointwise_checks.cpp
+  fusion/decoder_layer.cpp fusion/fusion_checks.cpp
+  gemm/gemm_checks.cpp gemm/reference.cpp
+  indexing/indexing_checks.cpp
+  norm/norm_checks.cpp
+  probe/probe_checks.cpp
+  qgemm/int8_gemm_checks.cpp qgemm/qgemm_checks.cpp
+  random/random_checks.cpp
+  recurrent/lstm_gru_cell_checks.cpp recurrent/recurrent_checks.cpp
+  reduce/reduce_checks.cpp
+  resize/resize_checks.cpp
+  rope/rope_table_checks.cpp
+  softmax/softmax_checks.cpp
+  sort/sort_checks.cpp
+  vision/nms_checks.cpp)
 target_link_libraries(oldflame_selftest
   PUBLIC oldflame_ops
   PRIVATE oldflame_fmt)
-target_sources(oldflame_selftest PRIVATE
-  arrays/indexing_checks.cpp arrays/reduction_checks.cpp arrays/sort_checks.cpp)
-target_sources(oldflame_selftest PRIVATE products/cases.cpp products/product_checks.cpp)
-target_sources(oldflame_selftest PRIVATE
-  elements/element_checks.cpp elements/list_checks.cpp elements/random_checks.cpp)
-target_sources(oldflame_selftest PRIVATE
-  layers/attend_checks.cpp layers/cell_checks.cpp layers/image_checks.cpp layers/norm_checks.cpp
-  layers/reference.cpp layers/softmax_checks.cpp layers/suppress_checks.cpp)

@@ -4,11 +4,11 @@
 
 #include <vector>
 
-#include "selftest/layer.hpp"
+#include "selftest/fusion/decoder_layer.hpp"
 
 namespace oldflame::selftest {
 
-struct MatMulCase {
+struct QGemmCase {
   DType type;
   int64_t depth, rows, columns;
   int64_t batches = 1;
@@ -21,7 +21,7 @@ struct MatMulCase {
   double input_scale = 1;
 };
 
-Check matmul_check(const MatMulCase& shape, Scope scope = Scope::kFull);
+Check qgemm_check(const QGemmCase& shape, Scope scope = Scope::kFull);
 
 struct AttentionCase {
   DType type;
@@ -43,16 +43,16 @@ Check layer_check(const LayerShape& shape, int64_t expected_launches = 0,
 
 std::vector<Check> all_checks();
 
-void add_layer_checks(std::vector<Check>& checks);
-void add_matmul_checks(std::vector<Check>& checks);
-void add_attention_checks(std::vector<Check>& checks);
+void add_fusion_checks(std::vector<Check>& checks);
+void add_qgemm_checks(std::vector<Check>& checks);
+void add_flash_attention_checks(std::vector<Check>& checks);
 void add_pointwise_checks(std::vector<Check>& checks);
 void add_array_checks(std::vector<Check>& checks);
 void add_reduction_checks(std::vector<Check>& checks);
 void add_sort_checks(std::vector<Check>& checks);
 void add_indexing_checks(std::vector<Check>& checks);
 void add_element_checks(std::vector<Check>& checks);
-void add_list_checks(std::vector<Check>& checks);
+void add_foreach_checks(std::vector<Check>& checks);
 void add_random_checks(std::vector<Check>& checks);
 void add_network_checks(std::vector<Check>& checks);
 void add_recurrent_checks(std::vector<Check>& checks);
@@ -60,6 +60,6 @@ void add_product_checks(std::vector<Check>& checks);
 void add_quantised_checks(std::vector<Check>& checks);
 void add_rope_table_checks(std::vector<Check>& checks);
 void add_probe_checks(std::vector<Check>& checks);
-void add_transfer_checks(std::vector<Check>& checks);
+void add_copy_checks(std::vector<Check>& checks);
 
 }  // namespace oldflame::selftest

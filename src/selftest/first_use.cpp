@@ -9,7 +9,8 @@
 #include <mutex>
 #include <stdexcept>
 
-#include "kernels/images.hpp"
+#include "kernels/embedded_modules.hpp"
+#include "runtime/buffer.hpp"
 #include "runtime/folders.hpp"
 #include "runtime/log.hpp"
 #include "runtime/machine.hpp"
@@ -28,7 +29,7 @@ fs::path marker_of(const runtime::DeviceInfo& card, Scope scope) {
   const fs::path cache = runtime::cache_folder();
   if (cache.empty()) return {};
   uint64_t build = 0;
-  for (const kernels::Image& image : kernels::images()) {
+  for (const kernels::EmbeddedModule& image : kernels::embedded_modules()) {
     if (image.target == card.target) build = build * 31 + image.digest;
   }
   return cache / "self-check" /

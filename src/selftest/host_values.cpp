@@ -6,7 +6,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "kernels/params/codebooks.hpp"
+#include "kernels/qgemm/formats/codebooks.hpp"
 
 namespace oldflame::selftest {
 namespace {

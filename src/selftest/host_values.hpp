@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "ops/tensor.hpp"
+#include "ops/core/tensor.hpp"
 
 namespace oldflame::selftest {
 

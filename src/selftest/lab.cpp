@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "ops/packing.hpp"
+#include "ops/qgemm/packing.hpp"
 
 namespace oldflame::selftest {
 

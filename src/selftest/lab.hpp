@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "ops/context.hpp"
+#include "ops/core/context.hpp"
 #include "selftest/host_values.hpp"
 #include "selftest/selftest.hpp"
 

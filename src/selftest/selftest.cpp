@@ -6,7 +6,7 @@
 #include <set>
 #include <string_view>
 
-#include "kernels/images.hpp"
+#include "kernels/embedded_modules.hpp"
 #include "selftest/checks.hpp"
 
 namespace oldflame::selftest {
@@ -25,7 +25,7 @@ Result check_coverage(const ops::Context& context) {
   constexpr std::string_view kEntry = ".entry ";
   const std::set<std::string> used = context.kernels_used();
   std::vector<std::string> missed;
-  for (const kernels::Image& image : kernels::images()) {
+  for (const kernels::EmbeddedModule& image : kernels::embedded_modules()) {
     if (image.target != context.info().target) continue;
     const std::string_view ptx = kernels::code_of(image).ptx;
     for (size_t at = ptx.find(kEntry); at != std::string_view::npos; at = ptx.find(kEntry, at)) {
@@ -43,10 +43,10 @@ Result check_coverage(const ops::Context& context) {
 
 std::vector<Check> all_checks() {
   std::vector<Check> checks;
-  add_transfer_checks(checks);
+  add_copy_checks(checks);
   add_pointwise_checks(checks);
   add_element_checks(checks);
-  add_list_checks(checks);
+  add_foreach_checks(checks);
   add_random_checks(checks);
   add_array_checks(checks);
   add_reduction_checks(checks);
@@ -56,10 +56,10 @@ std::vector<Check> all_checks() {
   add_recurrent_checks(checks);
   add_quantised_checks(checks);
   add_rope_table_checks(checks);
-  add_matmul_checks(checks);
+  add_qgemm_checks(checks);
   add_product_checks(checks);
-  add_attention_checks(checks);
-  add_layer_checks(checks);
+  add_flash_attention_checks(checks);
+  add_fusion_checks(checks);
   add_probe_checks(checks);
   return checks;
 }

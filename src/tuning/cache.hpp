@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "ops/tuning.hpp"
+#include "ops/core/tuning.hpp"
 #include "runtime/device.hpp"
 
 namespace oldflame::tuning {

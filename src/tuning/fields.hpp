@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "ops/tuning.hpp"
+#include "ops/core/tuning.hpp"
 
 namespace oldflame::tuning {
 

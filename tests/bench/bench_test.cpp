@@ -2,7 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "bench/report.hpp"
-#include "ops/packing.hpp"
+#include "ops/qgemm/packing.hpp"
 #include "support.hpp"
 
 namespace oldflame::testing {
@@ -114,8 +114,8 @@ TEST(Bench, TurnsReadDistinctMemoryThatOutgrowsTheCache) {
   const bench::Workload workload = one.build(store, room);
   EXPECT_GE((std::ssize(workload.turns) - 1) * one.facts.watched_bytes, room.rotation_bytes);
   for (size_t i = 1; i < workload.turns.size(); ++i) {
-    EXPECT_FALSE(ops::overlap(std::get<ops::MatMul>(workload.turns[i - 1][0]).weights,
-                              std::get<ops::MatMul>(workload.turns[i][0]).weights));
+    EXPECT_FALSE(ops::overlap(std::get<ops::QGemm>(workload.turns[i - 1][0]).weights,
+                              std::get<ops::QGemm>(workload.turns[i][0]).weights));
   }
 }
 

@@ -1,4 +1,4 @@
-#include "ops/probes.hpp"
+#include "ops/probe/probe.hpp"
 #include "runtime/stats.hpp"
 #include "support.hpp"
 

@@ -79,11 +79,11 @@ std::vector<selftest::Check> checks_of(const tuning::Field& field, int value) {
   for (const DType type : {DType::kQ4_0, DType::kF16}) {
     if (field.name.starts_with("matvec_columns")) {
       for (const int columns : {value, value + 1}) {
-        checks.push_back(selftest::matmul_check({type, 256, 24, columns}));
+        checks.push_back(selftest::qgemm_check({type, 256, 24, columns}));
       }
     } else {
-      checks.push_back(selftest::matmul_check({type, 4352, 40, 1}));
-      checks.push_back(selftest::matmul_check({type, 256, 2100, 1}));
+      checks.push_back(selftest::qgemm_check({type, 4352, 40, 1}));
+      checks.push_back(selftest::qgemm_check({type, 256, 2100, 1}));
     }
   }
   return checks;

@@ -88,7 +88,7 @@ int convolve(Session* session, const float* /*alpha*/, Tensor* first, ops::Devic
       ops::Convolution{*out, *first, *second, *sliding},
       ops::Convolution{
           .out = *out, .in = *second, .weights = *first, .sliding = *sliding, .transposed = true},
-      ops::WeightGradient{*out, *first, *second, *sliding}};
+      ops::ConvolutionBackwardFilter{*out, *first, *second, *sliding}};
   run(session->context, passes[kPass]);
   session->context.stream().synchronize();
   return 0;

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "environment.hpp"
-#include "kernels/images.hpp"
+#include "kernels/embedded_modules.hpp"
 #include "runtime/stats.hpp"
 
 namespace oldflame::testing {
@@ -19,10 +19,11 @@ class FirstUse : public ::testing::Test {
   // Why a V100 is refused when one of its modules stores nothing, or "" if it is not.
   static std::string refusal_with_faulty(std::string_view module, Scope scope) {
     const runtime::Device& v100 = card("v100");
-    const auto image = std::ranges::find_if(kernels::images(), [&](const kernels::Image& each) {
-      return each.module == module && each.target == v100.info().target;
-    });
-    if (image == kernels::images().end()) return "there is no such module";
+    const auto image =
+        std::ranges::find_if(kernels::embedded_modules(), [&](const kernels::EmbeddedModule& each) {
+          return each.module == module && each.target == v100.info().target;
+        });
+    if (image == kernels::embedded_modules().end()) return "there is no such module";
     char* const ptx = const_cast<char*>(kernels::code_of(*image).ptx);
     const std::string sound = ptx;
     for (size_t at = 0; (at = sound.find("st.global", at)) != std::string::npos; ++at) {
@@ -71,20 +72,19 @@ TEST_F(FirstUse, IsUncountedAndRememberedForEachCardAndKindOfHost) {
 }
 
 TEST_F(FirstUse, CatchesAFaultyModuleOfEachKindThatPyTorchAndOnnxRuntimeUse) {
-  expect_caught(Scope::kTensors,
-                {"products_f32", "products_matvec", "products_tensor_cores", "products_winograd",
-                 "products_strips", "elements_pointwise", "elements_halves", "arrays_reduce",
-                 "arrays_gather", "layers_row_norm", "quantised_matmul", "quantised_linear"});
+  expect_caught(Scope::kTensors, {"gemm_simt_f32", "gemv", "gemm_tensor_cores", "winograd",
+                                  "depthwise_2d", "pointwise", "pointwise_half", "reduce", "gather",
+                                  "layer_norm", "int8_gemm", "quantize_linear"});
 }
 
 TEST_F(FirstUse, CatchesAFaultyModuleOfEachKindThatGgmlUses) {
-  expect_caught(Scope::kGgml, {"matvec_q4_k", "matmul_q8_0", "attention_decode_f16", "map", "norm",
-                               "rope", "transfer", "windows", "arrays_reduce"});
+  expect_caught(Scope::kGgml, {"qgemv_q4_k", "qgemm_q8_0", "flash_decoding_f16", "map", "rms_norm",
+                               "rope", "copy", "im2col", "reduce"});
 }
 
 TEST_F(FirstUse, SparesAHostTheModulesOfTheOthers) {
-  EXPECT_EQ(refusal_with_faulty("products_f32", Scope::kGgml), "");
-  EXPECT_EQ(refusal_with_faulty("matvec_q4_k", Scope::kTensors), "");
+  EXPECT_EQ(refusal_with_faulty("gemm_simt_f32", Scope::kGgml), "");
+  EXPECT_EQ(refusal_with_faulty("qgemv_q4_k", Scope::kTensors), "");
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "kernels/images.hpp"
+#include "kernels/embedded_modules.hpp"
 
 #include <gtest/gtest.h>
 
@@ -18,7 +18,7 @@ std::string compiled_file(const std::string& name) {
 TEST(Images, HoldExactlyWhatWasCompiled) {
   std::ifstream listing(OLDFLAME_KERNELS_FOLDER "/images.txt");
   std::map<uint64_t, std::string_view> text_of_digest;
-  for (const kernels::Image& image : kernels::images()) {
+  for (const kernels::EmbeddedModule& image : kernels::embedded_modules()) {
     std::string module, ptx, cubin;
     int target = 0;
     ASSERT_TRUE(listing >> module >> target >> ptx >> cubin);

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <random>
 
-#include "ops/launching.hpp"
+#include "ops/core/launching.hpp"
 
 namespace oldflame::ops {
 namespace {

@@ -1,8 +1,8 @@
 #include <random>
 
 #include "environment.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/matmul.hpp"
+#include "ops/elementwise/map.hpp"
+#include "ops/qgemm/qgemm.hpp"
 #include "runtime/stats.hpp"
 
 namespace oldflame::testing {
@@ -31,14 +31,14 @@ TEST_P(Kernels, MultiplyRandomShapes) {
     const DType type = selftest::kWeightTypes.at(trial % 17 % selftest::kWeightTypes.size());
     const int block = 1 << kernels::block_size(type).elements_log2;
     const int64_t weight_batches = trial % 4 == 0 ? 2 : 1;
-    expect_pass(context, selftest::matmul_check({.type = type,
-                                                 .depth = up_to(600 / block) * block,
-                                                 .rows = up_to(200),
-                                                 .columns = up_to(trial % 2 == 0 ? 9 : 140),
-                                                 .batches = weight_batches * up_to(2),
-                                                 .weight_batches = weight_batches,
-                                                 .pack = trial % 5 != 0,
-                                                 .addend = trial % 3 == 0}));
+    expect_pass(context, selftest::qgemm_check({.type = type,
+                                                .depth = up_to(600 / block) * block,
+                                                .rows = up_to(200),
+                                                .columns = up_to(trial % 2 == 0 ? 9 : 140),
+                                                .batches = weight_batches * up_to(2),
+                                                .weight_batches = weight_batches,
+                                                .pack = trial % 5 != 0,
+                                                .addend = trial % 3 == 0}));
   }
 }
 
@@ -56,12 +56,12 @@ TEST_P(Kernels, StayRightFarOutsideTheRangeOfHalves) {
                                              {DType::kMXFP4, 1e6},
                                              {DType::kMXFP4, 1e-6}}) {
       for (const double input_scale : {1e-9, 1e6, 1e15}) {
-        expect_pass(context, selftest::matmul_check({.type = type,
-                                                     .depth = 256,
-                                                     .rows = 16,
-                                                     .columns = columns,
-                                                     .weight_scale = weight_scale,
-                                                     .input_scale = input_scale}));
+        expect_pass(context, selftest::qgemm_check({.type = type,
+                                                    .depth = 256,
+                                                    .rows = 16,
+                                                    .columns = columns,
+                                                    .weight_scale = weight_scale,
+                                                    .input_scale = input_scale}));
       }
     }
   }
@@ -78,7 +78,7 @@ TEST_P(Kernels, DoNotOverflowWhenAllProductsAgree) {
                  const auto in = lab.given(DType::kF32, {kDepth, 40},
                                            selftest::Values(kDepth * 40, 0x1p20 - 1));
                  const ops::Tensor out = lab.blank(DType::kF32, {8, 40});
-                 run(lab.context(), ops::MatMul{out, weights.tensor, in.tensor});
+                 run(lab.context(), ops::QGemm{out, weights.tensor, in.tensor});
                  const double expected = kDepth * 65504 * (0x1p20 - 1);
                  for (const double value : lab.values_of(out)) {
                    lab.expect(value, expected, 16 * 0x1p-11 * expected);  // 32 roundings, one way

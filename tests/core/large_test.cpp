@@ -2,19 +2,19 @@
 #include <functional>
 
 #include "environment.hpp"
-#include "ops/arrays/indexing.hpp"
-#include "ops/arrays/long_reduce.hpp"
-#include "ops/arrays/pieces.hpp"
-#include "ops/arrays/sort.hpp"
-#include "ops/elements/pointwise.hpp"
-#include "ops/launching.hpp"
-#include "ops/layers/attend.hpp"
-#include "ops/layers/losses.hpp"
-#include "ops/layers/norms.hpp"
-#include "ops/layers/softmax.hpp"
-#include "ops/quantised/integer_matmul.hpp"
-#include "ops/splitting.hpp"
-#include "ops/step.hpp"
+#include "ops/attention/flash_sdpa.hpp"
+#include "ops/copy/concat.hpp"
+#include "ops/core/launching.hpp"
+#include "ops/core/splitting.hpp"
+#include "ops/elementwise/pointwise.hpp"
+#include "ops/fusion/step.hpp"
+#include "ops/indexing/gather_scatter.hpp"
+#include "ops/loss/nll_loss.hpp"
+#include "ops/norm/layer_norm.hpp"
+#include "ops/qgemm/int8_gemm.hpp"
+#include "ops/reduce/long_reduce.hpp"
+#include "ops/softmax/softmax.hpp"
+#include "ops/sort/sort.hpp"
 
 namespace oldflame::ops::large_test {
 namespace {
@@ -46,7 +46,7 @@ TEST(Pieces, CoverAJobInOrderAndKeepRepeatsInStep) {
 TEST(Pieces, GiveTheAnswersOfTheWhole) {
   using namespace selftest;
   Context roomy(testing::card("k80"));
-  for (const auto add : {add_transfer_checks, add_pointwise_checks, add_element_checks,
+  for (const auto add : {add_copy_checks, add_pointwise_checks, add_element_checks,
                          add_array_checks, add_reduction_checks, add_sort_checks,
                          add_indexing_checks, add_network_checks, add_quantised_checks}) {
     Context cramped(testing::card("k80"), {.elements = add == add_indexing_checks ? 5 : 150});
@@ -199,16 +199,16 @@ const std::vector<Job> kJobs = {
     {"scatter rows", [](Spread& s) {
        s(ScatterRows{s.out({8, 3}, kF16), s.in({8, 3}), s.indices({3}, {2, 0, 1})}); }},
     {"norm", [](Spread& s) { s(Norm{s.out({20, 3}), s.in({20, 3})}); }},
-    {"row norm", [](Spread& s) { s(RowNorm{s.out({20, 3}), s.in({20, 3})}); }},
-    {"softmax", [](Spread& s) { s(Softmax{s.out({20, 3}), s.in({20, 3})}); }},
+    {"row norm", [](Spread& s) { s(LayerNorm{s.out({20, 3}), s.in({20, 3})}); }},
+    {"softmax", [](Spread& s) { s(MaskedSoftmax{s.out({20, 3}), s.in({20, 3})}); }},
     {"softmax of rows", [](Spread& s) { s(SoftmaxAlong{s.out({20, 3}), s.in({20, 3})}); }},
     {"softmax of columns", [](Spread& s) { s(SoftmaxAlong{s.out({20, 3}), s.in({20, 3}), 1}); }, false},
     {"loss", [](Spread& s) {
-       s(PickLoss{s.out({1}), s.in({1, 5, 3}), {s.indices({1, 3}, {4, 0, 2})}}); }},
+       s(NllLoss{s.out({1}), s.in({1, 5, 3}), {s.indices({1, 3}, {4, 0, 2})}}); }},
     {"rope", [](Spread& s) {
        s(Rope{s.out({8, 2, 3}), s.in({8, 2, 3}), s.indices({3}, {0, 1, 2}), {}, 8}); }},
-    {"mat-vec", [](Spread& s) { s(MatMul{s.out({5, 3}), s.in({32, 5}), s.in({32, 3})}); }},
-    {"matmul", [](Spread& s) { s(MatMul{s.out({5, 20, 3}), s.in({32, 5, 3}, kF16), s.in({32, 20, 3})}); }},
+    {"mat-vec", [](Spread& s) { s(QGemm{s.out({5, 3}), s.in({32, 5}), s.in({32, 3})}); }},
+    {"matmul", [](Spread& s) { s(QGemm{s.out({5, 20, 3}), s.in({32, 5, 3}, kF16), s.in({32, 20, 3})}); }},
     {"GEMM by rows", [](Spread& s) { s(Gemm{s.out({40, 3}), s.in({16, 3}), s.in({40, 16})}); }},
     {"GEMM by columns", [](Spread& s) { s(Gemm{s.out({3, 40}), s.in({16, 40}), s.in({3, 16})}); }},
     {"GEMM by depth", [](Spread& s) {
@@ -221,13 +221,13 @@ const std::vector<Job> kJobs = {
     {"convolution by channels", [](Spread& s) {
        s(Convolution{s.out({5, 5, 3}), s.in({6, 6, 3}), s.in({2, 2, 1, 3}), {.groups = 3}}); }},
     {"weights' gradient", [](Spread& s) {
-       s(WeightGradient{s.out({2, 2, 2, 4}), s.in({6, 6, 2, 3}), s.in({5, 5, 4, 3})}); }},
+       s(ConvolutionBackwardFilter{s.out({2, 2, 2, 4}), s.in({6, 6, 2, 3}), s.in({5, 5, 4, 3})}); }},
     {"integer product", [](Spread& s) {
-       s(IntegerMatMul{s.out({5, 3}, kI32), {s.in({16, 3}, kU8)}, {s.in({16, 5}, kI8)}}); }},
+       s(Int8Gemm{s.out({5, 3}, kI32), {s.in({16, 3}, kU8)}, {s.in({16, 5}, kI8)}}); }},
     {"attention", [](Spread& s) {
-       s(Attention{s.out({8, 2}), s.in({8, 2}), s.in({8, 3}, kF16), s.in({8, 3}, kF16)}); }},
+       s(FlashAttention{s.out({8, 2}), s.in({8, 2}), s.in({8, 3}, kF16), s.in({8, 3}, kF16)}); }},
     {"training attention", [](Spread& s) {
-       s(Attend{s.out({8, 2}), {s.in({8, 2}), s.in({8, 3}), s.in({8, 3})}}); }, false},
+       s(Sdpa{s.out({8, 2}), {s.in({8, 2}), s.in({8, 3}), s.in({8, 3})}}); }, false},
     {"pool", [](Spread& s) { s(Pool{.out = s.out({2, 2, 3}), .in = s.in({4, 4, 3}), .shape = {.adaptive = true}}); }, false},
     {"resize", [](Spread& s) { s(Resize{s.out({4, 4, 3}), s.in({2, 2, 3})}); }, false},
 };
@@ -267,11 +267,11 @@ TEST(LargeTensors, AreAcceptedUnlessOneLineIsTooLong) {
   const Tensor flat = shaped(kF32, {x.elements()});
   const Tensor rows = shaped(kI32, {1 << 16});
   for (const Refusal& why :
-       {refusal(Map{x, x}), refusal(Ramp{flat}),
+       {refusal(Map{x, x}), refusal(Arange{flat}),
         refusal(Copy{x, shaped(kQ8_0, {1 << 16, 1 << 16})}), refusal(GatherRows{x, x, rows}),
-        refusal(Gather{x, slices_at(x, 1, rows, 1, false)}), refusal(CopyPieces{{{x, x}}}),
+        refusal(Gather{x, slices_at(x, 1, rows, 1, false)}), refusal(BatchedCopy{{{x, x}}}),
         refusal(Reduce{Reduction::kSum, Tensor(), flat}), refusal(Scan{Reduction::kSum, x, x}),
-        refusal(Sort{x, {}, x}), refusal(Norm{x, x}), refusal(RowNorm{x, x}),
+        refusal(Sort{x, {}, x}), refusal(Norm{x, x}), refusal(LayerNorm{x, x}),
         refusal(SoftmaxAlong{x, x}), refusal(Gemm{x, x, x})}) {
     EXPECT_EQ(why, Refusal());
   }

@@ -1,46 +1,46 @@
 // Jobs that outgrow the scratch memory or the watchdog's patience.
 #include "environment.hpp"
-#include "ops/matmul.hpp"
-#include "ops/packing.hpp"
+#include "ops/qgemm/packing.hpp"
+#include "ops/qgemm/qgemm.hpp"
 #include "runtime/stats.hpp"
-#include "selftest/expert_checks.hpp"
-#include "selftest/layers/reference.hpp"
+#include "selftest/moe/moe_checks.hpp"
+#include "selftest/reference.hpp"
 
 namespace oldflame::testing {
 namespace {
 
 using ops::DType;
-using selftest::MatMulCase;
+using selftest::QGemmCase;
 
 class Limits : public OnCard {};
 
 TEST_P(Limits, ProductsAreCutToFitTheScratchMemory) {
   ops::Context roomy(device());
   ops::Context cramped(device(), {.scratch_bytes = 96 << 10});
-  for (const MatMulCase& shape : {
-           MatMulCase{DType::kQ4_0, 256, 24, 400},                    // by columns
-           MatMulCase{DType::kF16, 100, 20, 40, 12, 3, true, true},   // by batches
-           MatMulCase{DType::kQ8_0, 512, 333, 2, 1, 1, false, true},  // by rows
-           MatMulCase{DType::kF32, 20001, 5, 1, 1, 1, true, true},    // by depth
-           MatMulCase{DType::kQ6_K, 8192, 24, 1, 1, 1, false, true},  // by depth, in blocks
+  for (const QGemmCase& shape : {
+           QGemmCase{DType::kQ4_0, 256, 24, 400},                    // by columns
+           QGemmCase{DType::kF16, 100, 20, 40, 12, 3, true, true},   // by batches
+           QGemmCase{DType::kQ8_0, 512, 333, 2, 1, 1, false, true},  // by rows
+           QGemmCase{DType::kF32, 20001, 5, 1, 1, 1, true, true},    // by depth
+           QGemmCase{DType::kQ6_K, 8192, 24, 1, 1, 1, false, true},  // by depth, in blocks
        }) {
-    const selftest::Check check = selftest::matmul_check(shape);
+    const selftest::Check check = selftest::qgemm_check(shape);
     EXPECT_GT(expect_pass(cramped, check), expect_pass(roomy, check)) << check.name;
   }
 }
 
 TEST_P(Limits, ExpertsAreCutToFitTheScratchMemory) {
-  using selftest::ExpertCase;
+  using selftest::MoeCase;
   ops::Context roomy(device());
   ops::Context cramped(device(), {.scratch_bytes = 128 << 10});
-  for (const ExpertCase& shape : {
-           ExpertCase{DType::kQ4_0, 256, 16, 4, 2, 100},                // by tiles
-           ExpertCase{DType::kF16, 32, 8, 3, 2, 400, false},            // by tokens
-           ExpertCase{DType::kQ8_0, 256, 64, 9, 2, 1, true, false},     // by experts
-           ExpertCase{DType::kMXFP4, 256, 128, 9, 3, 5, false, false},  // the same, sorted
-           ExpertCase{DType::kQ8_0, 512, 200, 2, 1, 3, true, false},    // by rows
+  for (const MoeCase& shape : {
+           MoeCase{DType::kQ4_0, 256, 16, 4, 2, 100},                // by tiles
+           MoeCase{DType::kF16, 32, 8, 3, 2, 400, false},            // by tokens
+           MoeCase{DType::kQ8_0, 256, 64, 9, 2, 1, true, false},     // by experts
+           MoeCase{DType::kMXFP4, 256, 128, 9, 3, 5, false, false},  // the same, sorted
+           MoeCase{DType::kQ8_0, 512, 200, 2, 1, 3, true, false},    // by rows
        }) {
-    const selftest::Check check = selftest::expert_check(shape);
+    const selftest::Check check = selftest::moe_check(shape);
     EXPECT_GT(expect_pass(cramped, check), expect_pass(roomy, check)) << check.name;
   }
 }
@@ -48,7 +48,7 @@ TEST_P(Limits, ExpertsAreCutToFitTheScratchMemory) {
 TEST_P(Limits, NormsAreCutToFitTheScratchMemory) {
   ops::Context roomy(device());
   ops::Context cramped(device(), {.scratch_bytes = 8 << 10});
-  for (const selftest::Check& check : selftest::layers::wide_norm_checks()) {
+  for (const selftest::Check& check : selftest::wide_norm_checks()) {
     EXPECT_GT(expect_pass(cramped, check), expect_pass(roomy, check)) << check.name;
   }
 }
@@ -57,7 +57,7 @@ TEST_P(Limits, PackingWorksInPlaceThroughSmallScratchMemory) {
   ops::Context context(device(), {.scratch_bytes = 48 << 10});
   for (const DType type : selftest::kWeightTypes) {
     if (!is_quantised(type)) continue;
-    expect_pass(context, selftest::matmul_check({type, 512, 333, 1}));
+    expect_pass(context, selftest::qgemm_check({type, 512, 333, 1}));
     selftest::Lab lab(context, 1);
     ops::Tensor weights = lab.random(type, {512, 333}).tensor;
     const selftest::Bytes before = lab.bytes_of(weights);
@@ -116,7 +116,7 @@ TEST(Watchdog, OnlySlowLaunchesAreSplit) {
 TEST(Watchdog, SplittingKeepsADisplayCardAlive) {
   const auto multiply_within = [](double seconds) {
     ops::Context context(card("gt720"), {.launch_seconds = seconds});
-    return selftest::run_check(context, selftest::matmul_check({DType::kF16, 256, 1024, 512}));
+    return selftest::run_check(context, selftest::qgemm_check({DType::kF16, 256, 1024, 512}));
   };
   const auto body = [&] {
     EXPECT_TRUE(multiply_within(0.0005).passed);

@@ -1,7 +1,7 @@
 #include <random>
 
 #include "environment.hpp"
-#include "selftest/products/cases.hpp"
+#include "selftest/gemm/gemm_checks.hpp"
 
 namespace oldflame::testing {
 namespace {
@@ -92,7 +92,8 @@ TEST_P(Products, ConvolveRandomShapesByStrips) {
                     {DType::kF32, pass, {256, 11, 1}, {1, 3, 1}, 1, 1, {.groups = groups}}));
   }
   EXPECT_EQ(context_.kernels_used(),
-            (std::set<std::string>{"products_strips/convolve", "products_strips/weight_gradient"}));
+            (std::set<std::string>{"depthwise_2d/depthwise_2d",
+                                   "depthwise_2d/depthwise_2d_backward_filter"}));
 }
 
 // With little scratch memory, each of the products' three indices is cut into pieces.
@@ -162,13 +163,13 @@ std::string first_module(runtime::Device& device, DType type, int64_t side, int6
 }
 
 TEST_P(Products, TakeWinogradOnlyWhereItPays) {
-  EXPECT_EQ(first_module(device(), DType::kF32, 28, 128, 128, 32), "products_winograd");
-  EXPECT_EQ(first_module(device(), DType::kF32, 64, 320, 320, 2), "products_winograd");
+  EXPECT_EQ(first_module(device(), DType::kF32, 28, 128, 128, 32), "winograd");
+  EXPECT_EQ(first_module(device(), DType::kF32, 64, 320, 320, 2), "winograd");
   // Transforming the output, or the weights, would cost more than the products.
-  EXPECT_NE(first_module(device(), DType::kF32, 224, 3, 64, 32), "products_winograd");
-  EXPECT_NE(first_module(device(), DType::kF32, 7, 512, 512, 1), "products_winograd");
+  EXPECT_NE(first_module(device(), DType::kF32, 224, 3, 64, 32), "winograd");
+  EXPECT_NE(first_module(device(), DType::kF32, 7, 512, 512, 1), "winograd");
   EXPECT_EQ(first_module(device(), DType::kF16, 28, 128, 128, 32),
-            device().info().target < 70 ? "products_winograd" : "products_tensor_cores");
+            device().info().target < 70 ? "winograd" : "gemm_tensor_cores");
 }
 
 // Their tiles differ: sm_30 has smaller ones, and Volta has tensor cores.

@@ -3,7 +3,7 @@
 #include <iostream>
 
 #include "environment.hpp"
-#include "ops/elementwise.hpp"
+#include "ops/elementwise/map.hpp"
 #include "runtime/stats.hpp"
 
 namespace oldflame::runtime {

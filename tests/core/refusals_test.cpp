@@ -1,12 +1,12 @@
 // An operator that cannot run says why, and queues nothing.
 #include "environment.hpp"
-#include "ops/attention.hpp"
-#include "ops/elementwise.hpp"
-#include "ops/matmul.hpp"
-#include "ops/norm.hpp"
-#include "ops/packing.hpp"
-#include "ops/rope.hpp"
-#include "ops/rows.hpp"
+#include "ops/attention/flash_attention.hpp"
+#include "ops/copy/gather_scatter_rows.hpp"
+#include "ops/elementwise/map.hpp"
+#include "ops/norm/rms_norm.hpp"
+#include "ops/qgemm/packing.hpp"
+#include "ops/qgemm/qgemm.hpp"
+#include "ops/rope/rope.hpp"
 
 namespace oldflame::ops {
 namespace {
@@ -40,12 +40,12 @@ TEST(Refusals, NameTheTensorAndWhatIsWantedOfIt) {
   expect_refused(GatherRows{x, packed, of(kF32, {3})}, "be I32 or I64");
   expect_refused(ScatterRows{of(kF16, {64, 9}), x, of(kI64, {4})}, "one index for each row");
   expect_refused(Norm{x, x, 0, false, of(kF32, {32})}, "the weight, F32 [32]");
-  expect_refused(Softmax{x, x, {1, of(kF16, {64, 2})}}, "cover every key and query");
+  expect_refused(MaskedSoftmax{x, x, {1, of(kF16, {64, 2})}}, "cover every key and query");
   expect_refused(Rope{x, x, of(kI32, {1}), {}, 66}, "no more than a head holds");
-  expect_refused(MatMul{x, of(kQ4_0, {32, 64}), x}, "have the depth of");
-  expect_refused(MatMul{x, packed, x, of(kF32, {64, 2})}, "the addend");
+  expect_refused(QGemm{x, of(kQ4_0, {32, 64}), x}, "have the depth of");
+  expect_refused(QGemm{x, packed, x, of(kF32, {64, 2})}, "the addend");
   expect_refused(
-      Attention{of(kF32, {512}), of(kF32, {512}), of(kF16, {512, 9}), of(kF16, {512, 9})},
+      FlashAttention{of(kF32, {512}), of(kF32, {512}), of(kF16, {512, 9}), of(kF16, {512, 9})},
       "up to 256");
 }
 
@@ -56,7 +56,7 @@ TEST(Refusals, EmptyTensorsAreNoWork) {
   run(context, Copy{none, none});
   run(context, Norm{none, none});
   run(context, GatherRows{none, of(kF16, {64, 5}), of(kI32, {0})});
-  run(context, MatMul{none, of(kF16, {64, 64}), none});
+  run(context, QGemm{none, of(kF16, {64, 64}), none});
   EXPECT_EQ(context.launches(), 0);
 }
 

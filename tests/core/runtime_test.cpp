@@ -52,7 +52,7 @@ void print_modules_of_one_product() {
   Device& device = *machine().devices.at(0);
   EXPECT_EQ(device.modules().loaded().cubins + device.modules().loaded().ptx, 0);
   ops::Context context(device);
-  testing::expect_pass(context, selftest::matmul_check({ops::DType::kQ4_0, 64, 64, 40}));
+  testing::expect_pass(context, selftest::qgemm_check({ops::DType::kQ4_0, 64, 64, 40}));
   std::cerr << "sm_" << device.info().target << ": " << device.modules().loaded().cubins
             << " cubins, " << device.modules().loaded().ptx << " PTX";
 }

@@ -4,8 +4,8 @@
 #include <random>
 
 #include "environment.hpp"
-#include "ops/products/plan.hpp"
-#include "selftest/products/cases.hpp"
+#include "ops/gemm/plan.hpp"
+#include "selftest/gemm/gemm_checks.hpp"
 
 namespace oldflame::testing {
 namespace {
@@ -52,7 +52,7 @@ class ScaledProducts : public OnCard {
                             .alpha = alpha,
                             .method = {Method::kScaledHalves, 3}});
 
-    const int64_t kept = ops::products::scale_bytes({.rows = {{kRows}}, .columns = {{kColumns}}});
+    const int64_t kept = ops::gemm::scale_bytes({.rows = {{kRows}}, .columns = {{kColumns}}});
     const auto verdict = ops::Tensor::contiguous(
         context_.scratch() + context_.scratch_bytes() - kept, DType::kI32, {1});
     Outcome outcome = {.scaled = lab.values_of(verdict)[0] == 1, .values = lab.values_of(out)};
@@ -160,11 +160,11 @@ TEST_P(ScaledProducts, LeaveToFp32WhatScalesCannotSave) {
 
 TEST_P(ScaledProducts, AreTakenOnlyWhereTheyPay) {
   const auto is_scaled = [&](DType type, DType result, int64_t side) {
-    ops::products::Contraction c = {.type = {type, type, result},
-                                    .rows = {{side, {2 * side, 0, 2 * side}}},
-                                    .columns = {{side, {0, 2 * side, 2}}},
-                                    .depth = {{side, {2, 2}}}};
-    return choose_plan(context_, c).part == ops::products::Plan::kScaled;
+    ops::gemm::ImplicitGemm c = {.type = {type, type, result},
+                                 .rows = {{side, {2 * side, 0, 2 * side}}},
+                                 .columns = {{side, {0, 2 * side, 2}}},
+                                 .depth = {{side, {2, 2}}}};
+    return choose_plan(context_, c).part == ops::gemm::Plan::kScaled;
   };
   for (const DType type : types()) {
     EXPECT_TRUE(is_scaled(type, type, 2048));

@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "environment.hpp"
-#include "ops/arrays/indexing.hpp"
-#include "ops/layers/sampling.hpp"
+#include "ops/indexing/gather_scatter.hpp"
+#include "ops/vision/grid_sample.hpp"
 #include "runtime/counting.hpp"
 
 namespace oldflame::testing {
@@ -174,18 +174,18 @@ TEST_P(Collisions, InGradientsOfDoublesUseTheAtomicOrAreCut) {
     EXPECT_EQ(counts.watched_sectors > 4 * kPixels / 32, target() < 60);
   };
   const Tensor of_pixel = filled({1}, 0);
-  expect_sum(ops::GridSampleGradient{.in_gradient = of_pixel,
+  expect_sum(ops::GridSampleBackward{.in_gradient = of_pixel,
                                      .places_gradient = filled({2, kPixels}, 0),
                                      .out_gradient = filled({kPixels}, 1),
                                      .in = filled({1}, 1),
                                      .grid = {.places = filled({2, kPixels}, 0)}},
              of_pixel);
   const Tensor of_region = filled({1}, 0);
-  expect_sum(ops::RegionAlignGradient{.in_gradient = of_region,
-                                      .out_gradient = filled({1, 1, 1, kPixels}, 1),
-                                      .regions = {.corners = filled({4, kPixels}, 0),
-                                                  .batches = filled({kPixels}, 0),
-                                                  .samples = 1}},
+  expect_sum(ops::RoiAlignBackward{.in_gradient = of_region,
+                                   .out_gradient = filled({1, 1, 1, kPixels}, 1),
+                                   .regions = {.corners = filled({4, kPixels}, 0),
+                                               .batches = filled({kPixels}, 0),
+                                               .samples = 1}},
              of_region);
 }
 

@@ -1,10 +1,10 @@
-#include "ops/sequence.hpp"
+#include "ops/fusion/sequence.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 #include "environment.hpp"
-#include "ops/packing.hpp"
+#include "ops/qgemm/packing.hpp"
 
 namespace oldflame::testing {
 namespace {
@@ -49,11 +49,11 @@ TEST_P(Layers, ExpertsShareALaunchWithTheirGate) {
       const auto product = [&](int64_t rows, const Tensor& input) {
         Tensor weights = lab.random(type, {kWidth, rows, kExperts}, 0.1).tensor;
         if (ops::is_packable(weights)) ops::pack_weights(context, weights);
-        return ops::ExpertMatMul{lab.blank(kF32, {rows, 3, tokens}), weights, input, choices};
+        return ops::MoeGemm{lab.blank(kF32, {rows, 3, tokens}), weights, input, choices};
       };
-      const ops::ExpertMatMul gate = product(kWidth, in);
-      const ops::ExpertMatMul up = product(kWidth, in);
-      const ops::ExpertMatMul down = product(8, gate.out);
+      const ops::MoeGemm gate = product(kWidth, in);
+      const ops::MoeGemm up = product(kWidth, in);
+      const ops::MoeGemm down = product(8, gate.out);
       const std::vector<Step> steps = {
           gate, up, ops::Map{gate.out, gate.out, up.out, ops::Unary::kSilu, ops::Binary::kMul},
           down};
@@ -85,7 +85,7 @@ class Arena {
 
   Tensor at(int slot) const { return memory_.slice(1, slot, 1); }
   Step product(int out, int in, std::optional<Tensor> addend = {}) {
-    return ops::MatMul{at(out), lab_.random(kF16, {kRows, kRows}, 0.1).tensor, at(in), addend};
+    return ops::QGemm{at(out), lab_.random(kF16, {kRows, kRows}, 0.1).tensor, at(in), addend};
   }
   Step gate(int out, int a, int b) const {
     return ops::Map{at(out), at(a), at(b), ops::Unary::kSilu, ops::Binary::kMul};
@@ -147,7 +147,7 @@ TEST(Sequence, LargeProductsOfOneInputPrepareItOnce) {
   Lab lab(context, 1);
   const Tensor in = lab.random(kF32, {64, 40}).tensor;
   const auto product = [&](ops::DType type, const Tensor& input) {
-    return ops::MatMul{lab.blank(kF32, {64, 40}), lab.random(type, {64, 64}).tensor, input};
+    return ops::QGemm{lab.blank(kF32, {64, 40}), lab.random(type, {64, 64}).tensor, input};
   };
   std::vector<Step> steps = {product(kF16, in), product(kF16, in), product(kF32, in)};
   steps.emplace_back(product(kF32, selftest::output_of(steps.front())));

@@ -1,7 +1,7 @@
 // A kernel that is launched in pieces, of which the driver refuses one.
 #include "../cards/survey.hpp"
 #include "../core/environment.hpp"
-#include "ops/arrays/reduce.hpp"
+#include "ops/reduce/reduce.hpp"
 
 namespace oldflame::testing {
 namespace {

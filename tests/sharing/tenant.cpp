@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "ops/context.hpp"
-#include "ops/elementwise.hpp"
+#include "ops/core/context.hpp"
+#include "ops/elementwise/map.hpp"
 #include "runtime/machine.hpp"
 #include "runtime/recording.hpp"
 

@@ -110,7 +110,7 @@ def test_half_precision_decode_is_bound_by_bandwidth(report, target, kind):
 def test_small_matrices_give_every_multiprocessor_work(report, target, kind, name, shape):
     case = report["operators"][target][f"matvec.{kind}.{name}"]
     assert (case["shape"]["rows"], case["shape"]["depth"]) == shape
-    assert case["kernels"][-1]["name"].startswith("matvec")
+    assert case["kernels"][-1]["name"].startswith("qgemv")
     assert case["kernels"][-1]["blocks"] >= CARD_OF_TARGET[target].multiprocessors
 
 
@@ -131,7 +131,7 @@ def test_matmul_math_share(report, target, kind):
 @pytest.mark.parametrize("kind", TILED_TYPES)
 def test_matmul_has_no_bank_conflicts(report, target, kind):
     case = report["operators"][target][f"matmul.{kind}"]
-    assert case["kernels"][-1]["name"].startswith("matmul")
+    assert case["kernels"][-1]["name"].startswith("qgemm")
     assert case["bank_conflicts"] == 0
 
 
@@ -143,7 +143,7 @@ def test_matmul_stores_no_copy_of_the_weights(report, target, kind):
     assert rows >= 2 * columns, "a copy in halves would be smaller than the activations"
     assert case["scratch_bytes"] <= 4 * depth * columns
     modules = {kernel["name"].split("/")[0] for kernel in case["kernels"]}
-    assert modules == {"prepare", f"matmul_{kind.lower()}"}
+    assert modules == {"prepare_activations", f"qgemm_{kind.lower()}"}
 
 
 @every_target
@@ -190,7 +190,7 @@ def test_scaled_halves_take_fewer_cycles_than_fp32(report, section, target, kind
 def test_winograd_takes_fewer_instructions(report, target):
     cases = report["operators"][target]
     direct, winograd = cases["conv.3x3.direct"], cases["conv.3x3.winograd"]
-    assert winograd["kernels"][0]["name"] == "products_winograd/spread"
+    assert winograd["kernels"][0]["name"] == "winograd/input_transform"
     # So few patches fill a V100 only with small tiles, which cost more instructions.
     assert winograd["instructions"] <= (0.65 if target == "sm_70" else 0.5) * direct["instructions"]
 

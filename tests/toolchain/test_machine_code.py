@@ -32,7 +32,7 @@ def test_no_half_arithmetic_on_sm_61():
 
 def test_the_p100_does_use_half_arithmetic():
     """It runs it at twice the FP32 rate. This also shows that the search above can find some."""
-    assert half_arithmetic_in([layout.KERNELS / "sm_60" / "matmul_f16.cubin"])
+    assert half_arithmetic_in([layout.KERNELS / "sm_60" / "qgemm_f16.cubin"])
 
 
 def test_no_constant_is_left_to_be_loaded_at_run_time():

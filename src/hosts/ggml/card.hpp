@@ -10,7 +10,7 @@
 
 #include "ggml/layout.hpp"
 #include "ggml/replays.hpp"
-#include "ops/context.hpp"
+#include "ops/core/context.hpp"
 
 namespace oldflame::ggml {
 

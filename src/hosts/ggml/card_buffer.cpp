@@ -10,7 +10,7 @@
 #include "ggml/routes.hpp"
 #include "ggml/tensor_split.hpp"
 #include "ggml/translate.hpp"
-#include "ops/packing.hpp"
+#include "ops/qgemm/packing.hpp"
 #include "runtime/log.hpp"
 
 namespace oldflame::ggml {

@@ -90,7 +90,7 @@ int fuse_into(ops::Norm& norm, Chain chain) {
   return try_ending_at(product, nullptr) ? 1 : 0;
 }
 
-int fuse_into(ops::MatMul& product, Chain chain) {
+int fuse_into(ops::QGemm& product, Chain chain) {
   const Tensor& node = chain.last();
   const Tensor* const addend = chain.extend("ADD");
   if (addend == nullptr) return 0;
@@ -99,7 +99,7 @@ int fuse_into(ops::MatMul& product, Chain chain) {
       !apart_or_same(out, *addend)) {
     return 0;
   }
-  ops::MatMul fused = product;
+  ops::QGemm fused = product;
   fused.out = operand(out);
   fused.addend = operand(*addend);
   if (refusal(fused)) return 0;
@@ -130,7 +130,7 @@ bool feeds_only_a_cache(Graph* graph, int first) {
 
 int fuse(Graph* graph, int first, Step& step) {
   if (auto* norm = std::get_if<ops::Norm>(&step)) return fuse_into(*norm, {graph, first});
-  if (auto* product = std::get_if<ops::MatMul>(&step)) return fuse_into(*product, {graph, first});
+  if (auto* product = std::get_if<ops::QGemm>(&step)) return fuse_into(*product, {graph, first});
   if (auto* rope = std::get_if<ops::Rope>(&step))
     rope->transient = feeds_only_a_cache(graph, first);
   return 0;

@@ -32,9 +32,9 @@ void keep_plain(const Card& card, ops::Context& context, const Tensor& tensor) {
 // Only the whole first source of a product or a gather can be read packed, and a stack of matrices
 // only as experts. Null for other steps.
 ops::Tensor* packable_operand(Step& step) {
-  if (auto* experts = std::get_if<ops::ExpertMatMul>(&step)) return &experts->weights;
+  if (auto* experts = std::get_if<ops::MoeGemm>(&step)) return &experts->weights;
   ops::Tensor* matrix = nullptr;
-  if (auto* product = std::get_if<ops::MatMul>(&step)) matrix = &product->weights;
+  if (auto* product = std::get_if<ops::QGemm>(&step)) matrix = &product->weights;
   if (auto* gather = std::get_if<ops::GatherRows>(&step)) matrix = &gather->table;
   return matrix != nullptr && matrix->rank() <= 2 ? matrix : nullptr;
 }

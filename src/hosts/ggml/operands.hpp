@@ -5,7 +5,7 @@
 #include <stdexcept>
 
 #include "ggml/abi.hpp"
-#include "ops/tensor.hpp"
+#include "ops/core/tensor.hpp"
 
 namespace oldflame::ggml {
 

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <utility>
 
-#include "ops/packing.hpp"
+#include "ops/qgemm/packing.hpp"
 
 namespace oldflame::ggml {
 

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <map>
 
-#include "ops/context.hpp"
-#include "ops/tensor.hpp"
+#include "ops/core/context.hpp"
+#include "ops/core/tensor.hpp"
 
 namespace oldflame::ggml {
 

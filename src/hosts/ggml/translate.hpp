@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ggml/operands.hpp"
-#include "ops/sequence.hpp"
+#include "ops/fusion/sequence.hpp"
 
 namespace oldflame::ggml {
 

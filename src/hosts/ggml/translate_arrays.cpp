@@ -62,7 +62,7 @@ Step fixed_function(const Tensor& node) {
 
 // Hosts scale by 0 to clear memory that was never written, and may hold NaN.
 Step scale(const Tensor& node) {
-  if (node.float_parameter(0) == 0) return ops::Ramp{operand(node), node.float_parameter(1)};
+  if (node.float_parameter(0) == 0) return ops::Arange{operand(node), node.float_parameter(1)};
   return fixed_function<Unary::kAffine>(node);
 }
 
@@ -155,17 +155,17 @@ Step scatter(const Tensor& node) {
 }
 
 Step add_rows(const Tensor& node) {
-  return ops::AddRows{.out = operand(node),
-                      .in = source(node, 0),
-                      .table = source(node, 1),
-                      .indices = source(node, 2)};
+  return ops::AddExpertBias{.out = operand(node),
+                            .in = source(node, 0),
+                            .table = source(node, 1),
+                            .indices = source(node, 2)};
 }
 
-Step fill(const Tensor& node) { return ops::Ramp{operand(node), node.float_parameter(0)}; }
+Step fill(const Tensor& node) { return ops::Arange{operand(node), node.float_parameter(0)}; }
 
 // The parameters are the start, the stop and the step.
 Step count_up(const Tensor& node) {
-  return ops::Ramp{operand(node), node.float_parameter(0), node.float_parameter(2)};
+  return ops::Arange{operand(node), node.float_parameter(0), node.float_parameter(2)};
 }
 
 Step pad(const Tensor& node) {
@@ -178,7 +178,7 @@ Step pad(const Tensor& node) {
 
 // The kinds are upper with and without the diagonal, then lower with and without it.
 Step triangle(const Tensor& node) {
-  ops::Band band = {.out = operand(node), .in = source(node, 0)};
+  ops::TrilTriu band = {.out = operand(node), .in = source(node, 0)};
   const int kind = choice(node, 0, 4);
   if (kind < 2) {
     band.lowest = kind;
@@ -189,7 +189,7 @@ Step triangle(const Tensor& node) {
 }
 
 Step diagonal(const Tensor& node) {
-  return ops::Band{.out = operand(node), .in = source(node, 0), .lowest = 0, .highest = 0};
+  return ops::TrilTriu{.out = operand(node), .in = source(node, 0), .lowest = 0, .highest = 0};
 }
 
 template <bool kMean>
@@ -203,11 +203,11 @@ Step running_sum(const Tensor& node) {
 }
 
 Step sort(const Tensor& node) {
-  return ops::SortIndices{operand(node), source(node, 0), /*descending=*/choice(node, 0, 2) == 1};
+  return ops::Argsort{operand(node), source(node, 0), /*descending=*/choice(node, 0, 2) == 1};
 }
 
 Step greatest(const Tensor& node) {
-  return ops::SortIndices{operand(node), source(node, 0), /*descending=*/true};
+  return ops::Argsort{operand(node), source(node, 0), /*descending=*/true};
 }
 
 constexpr auto kArrayRules = std::to_array<Rule>({

@@ -22,8 +22,8 @@ ops::Tensor split_axis(ops::Tensor tensor, int axis, int64_t inner) {
 
 // The first source is the convolution's weights, of which only the shape is read. The parameters
 // are runs of `run` words: steps, paddings, dilations.
-ops::Patches patches_over(const Tensor& node, int axes, int run) {
-  ops::Patches op = {.out = operand(node), .in = source(node, 1)};
+ops::Im2col patches_over(const Tensor& node, int axes, int run) {
+  ops::Im2col op = {.out = operand(node), .in = source(node, 1)};
   for (int axis = 0; axis < axes; ++axis) {
     op.windows.at(axis) = {.taps = source(node, 0).extent[axis],
                            .step = node.parameters[axis],
@@ -41,7 +41,7 @@ Step patches(const Tensor& node) { return patches_over(node, 1 + choice(node, 6,
 
 // The last axis of each tensor holds the batches too.
 Step patches_of_film(const Tensor& node) {
-  ops::Patches op = patches_over(node, 3, 3);
+  ops::Im2col op = patches_over(node, 3, 3);
   op.in = split_axis(op.in, 3, node.parameters[9]);
   op.out = split_axis(op.out, 3, op.out.extent[3] / std::max<int64_t>(op.in.extent[4], 1));
   return op;
@@ -52,7 +52,7 @@ template <int kAxes>
 Step pool(const Tensor& node) {
   ops::Pool op = {.out = operand(node),
                   .in = source(node, 0),
-                  .kind = choice(node, 0, 2) == 0 ? ops::PoolKind::kGreatest : ops::PoolKind::kMean,
+                  .kind = choice(node, 0, 2) == 0 ? ops::PoolKind::kMax : ops::PoolKind::kMean,
                   .shape = {.divisor = 1}};
   for (int axis = 0; axis < kAxes; ++axis) {
     op.shape.windows.at(axis) = {.taps = node.parameters[1 + axis],

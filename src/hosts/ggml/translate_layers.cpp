@@ -19,15 +19,15 @@ void check_precision(const Tensor& node) {
 
 Step multiply(const Tensor& node) {
   check_precision(node);
-  return ops::MatMul{.out = operand(node), .weights = source(node, 0), .in = source(node, 1)};
+  return ops::QGemm{.out = operand(node), .weights = source(node, 0), .in = source(node, 1)};
 }
 
 Step multiply_experts(const Tensor& node) {
   check_precision(node);
-  return ops::ExpertMatMul{.out = operand(node),
-                           .weights = source(node, 0),
-                           .in = source(node, 1),
-                           .choices = source(node, 2)};
+  return ops::MoeGemm{.out = operand(node),
+                      .weights = source(node, 0),
+                      .in = source(node, 1),
+                      .choices = source(node, 2)};
 }
 
 template <bool kCentre>
@@ -54,15 +54,15 @@ void share_among_sections(const Tensor& node, ops::Rope& rope) {
     case kHalves:
       for (size_t i = 0; i < rope.sections.size(); ++i) choice(node, 11 + i, 1);
       break;
-    case kSections: rope.sharing = ops::Sharing::kRuns; break;
+    case kSections: rope.sharing = ops::MropeLayout::kRuns; break;
     case kInterleaved:
-      rope.sharing = ops::Sharing::kInterleaved;
+      rope.sharing = ops::MropeLayout::kInterleaved;
       // Ollama's fork turns the pairs that are left over by the first position, not the fourth.
       if (host().layout->is_ollama) rope.last_section = 0;
       break;
     case kVision:
       // Here ggml counts pairs and not elements, also in the exponent of the frequencies.
-      rope.sharing = ops::Sharing::kRestartingRuns;
+      rope.sharing = ops::MropeLayout::kRestartingRuns;
       rope.rotated *= 2;
       rope.base *= rope.base;
       // ggml does not restart the section that follows an empty one.
@@ -103,22 +103,22 @@ ops::ScoreBias score_bias(const Tensor& node, int mask_source) {
 }
 
 Step softmax(const Tensor& node) {
-  return ops::Softmax{.out = operand(node), .in = source(node, 0), .bias = score_bias(node, 1)};
+  return ops::MaskedSoftmax{
+      .out = operand(node), .in = source(node, 0), .bias = score_bias(node, 1)};
 }
 
 // ggml's result has heads before queries. The last parameter only hints at how sparse the mask is.
 Step attend(const Tensor& node) {
-  return ops::Attention{.out = operand(node).transposed(1, 2),
-                        .q = source(node, 0),
-                        .k = source(node, 1),
-                        .v = source(node, 2),
-                        .bias = score_bias(node, 3),
-                        .soft_cap = node.float_parameter(2)};
+  return ops::FlashAttention{.out = operand(node).transposed(1, 2),
+                             .q = source(node, 0),
+                             .k = source(node, 1),
+                             .v = source(node, 2),
+                             .bias = score_bias(node, 3),
+                             .soft_cap = node.float_parameter(2)};
 }
 
 Step convolve_channels(const Tensor& node) {
-  return ops::ChannelConvolution{
-      .out = operand(node), .in = source(node, 0), .filters = source(node, 1)};
+  return ops::SsmConv{.out = operand(node), .in = source(node, 0), .filters = source(node, 1)};
 }
 
 // The node holds the outputs and then the snapshots of the state. There are two layouts:
@@ -135,7 +135,7 @@ Step delta_rule(const Tensor& node) {
   const bool newest_first = node.parameters[0] > 0;
   const int64_t snapshots = newest_first ? node.parameters[0] : state.extent[1];
 
-  ops::DeltaRule op = {
+  ops::GatedDeltaRule op = {
       .out = v.contiguous_at(node.address()),
       .states_out = ops::Tensor::contiguous(node.address() + 4 * v.elements(), ops::DType::kF32,
                                             {size, size, heads, sequences, snapshots}),
@@ -162,7 +162,7 @@ Step delta_rule(const Tensor& node) {
 }
 
 Step solve_triangle(const Tensor& node) {
-  return ops::SolveTriangle{
+  return ops::SolveTriangular{
       .out = operand(node), .matrix = source(node, 0), .right = source(node, 1)};
 }
 

@@ -3,9 +3,9 @@
 
 #include <variant>
 
-#include "kernels/params/activation.hpp"
+#include "kernels/elementwise/activation.hpp"
 #include "onnxruntime/pass.hpp"
-#include "ops/elements/pointwise.hpp"
+#include "ops/elementwise/pointwise.hpp"
 
 namespace oldflame::onnx {
 

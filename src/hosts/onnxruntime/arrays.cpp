@@ -5,9 +5,9 @@
 #include <numeric>
 
 #include "onnxruntime/arithmetic.hpp"
-#include "ops/arrays/indexing.hpp"
-#include "ops/arrays/pieces.hpp"
-#include "ops/layers/softmax.hpp"
+#include "ops/copy/concat.hpp"
+#include "ops/indexing/gather_scatter.hpp"
+#include "ops/softmax/softmax.hpp"
 
 namespace oldflame::onnx {
 namespace {
@@ -117,7 +117,7 @@ Value concat(Call& c, const std::vector<Value>& parts, int64_t axis, int output)
   const DType type = parts[0].type;
   const bool on_host = suits_host(parts, product(shape));
   const Value out = on_host ? blank_on_host(type, shape) : c.output(output, type, shape);
-  ops::CopyPieces copies;
+  ops::BatchedCopy copies;
   int64_t first = 0;
   for (const Value& part : parts) {
     const Value place = out.sliced(along, first, part.shape[along]);

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "onnxruntime/pass.hpp"
-#include "ops/arrays/padding.hpp"
-#include "ops/arrays/reduce.hpp"
+#include "ops/copy/pad.hpp"
+#include "ops/reduce/reduce.hpp"
 
 namespace oldflame::onnx {
 

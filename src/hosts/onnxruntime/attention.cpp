@@ -5,8 +5,8 @@
 #include "onnxruntime/arithmetic.hpp"
 #include "onnxruntime/arrays.hpp"
 #include "onnxruntime/products.hpp"
-#include "ops/layers/attend.hpp"
-#include "ops/rope_table.hpp"
+#include "ops/attention/flash_sdpa.hpp"
+#include "ops/rope/rope_table.hpp"
 
 namespace oldflame::onnx {
 namespace {
@@ -30,9 +30,9 @@ Value attend_in_one_launch(Call& c, const Attending& in, const Ints& shape) {
     return {};
   }
   Value out = tokens_before_heads(c, in.q.type, shape);
-  const ops::Attend op = {c(out),
-                          {rows(in.q), rows(in.k), rows(in.v), c.optional(in.mask),
-                           static_cast<float>(in.scale), in.diagonal}};
+  const ops::Sdpa op = {c(out),
+                        {rows(in.q), rows(in.k), rows(in.v), c.optional(in.mask),
+                         static_cast<float>(in.scale), in.diagonal}};
   if (ops::refusal(op)) return {};
   c.run(op);
   return out;

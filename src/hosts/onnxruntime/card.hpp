@@ -8,8 +8,8 @@
 #include <string_view>
 
 #include "onnxruntime/ort.hpp"
-#include "ops/context.hpp"
-#include "ops/tensor.hpp"
+#include "ops/core/context.hpp"
+#include "ops/core/tensor.hpp"
 
 namespace oldflame::onnx {
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "onnxruntime/graph.hpp"
-#include "ops/operation.hpp"
+#include "ops/core/operation.hpp"
 
 namespace oldflame::onnx {
 

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "kernels/params/activation.hpp"
+#include "kernels/elementwise/activation.hpp"
 #include "onnxruntime/value.hpp"
 
 struct OrtGraph;

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "onnxruntime/pass.hpp"
-#include "ops/operation.hpp"
+#include "ops/core/operation.hpp"
 
 namespace oldflame::onnx {
 

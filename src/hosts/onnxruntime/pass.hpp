@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "onnxruntime/graph.hpp"
-#include "ops/context.hpp"
+#include "ops/core/context.hpp"
 
 namespace oldflame::onnx {
 

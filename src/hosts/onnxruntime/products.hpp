@@ -1,7 +1,7 @@
 // Matrix products and convolutions, with what is fused into them.
 #pragma once
 
-#include "kernels/params/activation.hpp"
+#include "kernels/elementwise/activation.hpp"
 #include "onnxruntime/pass.hpp"
 
 namespace oldflame::onnx {

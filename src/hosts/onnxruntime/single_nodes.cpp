@@ -1,7 +1,7 @@
 #include <climits>
 
 #include "onnxruntime/provider.hpp"
-#include "ops/arrays/pieces.hpp"
+#include "ops/copy/concat.hpp"
 
 namespace oldflame::onnx {
 namespace {
@@ -65,7 +65,7 @@ OrtStatus* transpose_scanned(OrtScanKernelHelper* /*self*/, const size_t* order,
     Card* const card = card_of(Ort::GetEpApi().Value_GetMemoryDevice(to));
     require(card != nullptr, "a Scan's tensor is not on a card");
     const std::scoped_lock lock(card->mutex());
-    run(card->main(), ops::CopyPieces{{{view_of(to).tensor(), in.tensor()}}});
+    run(card->main(), ops::BatchedCopy{{{view_of(to).tensor(), in.tensor()}}});
     card->main().stream().synchronize();
   });
 }

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "onnxruntime/ort.hpp"
-#include "ops/elements/pointwise.hpp"
+#include "ops/elementwise/pointwise.hpp"
 
 namespace oldflame::onnx {
 namespace {

@@ -10,7 +10,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "ops/tensor.hpp"
+#include "ops/core/tensor.hpp"
 
 namespace oldflame::onnx {
 

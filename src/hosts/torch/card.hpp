@@ -9,7 +9,7 @@
 #include <memory>
 #include <mutex>
 
-#include "ops/context.hpp"
+#include "ops/core/context.hpp"
 #include "runtime/link.hpp"
 #include "runtime/upload_ring.hpp"
 

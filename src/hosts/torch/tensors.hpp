@@ -6,7 +6,7 @@
 #include <optional>
 #include <stdexcept>
 
-#include "ops/operation.hpp"
+#include "ops/core/operation.hpp"
 #include "runtime/buffer.hpp"
 #include "torch/card.hpp"
 

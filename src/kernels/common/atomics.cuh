@@ -2,7 +2,7 @@
 // threads, where a compare-and-swap loop takes time in proportion to its square.
 #pragma once
 
-#include "../params/atomics.hpp"
+#include "atomics.hpp"
 #include "numbers.cuh"
 
 namespace oldflame::kernels {

@@ -1,7 +1,7 @@
 // Functions built on the hardware's approximate instructions.
 #pragma once
 
-#include "../params/pointwise.hpp"
+#include "../elementwise/map.hpp"
 #include "primitives.cuh"
 
 namespace oldflame::kernels {

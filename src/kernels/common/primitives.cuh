@@ -1,7 +1,7 @@
 // Every instruction that C++ cannot say, and every difference in instructions between targets.
 #pragma once
 
-#include "../params/indexing.hpp"
+#include "addressing.hpp"
 
 #define DEVICE __attribute__((device, always_inline)) inline
 #define SHARED __attribute__((shared, aligned(16)))

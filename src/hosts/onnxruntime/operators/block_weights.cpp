@@ -11,9 +11,9 @@
 #include "onnxruntime/operator.hpp"
 #include "onnxruntime/ort.hpp"
 #include "onnxruntime/products.hpp"
-#include "ops/launching.hpp"
-#include "ops/matmul.hpp"
-#include "ops/packing.hpp"
+#include "ops/core/launching.hpp"
+#include "ops/qgemm/packing.hpp"
+#include "ops/qgemm/qgemm.hpp"
 
 namespace oldflame::onnx {
 namespace {
@@ -167,7 +167,7 @@ void op_block_matmul(Call& c) {
 
   const Value out = c.empty(DType::kF32, part_of(x.shape, 0, x.rank() - 1) + Ints{rows});
   const auto matrix = [&](const Value& v) { return c(as_matrix(c, v, v.rank() - 1)); };
-  ops::MatMul op = {matrix(out), weights, matrix(x)};
+  ops::QGemm op = {matrix(out), weights, matrix(x)};
   Epilogue rest = Epilogue::of(c);
   if (rest.bias && x.type == DType::kF32 &&
       (rest.bias.shape == Ints{rows} || rest.bias.shape == out.shape)) {

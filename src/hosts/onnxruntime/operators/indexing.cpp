@@ -1,10 +1,10 @@
 // Operators that read or write where indices say, and those that find indices.
-#include "ops/arrays/indexing.hpp"
+#include "ops/indexing/gather_scatter.hpp"
 
 #include "onnxruntime/arithmetic.hpp"
 #include "onnxruntime/arrays.hpp"
 #include "onnxruntime/operator.hpp"
-#include "ops/arrays/sort.hpp"
+#include "ops/sort/sort.hpp"
 
 namespace oldflame::onnx {
 namespace {
@@ -136,7 +136,7 @@ Value nonzero_places(Call& c, const Value& x) {
   if (x.elements() == 0) return c.empty(DType::kI64, {x.rank(), 0});
   c.run(ops::Scan{ops::Reduction::kCountNonzero, c(counts), c(flat)});
   const Value out = c.empty(DType::kI64, {c.ints(counts.at(0, x.elements() - 1))[0], x.rank()});
-  c.run(ops::Locate{c(out), c(reshape(c, counts, x.shape))});
+  c.run(ops::Nonzero{c(out), c(reshape(c, counts, x.shape))});
   return out.swapped(0, 1);
 }
 

@@ -1,5 +1,5 @@
 // Norms, alone and with what ONNX Runtime's optimiser joins to them.
-#include "ops/layers/norms.hpp"
+#include "ops/norm/layer_norm.hpp"
 
 #include "onnxruntime/arithmetic.hpp"
 #include "onnxruntime/arrays.hpp"
@@ -26,8 +26,8 @@ Value row_norm(Call& c, const Value& x, int axis, const Value& weight, const Val
   const Value w = fused ? parameter_for(c, x, weight) : Value();
   const Value b = fused ? parameter_for(c, x, bias) : Value();
   Value out = c.empty(x.type, x.shape);
-  ops::RowNorm op = {c(as_matrix(c, out, axis)),   c(rows), c.optional(w), c.optional(b),
-                     c.node.real("epsilon", 1e-5), centre};
+  ops::LayerNorm op = {c(as_matrix(c, out, axis)),   c(rows), c.optional(w), c.optional(b),
+                       c.node.real("epsilon", 1e-5), centre};
   const Ints kept = part_of(x.shape, 0, axis) + Ints(row.size(), 1);
   const DType wide = x.type == DType::kF64 ? x.type : DType::kF32;
   const Value mean = c.wants(mean_output) ? c.empty(wide, kept) : Value();

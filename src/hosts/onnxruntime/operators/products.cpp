@@ -4,7 +4,7 @@
 #include "onnxruntime/arrays.hpp"
 #include "onnxruntime/fusion.hpp"
 #include "onnxruntime/operator.hpp"
-#include "ops/products/gemm.hpp"
+#include "ops/gemm/gemm.hpp"
 
 namespace oldflame::onnx {
 

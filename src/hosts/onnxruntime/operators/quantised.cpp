@@ -4,9 +4,9 @@
 #include "onnxruntime/fusion.hpp"
 #include "onnxruntime/operator.hpp"
 #include "onnxruntime/products.hpp"
-#include "ops/launching.hpp"
-#include "ops/quantised/integer_matmul.hpp"
-#include "ops/quantised/linear.hpp"
+#include "ops/core/launching.hpp"
+#include "ops/qgemm/int8_gemm.hpp"
+#include "ops/qgemm/quantize_linear.hpp"
 
 namespace oldflame::onnx {
 namespace {
@@ -59,7 +59,7 @@ void op_dynamic_quantise(Call& c) {
 
 // The same matrices, with rows as IntegerMatMul reads them.
 Value with_aligned_rows(Call& c, const Value& codes) {
-  constexpr int64_t kBytes = ops::kIntegerRowBytes;
+  constexpr int64_t kBytes = ops::kInt8RowBytes;
   const ops::Tensor tensor = c(codes);
   if (tensor.has_contiguous_rows() && tensor.rows_aligned_to(kBytes)) return codes;
   Ints shape = codes.shape;
@@ -93,7 +93,7 @@ Epilogue integer_epilogue(const Call& c) {
 
 // Moves the residual and the activation into `op` if they can go there. Its output is a view of
 // one with this shape.
-void take_in_rest(Call& c, ops::IntegerMatMul& op, const Value& view, const Ints& shape,
+void take_in_rest(Call& c, ops::Int8Gemm& op, const Value& view, const Ints& shape,
                   Epilogue& rest) {
   if (rest.bias || (rest.residual && rest.residual.shape != shape)) return;
   if (rest.residual)
@@ -128,10 +128,9 @@ Value multiply_codes(Call& c, DType type, Coded a, Coded b, Epilogue rest = {}) 
     rows_out = as_matrix(c, out, out.rank() - 1);
   }
   if (a.scale && a.scale.elements() > 1) std::swap(a.scale, b.scale);
-  ops::IntegerMatMul op = {
-      c(rows_out),
-      {c(with_aligned_rows(c, left)), vector(a.zero), taken_in(a.scale, false)},
-      {c(with_aligned_rows(c, right)), vector(b.zero), taken_in(b.scale, true)}};
+  ops::Int8Gemm op = {c(rows_out),
+                      {c(with_aligned_rows(c, left)), vector(a.zero), taken_in(a.scale, false)},
+                      {c(with_aligned_rows(c, right)), vector(b.zero), taken_in(b.scale, true)}};
   if (!a.scale && !b.scale) {
     op.right.bias = taken_in(rest.bias, true);
     if (!row && !column) take_in_rest(c, op, rows_out, shape, rest);
@@ -188,9 +187,9 @@ Value convolve_bytes(Call& c, DType type, const Coded& x, const Coded& w, Epilog
   const Value rows = reshape(c, patches, {batches, product(places), patches.extent(-1)});
   const Value out = c.empty(type, {batches, channels, product(places)});
   const Value bias = std::exchange(rest.bias, {});
-  ops::IntegerMatMul op = {c(out),
-                           {c(weights), c.optional(w.zero), c.optional(w.scale), c.optional(bias)},
-                           {c(rows), c.optional(x.zero), c.optional(x.scale)}};
+  ops::Int8Gemm op = {c(out),
+                      {c(weights), c.optional(w.zero), c.optional(w.scale), c.optional(bias)},
+                      {c(rows), c.optional(x.zero), c.optional(x.scale)}};
   const Ints shape = Ints{batches, channels} + places;
   take_in_rest(c, op, out, shape, rest);
   c.run(op);

@@ -4,7 +4,7 @@
 #include "onnxruntime/arrays.hpp"
 #include "onnxruntime/operator.hpp"
 #include "onnxruntime/products.hpp"
-#include "ops/layers/cells.hpp"
+#include "ops/recurrent/lstm_gru_cell.hpp"
 
 namespace oldflame::onnx {
 namespace {
@@ -50,12 +50,12 @@ class Recurrence {
       return {step_resetting_first(inputs, state[0])};
     const auto blank = [&] { return c_.empty(inputs.type, state[0].shape); };
     State next = {blank(), lstm_ ? blank() : Value()};
-    c_.run(ops::CellStep{.cell = lstm_ ? ops::Cell::kLstm : ops::Cell::kGru,
-                         .hidden = c_(next[0]),
-                         .memory = c_.optional(next[1]),
-                         .input_gates = c_(inputs),
-                         .hidden_gates = c_(matmul(c_, state[0], weights_, {bias_})),
-                         .previous = c_(dense(c_, state[lstm_ ? 1 : 0]))});
+    c_.run(ops::RnnCell{.cell = lstm_ ? ops::Cell::kLstm : ops::Cell::kGru,
+                        .hidden = c_(next[0]),
+                        .memory = c_.optional(next[1]),
+                        .input_gates = c_(inputs),
+                        .hidden_gates = c_(matmul(c_, state[0], weights_, {bias_})),
+                        .previous = c_(dense(c_, state[lstm_ ? 1 : 0]))});
     return next;
   }
 

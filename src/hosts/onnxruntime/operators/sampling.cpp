@@ -1,20 +1,20 @@
 // Resizing and sampling images, and choosing among boxes.
-#include "ops/layers/sampling.hpp"
+#include "ops/vision/grid_sample.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 #include "onnxruntime/arrays.hpp"
 #include "onnxruntime/operator.hpp"
-#include "ops/arrays/sort.hpp"
-#include "ops/layers/resize.hpp"
-#include "ops/layers/suppress.hpp"
+#include "ops/resize/resize.hpp"
+#include "ops/sort/sort.hpp"
+#include "ops/vision/nms.hpp"
 
 namespace oldflame::onnx {
 namespace {
 
-using kernels::layers::Filter;
-using kernels::layers::Rounding;
+using kernels::Filter;
+using kernels::Rounding;
 
 struct ResizedAxis {
   int64_t from, to;
@@ -146,10 +146,10 @@ void op_grid_sample(Call& c) {
           "a grid of shape {} does not fit the shape {}", grid.shape, x.shape);
   const Value places =
       x.type == DType::kF64 || grid.type == DType::kF64 ? cast(c, grid, x.type) : grid;
-  const auto beyond =
-      c.node.choice<ops::Beyond>("padding_mode", {{"zeros", ops::Beyond::kZeros},
-                                                  {"border", ops::Beyond::kEdge},
-                                                  {"reflection", ops::Beyond::kReflection}});
+  const auto beyond = c.node.choice<ops::GridPadding>(
+      "padding_mode", {{"zeros", ops::GridPadding::kZeros},
+                       {"border", ops::GridPadding::kEdge},
+                       {"reflection", ops::GridPadding::kReflection}});
   const Value out = c.output(0, x.type, part_of(x.shape, 0, 2) + part_of(grid.shape, 1, axes + 1));
   c.run(ops::GridSample{
       c(out),
@@ -162,10 +162,10 @@ void op_roi_align(Call& c) {
   const Value out = c.output(0, x.type,
                              {corners.extent(0), x.extent(1), c.node.integer("output_height", 1),
                               c.node.integer("output_width", 1)});
-  const ops::Regions regions = {c(corners), c(c.in(2)), c.node.real("spatial_scale", 1),
-                                c.node.integer("sampling_ratio"),
-                                c.node.text("coordinate_transformation_mode") == "half_pixel"};
-  c.run(ops::RegionAlign{c(out), c(x), regions, c.node.text("mode") == "max"});
+  const ops::Rois regions = {c(corners), c(c.in(2)), c.node.real("spatial_scale", 1),
+                             c.node.integer("sampling_ratio"),
+                             c.node.text("coordinate_transformation_mode") == "half_pixel"};
+  c.run(ops::RoiAlign{c(out), c(x), regions, c.node.text("mode") == "max"});
 }
 
 // The card chooses. The host lists the choices, since their number is the output's shape.
@@ -181,9 +181,9 @@ void op_non_max_suppression(Call& c) {
     const Value counts = c.empty(DType::kI64, {scores.shape[0], classes});
     c.run(ops::Sort{{}, c(order), c(scores), 0, true});
     const bool centred = c.node.integer("center_point_box") != 0;
-    c.run(ops::SuppressBoxes{c(kept), c(counts), c(boxes), c(order), c.real(3),
-                             centred ? ops::BoxForm::kCentreAndSize : ops::BoxForm::kAnyCorners,
-                             c.optional(c.has(4) ? scores : Value()), c.real(4)});
+    c.run(ops::Nms{c(kept), c(counts), c(boxes), c(order), c.real(3),
+                   centred ? ops::BoxForm::kCentreAndSize : ops::BoxForm::kAnyCorners,
+                   c.optional(c.has(4) ? scores : Value()), c.real(4)});
     const Ints lengths = c.ints(counts), rows = c.ints(kept);
     for (int64_t row = 0; row < std::ssize(lengths); ++row) {
       for (int64_t i = 0; i < lengths[row]; ++i) {

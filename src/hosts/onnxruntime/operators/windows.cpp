@@ -6,11 +6,11 @@
 #include "onnxruntime/fusion.hpp"
 #include "onnxruntime/operator.hpp"
 #include "onnxruntime/products.hpp"
-#include "ops/launching.hpp"
-#include "ops/layers/pool.hpp"
-#include "ops/products/convolution.hpp"
-#include "ops/quantised/integer_matmul.hpp"
-#include "ops/quantised/patches.hpp"
+#include "ops/conv/convolution.hpp"
+#include "ops/conv/im2col_int8.hpp"
+#include "ops/core/launching.hpp"
+#include "ops/pool/pool.hpp"
+#include "ops/qgemm/int8_gemm.hpp"
 
 namespace oldflame::onnx {
 namespace {
@@ -223,8 +223,8 @@ Value code_patches(Call& c, const Value& x, const Value& weights, const Value& z
           x.shape, weights.shape);
   const int64_t depth = x.shape[1] * product(geometry.taps);
   const Value out = c.empty(x.type, Ints{x.shape[0]} + geometry.places() +
-                                        Ints{ops::round_up(depth, ops::kIntegerRowBytes)});
-  ops::CodePatches op = {c(out), c(dense(c, x)), {1, 1, 1}, geometry.sliding(1), c.optional(zero)};
+                                        Ints{ops::round_up(depth, ops::kInt8RowBytes)});
+  ops::Im2colInt8 op = {c(out), c(dense(c, x)), {1, 1, 1}, geometry.sliding(1), c.optional(zero)};
   std::ranges::reverse_copy(geometry.taps, op.taps.begin());
   c.run(op);
   return out.sliced(-1, 0, depth);
@@ -249,9 +249,9 @@ Operators window_operators() {
          return "its windows may have more than three axes";
        }},
       {"CausalConvWithState", op_causal_conv, Takes::kFloats},
-      {"MaxPool", op_pool<ops::PoolKind::kGreatest>, Takes::kAll, 1, kRefuse},
+      {"MaxPool", op_pool<ops::PoolKind::kMax>, Takes::kAll, 1, kRefuse},
       {"AveragePool", op_pool<ops::PoolKind::kMean>, Takes::kReals, 1, kRefuse},
-      {"LpPool", op_pool<ops::PoolKind::kPowerNorm>, Takes::kReals, 2, kRefuse},
+      {"LpPool", op_pool<ops::PoolKind::kLpNorm>, Takes::kReals, 2, kRefuse},
       {"LRN", op_lrn, Takes::kReals},
   };
   return kAll;

@@ -3,8 +3,8 @@
 #include <ATen/WrapDimUtilsMulti.h>
 #include <ATen/ops/cat_meta.h>
 
-#include "ops/arrays/padding.hpp"
-#include "ops/arrays/pieces.hpp"
+#include "ops/copy/concat.hpp"
+#include "ops/copy/pad.hpp"
 #include "torch/arrays/places.hpp"
 #include "torch/native.hpp"
 #include "torch/operators.hpp"
@@ -23,7 +23,7 @@ void join_into(const std::vector<Tensor>& tensors, int64_t dim, const Tensor& ou
   if (out.numel() == 0) return;
   const ops::Tensor whole = view_of(out);
   const int axis = axis_of(out, dim);
-  ops::CopyPieces op;
+  ops::BatchedCopy op;
   int64_t first = 0;
   for (const Tensor& in : tensors) {
     if (in.numel() == 0) continue;
@@ -46,7 +46,7 @@ Tensor flipped(const Tensor& self, IntArrayRef dims) {
     if (chosen[dim]) in = ops::reversed(in, axis_of(self, dim));
   }
   Tensor out = at::empty_like(self);
-  run(ops::CopyPieces{{{view_of(out), in}}});
+  run(ops::BatchedCopy{{{view_of(out), in}}});
   return out;
 }
 
@@ -123,7 +123,7 @@ Tensor unpadded(const Tensor& gradient, const Tensor& self, IntArrayRef padding,
     const at::ScalarType type =
         axis == 0 ? self.scalar_type() : at::toOpMathType(self.scalar_type());
     const Tensor out = at::empty(sizes, self.options().dtype(type), self.suggest_memory_format());
-    run(ops::Unpad{view_of(out), view_of(sums), axis, padding[2 * axis], border});
+    run(ops::PadBackward{view_of(out), view_of(sums), axis, padding[2 * axis], border});
     sums = out;
   }
   return sums;
@@ -137,7 +137,7 @@ Tensor add_windows(const Tensor& windows, IntArrayRef sizes, int64_t dim, int64_
   TORCH_CHECK(windows.sizes() == out.unfold(dim, size, step).sizes(),
               "unfold_backward: ", windows.sizes(), " is not the shape of these windows of ",
               sizes);
-  run(ops::AddWindows{view_of(out), view_of(windows), axis_of(out, dim), step});
+  run(ops::UnfoldBackward{view_of(out), view_of(windows), axis_of(out, dim), step});
   return out;
 }
 

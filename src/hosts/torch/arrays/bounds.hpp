@@ -1,7 +1,7 @@
 // Checking indices before they are used.
 #pragma once
 
-#include "ops/arrays/indexing.hpp"
+#include "ops/indexing/gather_scatter.hpp"
 #include "torch/tensors.hpp"
 
 namespace oldflame::pytorch {

@@ -92,9 +92,9 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> pool_bags(const Tensor& weight,
   const bool picks = pooling == BagPooling::kMax;
   const Tensor winners = picks ? at::empty(out.sizes(), indices.options()) : sizes.clone();
   if (out.numel() > 0) {
-    run(ops::PoolBags{pooling, view_of(out), view_of(weight), view_of(indices), view_of(offsets),
-                      view_of(sizes), view_if_given(picks ? winners : Tensor()),
-                      view_if_given(weights), padding});
+    run(ops::EmbeddingBag{
+        pooling, view_of(out), view_of(weight), view_of(indices), view_of(offsets), view_of(sizes),
+        view_if_given(picks ? winners : Tensor()), view_if_given(weights), padding});
   }
   const Tensor bag_of = at::searchsorted(
       offsets.slice(0, 1), at::arange(indices.numel(), indices.options()), type == at::kInt, true);

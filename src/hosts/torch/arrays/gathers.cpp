@@ -3,7 +3,7 @@
 #include <ATen/MemoryOverlap.h>
 #include <ATen/ops/gather_meta.h>
 
-#include "ops/arrays/reduce.hpp"
+#include "ops/reduce/reduce.hpp"
 #include "torch/arrays/places.hpp"
 #include "torch/native.hpp"
 #include "torch/operators.hpp"
@@ -87,7 +87,7 @@ Tensor nonzero_coordinates(const Tensor& self) {
   const Tensor counts = running_counts(self);
   const int64_t found = self.numel() == 0 ? 0 : counts[-1].item<int64_t>();
   Tensor out = at::empty({found, self.dim()}, self.options().dtype(at::kLong));
-  run(ops::Locate{view_of(out), view_of(counts.view(self.sizes()))});
+  run(ops::Nonzero{view_of(out), view_of(counts.view(self.sizes()))});
   return out;
 }
 
@@ -95,7 +95,7 @@ Tensor first_nonzero_coordinates(const Tensor& self, int64_t size, int64_t fille
   TORCH_CHECK(size >= 0, "nonzero_static: 'size' must be an non-negative integer");
   const Tensor counts = running_counts(self).view(self.sizes());
   Tensor out = at::full({size, self.dim()}, filler, self.options().dtype(at::kLong));
-  run(ops::Locate{view_of(out), view_of(counts)});
+  run(ops::Nonzero{view_of(out), view_of(counts)});
   return out;
 }
 

@@ -21,7 +21,7 @@
 
 #include <numeric>
 
-#include "ops/arrays/reduce.hpp"
+#include "ops/reduce/reduce.hpp"
 #include "torch/native.hpp"
 #include "torch/operators.hpp"
 #include "torch/shaped.hpp"

@@ -6,8 +6,8 @@
 #include <ATen/ops/sort_meta.h>
 #include <ATen/ops/topk_meta.h>
 
-#include "ops/arrays/reduce.hpp"
-#include "ops/arrays/sort.hpp"
+#include "ops/reduce/reduce.hpp"
+#include "ops/sort/sort.hpp"
 #include "torch/arrays/places.hpp"
 #include "torch/native.hpp"
 #include "torch/operators.hpp"
@@ -51,7 +51,7 @@ void top_out(const Tensor& self, int64_t k, int64_t dim, bool largest, bool sort
 Tensor search(ops::Seek seek, const Tensor& rows, const Tensor& values,
               at::ScalarType type = at::kLong) {
   Tensor out = at::empty(values.sizes(), values.options().dtype(type));
-  run(ops::Search{seek, view_of(out), view_of(values), view_of(rows)});
+  run(ops::SearchSorted{seek, view_of(out), view_of(values), view_of(rows)});
   return out;
 }
 
@@ -158,8 +158,8 @@ void find_members(const Tensor& elements, const Tensor& candidates, bool invert,
   Tensor row = candidates.to(type).reshape(-1);
   const bool few = row.numel() <= kFewCandidates;
   if (!few) row = std::get<0>(row.sort());
-  run(ops::Search{few ? ops::Seek::kMemberUnsorted : ops::Seek::kMember, view_of(out),
-                  view_of(values), view_of(row), invert});
+  run(ops::SearchSorted{few ? ops::Seek::kMemberUnsorted : ops::Seek::kMember, view_of(out),
+                        view_of(values), view_of(row), invert});
 }
 
 // The distinct slices along dimension 0, where each slice went, and how many each stands for. With

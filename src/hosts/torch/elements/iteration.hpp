@@ -6,7 +6,7 @@
 
 #include <initializer_list>
 
-#include "ops/elements/pointwise.hpp"
+#include "ops/elementwise/pointwise.hpp"
 #include "torch/native.hpp"
 
 namespace oldflame::pytorch {

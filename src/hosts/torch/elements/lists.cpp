@@ -1,6 +1,6 @@
 // The _foreach operators, the fused optimisers and GradScaler's two. Lists that one launch cannot
 // take go to PyTorch's loop over the tensors.
-#include "ops/elements/lists.hpp"
+#include "ops/elementwise/foreach.hpp"
 
 #include "torch/elements/families.hpp"
 #include "torch/elements/iteration.hpp"
@@ -47,7 +47,7 @@ float list_number(const at::Scalar& scalar) {
   return static_cast<float>(scalar.toDouble());
 }
 
-ops::ListMap::Argument list_argument(const c10::IValue& value, at::TensorList self) {
+ops::ForeachMap::Argument list_argument(const c10::IValue& value, at::TensorList self) {
   if (value.isScalar()) return list_number(value.toScalar());
   if (value.isTensorList()) {
     const TensorVector list = value.toTensorVector();
@@ -86,7 +86,7 @@ void add_list_form(const std::string& name, bool in_place, Function function, fl
   add_native(name, count,
              [=](const c10::OperatorHandle&, c10::IValue* arguments, Results& results) {
                const TensorVector self = arguments[0].toTensorVector();
-               ops::ListMap map = {function, runs_or_composite(self, self)};
+               ops::ForeachMap map = {function, runs_or_composite(self, self)};
                map.in = {map.out, 0.F, 1.F};
                for (size_t k = 1; k < count; ++k) map.in.at(k) = list_argument(arguments[k], self);
                if (auto* const third = std::get_if<float>(&map.in[2])) *third *= sign;
@@ -111,21 +111,21 @@ void add_list_function(const std::string& name, Function function,
 }
 
 void copy_list(at::TensorList self, at::TensorList sources, bool /*non_blocking*/) {
-  const ops::ListMap map = {
+  const ops::ForeachMap map = {
       Function::kCopy, runs_or_composite(self, self), {runs_or_composite(sources, self)}};
   note_changes(self);
   run(map);
 }
 
 void zero_list(at::TensorList self) {
-  const ops::ListMap map = {Function::kCopy, runs_or_composite(self, self)};
+  const ops::ForeachMap map = {Function::kCopy, runs_or_composite(self, self)};
   note_changes(self);
   run(map);
 }
 
 TensorVector norms_of_list(at::TensorList self, const at::Scalar& order,
                            std::optional<at::ScalarType> type) {
-  using enum ops::ListNorm;
+  using enum ops::NormOrder;
   ops::Tensors runs = runs_or_composite(self, self);
   const double power = order.toDouble();
   const bool largest = power == INFINITY;
@@ -136,10 +136,10 @@ TensorVector norms_of_list(at::TensorList self, const at::Scalar& order,
     throw UseComposite();
   }
   const Tensor norms = at::empty({std::ssize(self)}, self[0].options().dtype(result));
-  run(ops::ListNorms{view_of(norms), std::move(runs),
-                     largest      ? kLargest
-                     : power == 1 ? kSumOfSizes
-                                  : kEuclidean});
+  run(ops::ForeachNorm{view_of(norms), std::move(runs),
+                       largest      ? kInfinity
+                       : power == 1 ? kL1
+                                    : kL2});
   return norms.unbind();
 }
 
@@ -216,7 +216,8 @@ void check_and_unscale(at::TensorList gradients, const Tensor& found_inf, const 
   address_of_float("found_inf", found_inf);
   address_of_float("inv_scale", inverse);
   if (const std::optional<ops::Tensors> runs = runs_of(gradients, gradients)) {
-    return run(ops::ListMap{Function::kMul, *runs, {*runs, view_of(inverse)}, view_of(found_inf)});
+    return run(
+        ops::ForeachMap{Function::kMul, *runs, {*runs, view_of(inverse)}, view_of(found_inf)});
   }
   for (const Tensor& gradient : gradients) {
     found_inf.masked_fill_(gradient.isfinite().all().logical_not(), 1);

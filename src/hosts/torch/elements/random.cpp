@@ -1,5 +1,5 @@
 // Random numbers. They are the same for a seed on every card, but not those of the CPU or of CUDA.
-#include "ops/elements/random.hpp"
+#include "ops/random/random.hpp"
 
 #include <ATen/MemoryOverlap.h>
 #include <ATen/native/TensorFactories.h>

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "ops/layers/attend.hpp"
+#include "ops/attention/flash_sdpa.hpp"
 #include "torch/generator.hpp"
 #include "torch/layers/layers.hpp"
 
@@ -65,7 +65,7 @@ Tensor empty_heads(const Tensor& like, int64_t size) {
       .transpose(1, 2);
 }
 
-// Holds what the views of ops::AttentionInputs point to.
+// Holds what the views of ops::SdpaInputs point to.
 struct Attended {
   Attended(const Tensor& query, const Tensor& key, const Tensor& value, const Optional& mask,
            bool causal, std::optional<double> scale) {
@@ -84,7 +84,7 @@ struct Attended {
   }
 
   Tensor q, k, v;
-  ops::AttentionInputs in;
+  ops::SdpaInputs in;
 };
 
 auto fused_attention(const Tensor& query, const Tensor& key, const Tensor& value,
@@ -99,7 +99,7 @@ auto fused_attention(const Tensor& query, const Tensor& key, const Tensor& value
   job.in.offset = random.offset;
   const Tensor out = empty_heads(query, job.v.size(3));
   const Tensor totals = at::empty(query.sizes().slice(0, 3), wide_options(query));
-  run_or_raise(ops::Attend{view_of(out), job.in, view_of(totals)});
+  run_or_raise(ops::Sdpa{view_of(out), job.in, view_of(totals)});
   const auto on_host = [](uint64_t number) {
     return at::scalar_tensor(static_cast<int64_t>(number), at::kLong);
   };
@@ -128,8 +128,8 @@ auto fused_attention_backward(const Tensor& given_gradient, const Tensor& query,
   const Tensor of_q = empty_heads(query, job.q.size(3));
   const Tensor of_k = empty_heads(key, job.k.size(3));
   const Tensor of_v = empty_heads(value, job.v.size(3));
-  run_or_raise(ops::AttendGradient{view_of(of_q), view_of(of_k), view_of(of_v), view_of(gradient),
-                                   view_of(out), job.in, view_of(totals), view_of(workspace)});
+  run_or_raise(ops::SdpaBackward{view_of(of_q), view_of(of_k), view_of(of_v), view_of(gradient),
+                                 view_of(out), job.in, view_of(totals), view_of(workspace)});
   return std::tuple(unpadded(of_q, query), unpadded(of_k, key), unpadded(of_v, value), Tensor());
 }
 

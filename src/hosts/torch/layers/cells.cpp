@@ -1,5 +1,5 @@
 // The steps from which PyTorch makes LSTM, GRU and their cells.
-#include "ops/layers/cells.hpp"
+#include "ops/recurrent/lstm_gru_cell.hpp"
 
 #include "torch/layers/layers.hpp"
 
@@ -24,9 +24,9 @@ Triple step_cell(ops::Cell cell, const Tensor& input_gates, const Tensor& hidden
   const Tensor hidden = empty_gates(state, 1);
   const Tensor memory = lstm ? empty_gates(state, 1) : Tensor();
   const Tensor saved = empty_gates(state, lstm ? 4 : 5);
-  run_or_raise(ops::CellStep{cell, view_of(hidden), view_if_given(memory), view_of(saved),
-                             view_of(in[0]), view_of(in[1]), view_of(in[2]), view_if_given(in[3]),
-                             view_if_given(in[4])});
+  run_or_raise(ops::RnnCell{cell, view_of(hidden), view_if_given(memory), view_of(saved),
+                            view_of(in[0]), view_of(in[1]), view_of(in[2]), view_if_given(in[3]),
+                            view_if_given(in[4])});
   return {hidden, memory, saved};
 }
 
@@ -37,15 +37,15 @@ Triple lstm_backward(const Optional& of_hidden, const Optional& of_memory, const
                          dense(memory)};
   const Tensor of_gates = empty_gates(previous, 4);
   const Tensor of_previous = empty_gates(previous, 1);
-  run_or_raise(ops::CellGradient{ops::Cell::kLstm,
-                                 view_of(of_gates),
-                                 {},
-                                 view_of(of_previous),
-                                 view_if_given(in[0]),
-                                 view_if_given(in[1]),
-                                 view_of(in[2]),
-                                 view_of(in[3]),
-                                 view_of(in[4])});
+  run_or_raise(ops::RnnCellBackward{ops::Cell::kLstm,
+                                    view_of(of_gates),
+                                    {},
+                                    view_of(of_previous),
+                                    view_if_given(in[0]),
+                                    view_if_given(in[1]),
+                                    view_of(in[2]),
+                                    view_of(in[3]),
+                                    view_of(in[4])});
   return {of_gates, of_previous, has_bias ? of_gates.sum(0) : Tensor()};
 }
 
@@ -54,13 +54,13 @@ auto gru_backward(const Tensor& of_hidden, const Tensor& saved, bool has_bias) {
   const Tensor of_input_gates = empty_gates(of_hidden, 3);
   const Tensor of_hidden_gates = empty_gates(of_hidden, 3);
   const Tensor of_previous = empty_gates(of_hidden, 1);
-  run_or_raise(ops::CellGradient{ops::Cell::kGru,
-                                 view_of(of_input_gates),
-                                 view_of(of_hidden_gates),
-                                 view_of(of_previous),
-                                 view_of(in[0]),
-                                 {},
-                                 view_of(in[1])});
+  run_or_raise(ops::RnnCellBackward{ops::Cell::kGru,
+                                    view_of(of_input_gates),
+                                    view_of(of_hidden_gates),
+                                    view_of(of_previous),
+                                    view_of(in[0]),
+                                    {},
+                                    view_of(in[1])});
   return std::tuple(of_input_gates, of_hidden_gates, of_previous,
                     has_bias ? of_input_gates.sum(0) : Tensor(),
                     has_bias ? of_hidden_gates.sum(0) : Tensor());

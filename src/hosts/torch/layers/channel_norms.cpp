@@ -1,5 +1,5 @@
 // Batch and group norm. PyTorch makes instance norm from the first.
-#include "ops/layers/norms.hpp"
+#include "ops/norm/layer_norm.hpp"
 #include "torch/layers/layers.hpp"
 
 namespace oldflame::pytorch::layers {
@@ -100,7 +100,7 @@ Triple differentiate(const Tensor& given_gradient, const Tensor& input,
   const Tensor of_input = layout.fresh(wanted[0]);
   const Tensor of_weight = empty_if(wanted[1], {layout.channels}, options);
   const Tensor of_bias = empty_if(wanted[2], {layout.channels}, options);
-  run(ops::ChannelNormGradient{layout.view(of_input), view_if_given(of_weight),
+  run(ops::ChannelNormBackward{layout.view(of_input), view_if_given(of_weight),
                                view_if_given(of_bias), *layout.view(gradient),
                                *layout.view(layout.in), view_if_given(weight), statistics,
                                view_of(mean), view_of(spread)});

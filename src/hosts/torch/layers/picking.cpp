@@ -2,7 +2,7 @@
 #include <ATen/ops/nll_loss_backward_meta.h>
 #include <ATen/ops/nll_loss_forward_meta.h>
 
-#include "ops/layers/losses.hpp"
+#include "ops/loss/nll_loss.hpp"
 #include "torch/arrays/bounds.hpp"
 #include "torch/layers/layers.hpp"
 #include "torch/shaped.hpp"
@@ -47,8 +47,8 @@ void pick(const Tensor& self, const Tensor& target, const Optional& weight, int6
   TORCH_CHECK_INDEX(!bad, "Target ", *bad, " is out of bounds. It must be from 0 to ",
                     count_classes(self) - 1, ", or the ignore_index of ", ignored, ".");
   write_contiguous(out, [&](const Tensor& to) {
-    run(ops::PickLoss{view_of(picks.as_losses(to)), view_of(picks.scores), picks.targets,
-                      view_of(total_weight)});
+    run(ops::NllLoss{view_of(picks.as_losses(to)), view_of(picks.scores), picks.targets,
+                     view_of(total_weight)});
   });
 }
 
@@ -59,8 +59,8 @@ void pick_backward(const Tensor& gradient, const Tensor& self, const Tensor& tar
     const Picks picks(to, target, weight, reduction, ignored);
     check_same_type("grad_output", gradient, self);
     const Tensor losses = picks.as_losses(gradient);
-    run(ops::PickLossGradient{view_of(picks.scores), view_of(losses), picks.targets,
-                              view_of(total_weight)});
+    run(ops::NllLossBackward{view_of(picks.scores), view_of(losses), picks.targets,
+                             view_of(total_weight)});
   });
 }
 

@@ -11,7 +11,7 @@
 #include <ATen/ops/max_pool2d_with_indices_backward_meta.h>
 #include <ATen/ops/max_pool2d_with_indices_meta.h>
 
-#include "ops/layers/pool.hpp"
+#include "ops/pool/pool.hpp"
 #include "torch/layers/layers.hpp"
 #include "torch/shaped.hpp"
 
@@ -60,7 +60,7 @@ void pool_greatest(const Tensor& self, const ops::PoolWindows& shape, const Tens
 void pool_backward(const Tensor& gradient, const ops::PoolWindows& shape, const Optional& indices,
                    const Tensor& out) {
   check_same_type("grad_output", gradient, out);
-  run(ops::PoolGradient{view_of(out), view_of(gradient), shape, view_if_given(indices)});
+  run(ops::PoolBackward{view_of(out), view_of(gradient), shape, view_if_given(indices)});
 }
 
 void max_pool2d(const Tensor& self, IntArrayRef taps, IntArrayRef step, IntArrayRef padding,

@@ -1,6 +1,6 @@
 // interpolate(), and the shuffle of channels. The many upsampling operators differ only in a few
 // trailing arguments, so one boxed kernel serves them all.
-#include "ops/layers/resize.hpp"
+#include "ops/resize/resize.hpp"
 #include "torch/layers/layers.hpp"
 
 namespace oldflame::pytorch::layers {
@@ -92,7 +92,7 @@ void add_method(const Method& method) {
                            "Expected grad_output to have the same shape as output, ",
                            IntArrayRef(sizes), ", but got ", gradient.sizes());
                size_output(out, whole, {}, gradient.options());
-               run(ops::ResizeGradient{view_of(out), view_of(gradient),
+               run(ops::ResizeBackward{view_of(out), view_of(gradient),
                                        resampling_of(method, out, gradient, arguments + 3)});
              });
 }

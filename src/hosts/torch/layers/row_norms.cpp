@@ -1,7 +1,7 @@
 // Layer, RMS and weight norm.
 #include <limits>
 
-#include "ops/layers/norms.hpp"
+#include "ops/norm/layer_norm.hpp"
 #include "torch/layers/layers.hpp"
 
 namespace oldflame::pytorch::layers {
@@ -41,8 +41,8 @@ Triple normalise_rows(const Tensor& input, IntArrayRef shape, const Optional& gi
   const Tensor out = at::empty(input.sizes(), input.options());
   const Tensor mean = empty_if(centre, rows.statistics, wide_options(input));
   const Tensor scale = at::empty(rows.statistics, wide_options(input));
-  run(ops::RowNorm{rows.view(out), rows.view(rows.in), view_if_given(weight), view_if_given(bias),
-                   epsilon, centre, view_if_given(mean), view_of(scale)});
+  run(ops::LayerNorm{rows.view(out), rows.view(rows.in), view_if_given(weight), view_if_given(bias),
+                     epsilon, centre, view_if_given(mean), view_of(scale)});
   if (rows.length == 0) {
     if (centre) mean.zero_();
     scale.fill_(NAN);
@@ -70,10 +70,10 @@ Triple layer_norm_backward(const Tensor& given_gradient, const Tensor& input, In
   const Tensor of_weight =
       empty_if(wanted[1], shape, (weight.defined() ? weight : input).options());
   const Tensor of_bias = empty_if(wanted[2], shape, (is_given(bias) ? *bias : input).options());
-  run(ops::RowNormGradient{wanted[0] ? std::optional(rows.view(of_input)) : std::nullopt,
-                           view_if_given(of_weight), view_if_given(of_bias), rows.view(gradient),
-                           rows.view(rows.in), view_if_given(weight), view_if_given(mean),
-                           view_of(scale)});
+  run(ops::LayerNormBackward{wanted[0] ? std::optional(rows.view(of_input)) : std::nullopt,
+                             view_if_given(of_weight), view_if_given(of_bias), rows.view(gradient),
+                             rows.view(rows.in), view_if_given(weight), view_if_given(mean),
+                             view_of(scale)});
   return {of_input, of_weight, of_bias};
 }
 

@@ -1,7 +1,7 @@
 // grid_sample, and torchvision's roi_align and nms.
-#include "ops/layers/sampling.hpp"
+#include "ops/vision/grid_sample.hpp"
 
-#include "ops/layers/suppress.hpp"
+#include "ops/vision/nms.hpp"
 #include "torch/layers/layers.hpp"
 
 namespace oldflame::pytorch::layers {
@@ -25,7 +25,8 @@ ops::SampleGrid grid_of(const Tensor& input, const Tensor& grid, int axes, int64
   check_same_type("grid", grid, input);
   constexpr std::array kFilters = {ops::Filter::kLinear, ops::Filter::kNearest,
                                    ops::Filter::kCubic};
-  return {view_of(grid), axes, kFilters.at(mode), static_cast<ops::Beyond>(padding), align_corners};
+  return {view_of(grid), axes, kFilters.at(mode), static_cast<ops::GridPadding>(padding),
+          align_corners};
 }
 
 template <int kAxes>
@@ -47,14 +48,14 @@ Pair sample_grid_backward(const Tensor& gradient, const Tensor& input, const Ten
   const ops::SampleGrid grid = grid_of(input, places, kAxes, mode, padding, align_corners);
   const Tensor of_input = wanted[0] ? at::zeros(input.sizes(), wide_options(input)) : Tensor();
   const Tensor of_places = at::zeros(places.sizes(), wide_options(input));
-  run(ops::GridSampleGradient{view_if_given(of_input), view_of(of_places), view_of(gradient),
+  run(ops::GridSampleBackward{view_if_given(of_input), view_of(of_places), view_of(gradient),
                               view_of(input), grid});
   return {wanted[0] ? of_input.to(input.scalar_type()) : of_input,
           of_places.to(input.scalar_type())};
 }
 
 // A row of `rois` is a batch and four corners.
-ops::Regions regions_of(const Tensor& rois, double scale, int64_t samples, bool aligned) {
+ops::Rois regions_of(const Tensor& rois, double scale, int64_t samples, bool aligned) {
   TORCH_CHECK(rois.dim() == 2 && rois.size(1) == 5, "rois must have shape as Tensor[K, 5]");
   const ops::Tensor rows = view_of(rois);
   return {rows.slice(0, 1, 4), rows.slice(0, 0, 1), scale, std::max<int64_t>(samples, 0), aligned};
@@ -63,9 +64,9 @@ ops::Regions regions_of(const Tensor& rois, double scale, int64_t samples, bool 
 Tensor roi_align(const Tensor& input, const Tensor& rois, double scale, int64_t height,
                  int64_t width, int64_t samples, bool aligned) {
   TORCH_CHECK(input.dim() == 4, "input must have shape as Tensor[N, C, H, W]");
-  const ops::Regions regions = regions_of(rois, scale, samples, aligned);
+  const ops::Rois regions = regions_of(rois, scale, samples, aligned);
   Tensor out = at::empty({rois.size(0), input.size(1), height, width}, input.options());
-  run(ops::RegionAlign{view_of(out), view_of(input), regions});
+  run(ops::RoiAlign{view_of(out), view_of(input), regions});
   return out;
 }
 
@@ -75,8 +76,8 @@ Tensor roi_align_backward(const Tensor& gradient, const Tensor& rois, double sca
                           bool aligned) {
   at::globalContext().alertNotDeterministic("roi_align_backward");
   const Tensor sums = at::zeros({batches, channels, height, width}, wide_options(gradient));
-  run(ops::RegionAlignGradient{view_of(sums), view_of(gradient),
-                               regions_of(rois, scale, samples, aligned)});
+  run(ops::RoiAlignBackward{view_of(sums), view_of(gradient),
+                            regions_of(rois, scale, samples, aligned)});
   return sums.to(gradient.scalar_type());
 }
 
@@ -89,7 +90,7 @@ Tensor suppress(const Tensor& boxes, const Tensor& scores, double overlap) {
   const Tensor order = scores.argsort(true, 0, true).contiguous();
   const Tensor kept = at::empty_like(order);
   const Tensor count = at::empty({}, order.options());
-  run(ops::SuppressBoxes{view_of(kept), view_of(count), view_of(boxes), view_of(order), overlap});
+  run(ops::Nms{view_of(kept), view_of(count), view_of(boxes), view_of(order), overlap});
   return kept.narrow(0, 0, count.item<int64_t>());
 }
 

@@ -1,4 +1,4 @@
-#include "ops/layers/softmax.hpp"
+#include "ops/softmax/softmax.hpp"
 
 #include <ATen/ops/_log_softmax_backward_data_meta.h>
 #include <ATen/ops/_log_softmax_meta.h>
@@ -39,7 +39,7 @@ template <typename Meta, bool kLogarithm>
 void softmax_backward_out(const Tensor& gradient, const Tensor& output, int64_t dim,
                           at::ScalarType input_type, const Tensor& out) {
   Shaped<Meta>(out).meta(gradient, output, dim, input_type);
-  run(ops::SoftmaxGradient{view_of(out), view_of(gradient), view_of(output), axis_of(output, dim),
+  run(ops::SoftmaxBackward{view_of(out), view_of(gradient), view_of(output), axis_of(output, dim),
                            kLogarithm});
 }
 

@@ -1,11 +1,11 @@
 // ctc_loss.
-#include "ops/layers/transcript.hpp"
+#include "ops/loss/ctc_loss.hpp"
 #include "torch/layers/layers.hpp"
 
 namespace oldflame::pytorch::layers {
 namespace {
 
-// Checks the targets on the host, and holds what the views of ops::TranscriptLoss point to.
+// Checks the targets on the host, and holds what the views of ops::CtcLoss point to.
 struct Transcripts {
   Transcripts(const Tensor& log_probs, const Tensor& targets, IntArrayRef frames,
               IntArrayRef counts, int64_t its_blank)
@@ -45,9 +45,9 @@ struct Transcripts {
     lengths = lengths.to(scores.device());
   }
 
-  ops::TranscriptLoss loss(const Tensor& losses, const Tensor& beginnings) const {
-    return {view_of(losses), view_of(beginnings), view_of(scores),
-            view_of(labels), view_of(lengths),    blank};
+  ops::CtcLoss loss(const Tensor& losses, const Tensor& log_alpha) const {
+    return {view_of(losses), view_of(log_alpha), view_of(scores),
+            view_of(labels), view_of(lengths),   blank};
   }
 
   Tensor scores, labels, lengths;
@@ -58,21 +58,21 @@ Pair ctc_loss(const Tensor& scores, const Tensor& targets, IntArrayRef frames, I
               int64_t blank, bool /*zero_infinite*/) {
   const Transcripts job(scores, targets, frames, counts, blank);
   const Tensor losses = at::empty({scores.size(1)}, scores.options());
-  const Tensor beginnings =
+  const Tensor log_alpha =
       at::empty({scores.size(1), scores.size(0), 2 * job.labels.size(1) + 1}, scores.options());
-  run(job.loss(losses, beginnings));
-  return {losses, beginnings};
+  run(job.loss(losses, log_alpha));
+  return {losses, log_alpha};
 }
 
 Tensor ctc_loss_backward(const Tensor& gradient, const Tensor& scores, const Tensor& targets,
                          IntArrayRef frames, IntArrayRef counts, const Tensor& losses,
-                         const Tensor& beginnings, int64_t blank, bool zero_infinite) {
+                         const Tensor& log_alpha, int64_t blank, bool zero_infinite) {
   const Transcripts job(scores, targets, frames, counts, blank);
   const Tensor of_losses = gradient.contiguous();
-  const Tensor workspace = at::empty_like(beginnings);
+  const Tensor workspace = at::empty_like(log_alpha);
   Tensor out = at::empty(scores.sizes(), scores.options());
-  run(ops::TranscriptLossGradient{view_of(out), view_of(of_losses), job.loss(losses, beginnings),
-                                  view_of(workspace), zero_infinite});
+  run(ops::CtcLossBackward{view_of(out), view_of(of_losses), job.loss(losses, log_alpha),
+                           view_of(workspace), zero_infinite});
   return out;
 }
 

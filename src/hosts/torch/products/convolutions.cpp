@@ -1,5 +1,5 @@
 // Convolution and its gradients. PyTorch has checked the shapes of the operands.
-#include "ops/products/convolution.hpp"
+#include "ops/conv/convolution.hpp"
 #include "torch/native.hpp"
 #include "torch/operators.hpp"
 
@@ -95,8 +95,9 @@ std::tuple<Tensor, Tensor, Tensor> backward(const Tensor& gradient, const Tensor
   if (wanted[1]) {
     // In the weight's own layout, or autograd would copy it into that.
     of_weight = at::empty_like(weight);
-    convolve(ops::WeightGradient{view_of(of_weight), view_of(transposed ? gradient : input),
-                                 view_of(transposed ? input : gradient), sliding});
+    convolve(ops::ConvolutionBackwardFilter{view_of(of_weight),
+                                            view_of(transposed ? gradient : input),
+                                            view_of(transposed ? input : gradient), sliding});
   }
   if (wanted[2]) {
     at::DimVector others = {0};

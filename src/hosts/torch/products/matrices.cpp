@@ -5,7 +5,7 @@
 #include <ATen/ops/bmm_meta.h>
 #include <ATen/ops/mm_meta.h>
 
-#include "ops/products/gemm.hpp"
+#include "ops/gemm/gemm.hpp"
 #include "torch/native.hpp"
 #include "torch/operators.hpp"
 #include "torch/shaped.hpp"

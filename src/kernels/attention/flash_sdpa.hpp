@@ -1,0 +1,52 @@
+// Parameters and shapes of the attention kernels for float tensors.
+#pragma once
+
+#include "../common/lines.hpp"
+
+namespace oldflame::kernels {
+
+inline constexpr int kSdpaThreads = 128;
+inline constexpr int kSdpaTile = 64;        // queries and keys
+inline constexpr int kDecodingSlice = 128;  // elements of a value that a block of few queries takes
+inline constexpr int kDecodingKeySize = 512;
+inline constexpr int kDecodingParts = kSdpaThreads / 32;  // that each block leaves
+
+// A part is a row's sums, then a vector with their greatest score and their total weight.
+constexpr uint32_t part_floats(uint32_t value_size) { return value_size + 4; }
+
+// [size, rows, heads, batches]. Steps count elements.
+struct HeadMatrices {
+  constexpr uint32_t at(uint32_t row, uint32_t head, uint32_t batch) const {
+    return row * step + head * head_step + batch * batch_step;
+  }
+
+  Vector elements;
+  uint32_t step, head_step, batch_step;
+};
+
+struct SdpaParams {
+  HeadMatrices q, k, v, out, mask;
+  HeadMatrices q_gradient, k_gradient, v_gradient, out_gradient;
+  uint32_t mask_key_step;
+  Address log_sum_exp;
+  Address levels;  // of a gradient: each query's out . out_gradient
+  Divisor queries, heads, key_heads, group;
+  int32_t keys, key_size, value_size;
+  int32_t diagonal;  // from -queries to keys
+  uint32_t rows;     // queries of all heads and batches
+  // A block takes a slice of its results' elements, and works out all the scores for itself.
+  Divisor slices, query_tiles, key_tiles;
+  uint32_t key_blocks;  // of a gradient: those that take keys come before those that take queries
+  float scale;
+
+  uint32_t drop_below;  // of 2^16
+  float kept_scale;
+  uint64_t seed, offset;
+
+  // With few queries, the keys are split among blocks.
+  Divisor splits;
+  int32_t keys_in_split;
+  Address parts;
+};
+
+}  // namespace oldflame::kernels

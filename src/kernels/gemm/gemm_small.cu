@@ -1,0 +1,22 @@
+// One small tile for each kind of sum. They take any contraction.
+#include "mainloop.cuh"
+#include "simt_engine.cuh"
+
+namespace oldflame::kernels {
+
+template <TileShape kShape, typename Format>
+using AnyTile = Tile<kShape, Format, SimtEngine<kShape, Format>, true>;
+
+KERNEL(kSmallTile.threads, 8) gemm_floats(ImplicitGemmParams p, uint32_t first_block) {
+  AnyTile<kSmallTile, AnyFloats>::run(p, first_block);
+}
+
+KERNEL(double_tile(kTarget).threads, 3) gemm_doubles(ImplicitGemmParams p, uint32_t first_block) {
+  AnyTile<double_tile(kTarget), Doubles>::run(p, first_block);
+}
+
+KERNEL(kSmallTile.threads, 4) gemm_integers(ImplicitGemmParams p, uint32_t first_block) {
+  AnyTile<kSmallTile, Integers>::run(p, first_block);
+}
+
+}  // namespace oldflame::kernels

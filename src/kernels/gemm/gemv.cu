@@ -1,0 +1,146 @@
+// A matrix times a few columns, as in generating tokens. Memory is the limit, so the matrix is read
+// once, four elements to a load, straight into registers. The rows, columns and depth have one
+// digit each.
+#include "epilogue.cuh"
+
+namespace oldflame::kernels {
+
+template <DType kType>
+struct Four {
+  static constexpr int kBytes = block_size(kType).bytes;
+
+  static DEVICE Four at(Address address) {
+    if constexpr (kType == DType::kF32) return {fetch4(address)};
+    const Word2 pairs = fetch2(address);
+    return {{pairs.x, pairs.y, 0, 0}};
+  }
+  static DEVICE Four only_first_at(Address address) {
+    return {{kType == DType::kF32 ? fetch1(address) : fetch_half_word(address), 0, 0, 0}};
+  }
+  DEVICE float operator[](int i) const { return vector_element<kType>(bits, i); }
+
+  Word4 bits;
+};
+
+// Where a block's rows, columns and depth start. Columns past the end repeat the last.
+template <int kColumns>
+struct Strip {
+  DEVICE Strip(const ImplicitGemmParams& p, uint32_t first_block)
+      : work(p, first_block),
+        first(work.split * p.split_depth),
+        end(first + min(p.split_depth, p.depth.count - first)) {
+    const Starts starts(p, work.batch);
+    matrix = starts.at[kLeft];
+    UNROLL for (int c = 0; c < kColumns; ++c) {
+      columns[c] = starts.at[kRight] + min(column(c), p.columns.count - 1) *
+                                           static_cast<uint32_t>(p.columns.digit[0].stride[kRight]);
+    }
+  }
+
+  DEVICE uint32_t column(uint32_t c) const { return work.column_tile * kColumns + c; }
+
+  Work work;
+  uint32_t first, end;
+  Address matrix, columns[kColumns];
+};
+
+// For a matrix whose depth is contiguous. From 8 to 32 lanes share four rows.
+template <int kColumns>
+DEVICE void along_rows(const ImplicitGemmParams& p, uint32_t first_block) {
+  const Strip<kColumns> strip(p, first_block);
+  const uint32_t lanes = 1 << p.lanes_log2;
+  const uint32_t lane = thread_index() & (lanes - 1);
+  const uint32_t team = thread_index() >> p.lanes_log2;
+  const uint32_t teams = kThinThreads >> p.lanes_log2;
+  const uint32_t row = (strip.work.row_tile * teams + team) * 4;
+  uint32_t rows[4];
+  UNROLL for (uint32_t r = 0; r < 4; ++r) {
+    rows[r] = min(row + r, p.rows.count - 1) * static_cast<uint32_t>(p.rows.digit[0].stride[kLeft]);
+  }
+
+  Float4 sums[kColumns] = {};
+  with_type<DType::kF32, DType::kBF16>(p.type[kLeft], [&]<DType kType>() INLINED {
+    NO_UNROLL for (uint32_t k = strip.first + 4 * lane; k < strip.end; k += 4 * lanes) {
+      const Address offset = Address{k} * Four<kType>::kBytes;
+      Four<kType> w[4];
+      UNROLL for (int r = 0; r < 4; ++r)
+        w[r] = Four<kType>::at(strip.matrix + offset + rows[r]);
+      UNROLL for (int c = 0; c < kColumns; ++c) {
+        const auto x = Four<kType>::at(strip.columns[c] + offset);
+        UNROLL for (int i = 0; i < 16; ++i) {
+          sums[c][i % 4] = fma(w[i % 4][i / 4], x[i / 4], sums[c][i % 4]);
+        }
+      }
+    }
+  });
+
+  NO_UNROLL for (uint32_t step = 1; step < lanes; step *= 2) {
+    UNROLL for (int i = 0; i < 4 * kColumns; ++i) {
+      sums[i / 4][i % 4] += shuffle_xor(float{sums[i / 4][i % 4]}, static_cast<int>(step));
+    }
+  }
+  Float4 own = sums[0];
+  UNROLL for (uint32_t c = 1; c < kColumns; ++c)
+    own = lane == c ? sums[c] : own;
+  thin_epilogue(p, strip.work, own, lane * teams + team, kColumns * teams, row, row + 4,
+                strip.column(lane));
+}
+
+// For a matrix whose rows are adjacent. Eight lanes take 32 of them, and the others more depths.
+template <int kColumns>
+DEVICE void across_rows(const ImplicitGemmParams& p, uint32_t first_block) {
+  constexpr uint32_t kLanesLog2 = 3;
+  constexpr uint32_t kLanes = 1 << kLanesLog2;
+  constexpr uint32_t kTeams = kThinThreads / kLanes;
+  static_assert(4 * kLanes == kGemvRowsAcross);
+  const Strip<kColumns> strip(p, first_block);
+  const uint32_t team = thread_index() / kLanes;
+  const uint32_t row = strip.work.row_tile * kGemvRowsAcross + thread_index() % kLanes * 4;
+
+  Float4 sums[kColumns] = {};
+  with_type<DType::kF32, DType::kBF16>(p.type[kLeft], [&]<DType kType>() INLINED {
+    constexpr int kAtOnce = kColumns == 1 ? 4 : 2;
+    const int64_t (&stride)[kRoles] = p.depth.digit[0].stride;
+    uint32_t k = strip.first + team;
+    Address next = strip.matrix + row * Four<kType>::kBytes + k * stride[kLeft];
+    Address offset = k * stride[kRight];
+    NO_UNROLL while (row < p.rows.count && k < strip.end) {
+      Four<kType> w[kAtOnce] = {};
+      Four<kType> x[kAtOnce][kColumns] = {};
+      UNROLL for (int i = 0; i < kAtOnce; ++i) {
+        if (k < strip.end) {
+          w[i] = Four<kType>::at(next);
+          UNROLL for (int c = 0; c < kColumns; ++c) {
+            x[i][c] = Four<kType>::only_first_at(strip.columns[c] + offset);
+          }
+        }
+        k += kTeams;
+        next += kTeams * stride[kLeft];
+        offset += kTeams * stride[kRight];
+      }
+      UNROLL for (int i = 0; i < kAtOnce; ++i) {
+        UNROLL for (int j = 0; j < 4 * kColumns; ++j) {
+          sums[j / 4][j % 4] = fma(w[i][j % 4], x[i][j / 4][0], sums[j / 4][j % 4]);
+        }
+      }
+    }
+  });
+
+  thin_epilogue(p, strip.work, sum_by_lane<kLanes>(sums, kLanesLog2), thread_index(),
+                kColumns * kLanes, row, row + 4, strip.column(team));
+}
+
+KERNEL(kThinThreads, 8) gemv_along_1(ImplicitGemmParams p, uint32_t first_block) {
+  along_rows<1>(p, first_block);
+}
+KERNEL(kThinThreads, 4) gemv_along_4(ImplicitGemmParams p, uint32_t first_block) {
+  along_rows<kGemvColumns>(p, first_block);
+}
+KERNEL(kThinThreads, 8) gemv_across_1(ImplicitGemmParams p, uint32_t first_block) {
+  across_rows<1>(p, first_block);
+}
+KERNEL(kThinThreads, 4) gemv_across_4(ImplicitGemmParams p, uint32_t first_block) {
+  across_rows<kGemvColumns>(p, first_block);
+}
+
+}  // namespace oldflame::kernels

@@ -1,0 +1,60 @@
+// RMS, layer and L2 norms, with an optional weight and bias. A block takes a row.
+#include "../elementwise/map.hpp"
+#include "../qgemm/handover.cuh"
+
+namespace oldflame::kernels {
+
+DEVICE float total(float x) { return x; }
+DEVICE float total(Float4 x) { return x.x + x.y + x.z + x.w; }
+
+// T is float, or Float4 for rows of whole, aligned vectors.
+template <typename T>
+DEVICE void normalise(const NormParams& p, uint32_t row) {
+  const uint32_t items = p.length / (sizeof(T) / 4);
+  const auto length = static_cast<float>(p.length);
+  const auto item = [](Address first, uint32_t i) { return load<T>(first + sizeof(T) * i); };
+  const Address in = p.in.at(row);
+
+  // The mean comes off before squaring: a single pass would cancel badly when the mean is large.
+  float mean = 0;
+  if (p.centre) {
+    NO_UNROLL for (uint32_t i = thread_index(); i < items; i += block_threads()) {
+      mean += total(item(in, i));
+    }
+    mean = reduce_block<Sum>(mean) / length;
+  }
+  float squares = 0;
+  NO_UNROLL for (uint32_t i = thread_index(); i < items; i += block_threads()) {
+    const T x = item(in, i) - mean;
+    squares += total(x * x);
+  }
+  squares = reduce_block<Sum>(squares);
+  const float root = sqrt(p.unit_length ? squares : squares / length + p.epsilon);
+  const float scale = reciprocal(p.unit_length ? max(root, p.epsilon) : root);
+
+  const Address out = p.out.at(row);
+  const Address weight = p.weight.at(row);
+  const Address bias = p.bias.at(row);
+  NO_UNROLL for (uint32_t first = 0; first < items; first += block_threads()) {
+    const uint32_t i = first + thread_index();
+    T value = {};
+    if (i < items) {
+      value = (item(in, i) - mean) * scale;
+      if (p.weight.data != 0) value *= item(weight, i);
+      if (p.bias.data != 0) value += item(bias, i);
+      store(out + sizeof(T) * i, value);
+    }
+    if constexpr (sizeof(T) == sizeof(Float4)) {
+      if (p.next.data != 0) hand_over(p.next, row, 4 * i, value, i < items);
+    }
+  }
+}
+
+KERNEL(kMaxRowThreads, 1) norm_elements(NormParams p, uint32_t first_block) {
+  normalise<float>(p, block_index(first_block));
+}
+KERNEL(kMaxRowThreads, 1) norm_vectors(NormParams p, uint32_t first_block) {
+  normalise<Float4>(p, block_index(first_block));
+}
+
+}  // namespace oldflame::kernels

@@ -1,0 +1,177 @@
+// The inner loops of mat-vec: one thread's share of kRows x kColumns dot products.
+#pragma once
+
+#include "../common/elements.cuh"
+#include "formats/packed.cuh"
+#include "scaling.cuh"
+
+namespace oldflame::kernels {
+
+// Which part of the problem a thread has. It takes every `lanes`-th step along the rows.
+struct GemvShare {
+  Matrices weights;
+  uint32_t rows;
+  uint32_t first_row, column_tile, batch;
+  uint32_t matrix;  // of the weights' batches or experts
+  uint32_t depth;   // 0 for a result of zeros
+  uint32_t lane, lanes;
+};
+
+inline constexpr int kPreparedPanelBytes = gemv_panel_bytes(kTarget);
+
+// One mask and one multiply-add a weight: see weights/codes.cuh.
+template <DType kType, int kRows, int kColumns>
+DEVICE void add_groups_by_fma(const Groups<kType, kRows>& groups, Address activations,
+                              float (&sums)[kColumns][kRows]) {
+  constexpr Quantisation kFormat = quantisation(kType);
+  constexpr int kQuads = kGroupQuads / kFormat.scales;
+  UNROLL for (int s = 0; s < kFormat.scales; ++s) {
+    float parts[kColumns][kRows];
+    float terms[kColumns];
+    UNROLL for (int n = 0; n < kColumns; ++n) {
+      terms[n] = as_float(
+          fetch1(activations + n * kPreparedPanelBytes + kGroupQuads * kPieceStride + 4 * s));
+      UNROLL for (float& part : parts[n])
+        part = kFormat.has_minimum ? 0 : terms[n];
+    }
+    UNROLL for (int j = s * kQuads; j < (s + 1) * kQuads; ++j) {
+      UNROLL for (int n = 0; n < kColumns; ++n) {
+        const Float4 x = fetch_floats(activations + n * kPreparedPanelBytes + j * kPieceStride);
+        UNROLL for (int e = 0; e < 4; ++e) {
+          UNROLL for (int r = 0; r < kRows; ++r) {
+            parts[n][r] = fma(groups.codes[r].summand(4 * j + e), x[e], parts[n][r]);
+          }
+        }
+      }
+    }
+    UNROLL for (int r = 0; r < kRows; ++r) {
+      const Scales<kType> scales = groups.scales(r);
+      UNROLL for (int n = 0; n < kColumns; ++n) {
+        sums[n][r] = fma(parts[n][r], scales.scale[s], sums[n][r]);
+        if (kFormat.has_minimum) sums[n][r] = fma(-scales.minimum[s], terms[n], sums[n][r]);
+      }
+    }
+  }
+}
+
+// `start` plus the products of kQuads quads, from quad `first`.
+template <DType kType, int kQuads>
+DEVICE int32_t dot_quads(const CodesOf<kType>& codes, const uint32_t (&x)[kGroupQuads], int first,
+                         int32_t start) {
+  if constexpr (quantisation(kType).bits == 4) {
+    // High nibbles stay where they lie, and one shift of their sum replaces four of the words.
+    int32_t sum = start * 16;
+    UNROLL for (int w = 0; w < 4; ++w)
+      sum = dot4(codes.words[w] & 0xF0F0F0F0, x[2 * w + 1], sum);
+    sum >>= 4;
+    UNROLL for (int w = 0; w < 4; ++w)
+      sum = dot4(codes.quad(2 * w), x[2 * w], sum);
+    return sum;
+  } else {
+    UNROLL for (int j = first; j < first + kQuads; ++j)
+      start = dot4(codes.quad(j), x[j], start);
+    return start;
+  }
+}
+
+template <DType kType, int kRows, int kColumns>
+DEVICE void add_groups_by_dp4a(const Groups<kType, kRows>& groups, Address activations,
+                               float (&sums)[kColumns][kRows]) {
+  constexpr Quantisation kFormat = quantisation(kType);
+  constexpr int kQuads = kGroupQuads / kFormat.scales;
+  UNROLL for (int n = 0; n < kColumns; ++n) {
+    uint32_t x[kGroupQuads];
+    fetch_words<kGroupQuads>(activations + n * kPreparedPanelBytes, kPieceStride, x);
+    const Word4 terms = fetch4(activations + n * kPreparedPanelBytes + 2 * kPieceStride);
+    UNROLL for (int r = 0; r < kRows; ++r) {
+      const Scales<kType> scales = groups.scales(r);
+      float part = 0;
+      UNROLL for (int s = 0; s < kFormat.scales; ++s) {
+        const int32_t start = kFormat.has_minimum ? 0 : static_cast<int32_t>(terms[s]);
+        const auto dot =
+            static_cast<float>(dot_quads<kType, kQuads>(groups.codes[r], x, s * kQuads, start));
+        part = s == 0 ? dot * scales.scale[s] : fma(dot, scales.scale[s], part);
+      }
+      sums[n][r] = fma(part, as_float(terms.z), sums[n][r]);
+      UNROLL for (int s = 0; kFormat.has_minimum && s < kFormat.scales; ++s)
+        sums[n][r] = fma(-scales.minimum[s], as_float(terms[s]), sums[n][r]);
+    }
+  }
+}
+
+template <DType kType, int kRows, int kColumns>
+DEVICE void sum_quantised(const QGemmParams& p, const GemvShare& share,
+                          float (&sums)[kColumns][kRows]) {
+  constexpr uint32_t kPanelBytes = kColumns * kPreparedPanelBytes;
+  const uint32_t groups = share.depth / kGroupSize;
+  const uint32_t panels = (groups + kPanelCells - 1) / kPanelCells;
+  const uint32_t tile = share.batch * p.column_tiles.value + share.column_tile;
+  // Lanes that share scales must stay in step. Past the end of the row they read a group again,
+  // with a scale of zero.
+  constexpr bool kInStep = Groups<kType, kRows>::kSharesBlockScales;
+  const uint32_t start = kInStep && share.lane >= groups ? share.lane % kPanelCells : share.lane;
+  const uint32_t end = kInStep ? groups + share.lane : groups;
+  Address activations =
+      p.in.data + (tile * panels + start / kPanelCells) * kPanelBytes + start % kPanelCells * 16;
+  CellAddress<kType> cell(share.weights.data, groups, share.matrix * share.rows + share.first_row,
+                          start);
+  const uint32_t cell_step = share.lanes / kPanelCells * quantisation(kType).panel_bytes();
+  const uint32_t activation_step = share.lanes / kPanelCells * kPanelBytes;
+
+  NO_UNROLL for (uint32_t group = share.lane; group < end;) {
+    Groups<kType, kRows> weights;
+    weights.fetch(cell);
+    if (kInStep && group >= groups) weights.block_scales[0][0] = 0;
+    if constexpr (has_dp4a(kTarget)) {
+      add_groups_by_dp4a(weights, activations, sums);
+    } else {
+      add_groups_by_fma(weights, activations, sums);
+    }
+    group += share.lanes;
+    const bool moves = !kInStep || group < groups;
+    cell.skip(moves ? cell_step : 0);
+    activations += moves ? activation_step : 0;
+  }
+
+  if constexpr (!has_dp4a(kTarget)) {
+    UNROLL for (auto& column : sums) {
+      UNROLL for (float& sum : column)
+        sum *= power_of_two(-kActivationLiftLog2 - kDenormalLog2);
+    }
+  }
+}
+
+// Float weights and F32 activations are read where they lie. These are bound by memory on every
+// card, even at the slow rate of Kepler's conversions.
+template <DType kType, int kRows, int kColumns>
+DEVICE void sum_floats(const QGemmParams& p, const GemvShare& share,
+                       float (&sums)[kColumns][kRows]) {
+  constexpr int kElements = kVectorElements<kType>;
+  // Rows and columns past the edge repeat the last one, and their sums are dropped.
+  Address rows[kRows];
+  UNROLL for (int r = 0; r < kRows; ++r) {
+    rows[r] = share.weights.at(min(share.first_row + r, share.rows - 1), share.matrix);
+  }
+  Address columns[kColumns];
+  UNROLL for (int n = 0; n < kColumns; ++n) {
+    columns[n] = p.in.at(min(share.column_tile * kColumns + n, p.columns - 1), share.batch);
+  }
+
+  NO_UNROLL for (uint32_t i = share.lane; i < share.depth / kElements; i += share.lanes) {
+    Word4 weights[kRows];
+    UNROLL for (int r = 0; r < kRows; ++r)
+      weights[r] = fetch4(rows[r] + 16 * i);
+    UNROLL for (int first = 0; first < kElements; first += 4) {
+      UNROLL for (int n = 0; n < kColumns; ++n) {
+        const Float4 x = fetch_floats(columns[n] + 4 * kElements * i + 4 * first);
+        UNROLL for (int e = 0; e < 4; ++e) {
+          UNROLL for (int r = 0; r < kRows; ++r) {
+            sums[n][r] = fma(vector_element<kType>(weights[r], first + e), x[e], sums[n][r]);
+          }
+        }
+      }
+    }
+  }
+}
+
+}  // namespace oldflame::kernels

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "ops/softmax/masked_softmax.hpp"
+
+namespace oldflame::ops {
+
+// softmax(bias(q . k)) . v, without ever holding all the scores. Head sizes are multiples of 8 up
+// to 256. Keys and values are F32, F16, BF16, Q4_0, Q5_0 or Q8_0; the mask is F16. Consecutive
+// query heads share a key head, and consecutive batches a key batch.
+struct FlashAttention {
+  Tensor out;  // F32 [value size, queries, heads, batches]
+  Tensor q;    // F32 [key size, queries, heads, batches]
+  Tensor k;    // [key size, keys, key heads, key batches]
+  Tensor v;    // [value size, keys, key heads, key batches]
+  ScoreBias bias;
+  float soft_cap = 0;  // if not 0, a scaled score s becomes soft_cap * tanh(s / soft_cap)
+};
+
+Refusal refusal(const FlashAttention& op);
+void run(Context& context, const FlashAttention& op);
+
+}  // namespace oldflame::ops

@@ -1,0 +1,199 @@
+#include "ops/attention/flash_sdpa.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/attention/flash_sdpa.hpp"
+#include "ops/core/real_tensors.hpp"
+
+namespace oldflame::ops {
+namespace {
+
+using kernels::kSdpaThreads;
+using kernels::kSdpaTile;
+using kernels::SdpaParams;
+
+// Up to here, a tile of queries would be mostly padding.
+constexpr int64_t kMostDecodingQueries = 16;
+
+Extents result_shape(const SdpaInputs& in) { return in_items(in.q, in.v.extent[0], 0).extent; }
+
+Refusal refuse_matrices(const SdpaInputs& in, const Extents& shape, NamedTensors roles) {
+  for (const auto& [name, tensor] : roles) {
+    if (tensor->type != in.q.type || tensor->rank() > 4 || tensor->extent != shape) {
+      return refuse(name, *tensor, "go with the queries, " + describe(in.q));
+    }
+    if (!has_attention_rows(*tensor)) {
+      return refuse(name, *tensor, "be F32, F16 or BF16 with rows of aligned runs of four");
+    }
+    if (auto no = refuse_span(*tensor)) return no;
+  }
+  return {};
+}
+
+Refusal refuse_attention(const SdpaInputs& in, const std::optional<Tensor>& log_sum_exp) {
+  const Extents& q = in.q.extent;
+  const Extents& k = in.k.extent;
+  if (k[2] == 0 || q[2] % k[2] != 0 || in.v.extent[0] == 0) {
+    return refuse("keys", in.k, "have heads that divide those of " + describe(in.q));
+  }
+  const auto of_keys = [&](int64_t size) { return Extents{size, k[1], k[2], q[3], 1, 1, 1, 1}; };
+  if (auto no = refuse_matrices(in, q, {{"queries", in.q}})) return no;
+  if (auto no = refuse_matrices(in, of_keys(q[0]), {{"keys", in.k}})) return no;
+  if (auto no = refuse_matrices(in, of_keys(in.v.extent[0]), {{"values", in.v}})) return no;
+  if (!(in.dropout >= 0 && in.dropout <= 1)) return "the chance of dropout must be from 0 to 1";
+  if (log_sum_exp && log_sum_exp->type != DType::kF32)
+    return refuse("totals", *log_sum_exp, "be F32");
+  if (auto no = refuse_vectors(in.q, in.q.rows(), {{"totals", log_sum_exp}})) return no;
+  if (!in.mask) return {};
+  const Tensor& mask = *in.mask;
+  if (!is_float(mask.type) && mask.type != DType::kBool) {
+    return refuse("mask", mask, "be F32, F16, BF16 or Bool");
+  }
+  for (int axis = 0; axis < kMaxRank; ++axis) {
+    if (mask.extent[axis] != 1 && mask.extent[axis] != (axis == 0 ? k[1] : q[axis])) {
+      return refuse("mask", mask, "broadcast to [keys, queries, heads, batches]");
+    }
+  }
+  return refuse_span(mask);
+}
+
+kernels::HeadMatrices head_matrices(const Tensor& tensor) {
+  return {vector_of(tensor), step_of(tensor, 1), step_of(tensor, 2), step_of(tensor, 3)};
+}
+
+Divisor at_least_one(int64_t count) { return Divisor::of(std::max<int64_t>(count, 1)); }
+
+SdpaParams sdpa_params(const SdpaInputs& in, const Tensor& out,
+                       const std::optional<Tensor>& log_sum_exp) {
+  const int64_t queries = in.q.extent[1];
+  const int64_t keys = in.k.extent[1];
+  const auto drop_below = static_cast<uint32_t>(std::lround(in.dropout * 0x1p16));
+  return {.q = head_matrices(in.q),
+          .k = head_matrices(in.k),
+          .v = head_matrices(in.v),
+          .out = head_matrices(out),
+          .mask = head_matrices(in.mask.value_or(Tensor())),
+          .mask_key_step = in.mask ? step_of(*in.mask, 0) : 0,
+          .log_sum_exp = log_sum_exp ? log_sum_exp->data : 0,
+          .queries = Divisor::of(queries),
+          .heads = Divisor::of(in.q.extent[2]),
+          .key_heads = Divisor::of(in.k.extent[2]),
+          .group = Divisor::of(in.q.extent[2] / in.k.extent[2]),
+          .keys = static_cast<int32_t>(keys),
+          .key_size = static_cast<int32_t>(in.k.extent[0]),
+          .value_size = static_cast<int32_t>(in.v.extent[0]),
+          .diagonal = static_cast<int32_t>(std::clamp(in.diagonal.value_or(keys), -queries, keys)),
+          .rows = static_cast<uint32_t>(in.q.rows()),
+          .query_tiles = at_least_one(divide_up(queries, kSdpaTile)),
+          .key_tiles = at_least_one(divide_up(keys, kSdpaTile)),
+          .scale = in.scale,
+          .drop_below = drop_below,
+          .kept_scale = in.dropout < 1 ? static_cast<float>(1 / (1 - in.dropout)) : 0,
+          .seed = in.seed,
+          .offset = in.offset};
+}
+
+// Each block makes `products` for each of so many scores.
+Grid grid_of_scores(int64_t blocks, int64_t scores, int64_t products) {
+  const double work = static_cast<double>(blocks) * static_cast<double>(scores);
+  return {blocks, kSdpaThreads, work * (1.5 * static_cast<double>(products) + 100),
+          work * static_cast<double>(products) / 4};
+}
+
+// Gives false if the job is not for these kernels.
+bool try_flash_decoding(Context& context, SdpaParams p, int64_t batches) {
+  using namespace kernels;
+  if (p.queries.value > kMostDecodingQueries || p.drop_below != 0 ||
+      p.key_size > kDecodingKeySize) {
+    return false;
+  }
+  constexpr int64_t kLeastKeys = 256;  // of a split
+  constexpr int64_t kBlocksToFill = 8;
+  const int64_t rows = int64_t{p.queries.value} * p.group.value;
+  const int64_t block_rows = rows == 1 ? 1 : 4;
+  p.query_tiles = Divisor::of(divide_up(rows, block_rows));
+  p.slices = Divisor::of(divide_up(p.value_size, kDecodingSlice));
+  const int64_t tiles = batches * p.key_heads.value * p.query_tiles.value * p.slices.value;
+  const int64_t room = static_cast<int64_t>(context.scratch_bytes()) /
+                       (int64_t{p.rows} * kDecodingParts * 4 * part_floats(p.value_size));
+  if (room == 0) return false;
+  const int64_t keys = std::max(p.keys, 1);
+  const int64_t splits = std::min({divide_up(kBlocksToFill * context.info().multiprocessors, tiles),
+                                   divide_up(keys, kLeastKeys), room});
+  p.keys_in_split = static_cast<int32_t>(round_up(divide_up(keys, splits), kSdpaTile));
+  p.splits = Divisor::of(divide_up(keys, p.keys_in_split));
+  p.parts = context.scratch();
+  context.launch(
+      {"flash_sdpa_decoding", block_rows == 1 ? "sdpa_decoding_1" : "sdpa_decoding_4"},
+      grid_of_scores(tiles * p.splits.value, 16 * p.keys_in_split, p.key_size + kDecodingSlice), p);
+  p.slices = Divisor::of(divide_up(p.value_size, 32));
+  context.launch(
+      {"flash_sdpa_decoding", "combine_splits"},
+      grid_of_scores(int64_t{p.rows} * p.slices.value, kSdpaThreads, 32 * p.splits.value), p);
+  return true;
+}
+
+}  // namespace
+
+bool has_attention_rows(const Tensor& tensor) { return is_in_fours(tensor); }
+
+Refusal refusal(const Sdpa& op) {
+  if (auto no = refuse_attention(op.in, op.log_sum_exp)) return no;
+  return refuse_matrices(op.in, result_shape(op.in), {{"output", op.out}});
+}
+
+void run(Context& context, const Sdpa& op) {
+  require("attention", refusal(op));
+  if (op.out.elements() == 0) return;
+  SdpaParams p = sdpa_params(op.in, op.out, op.log_sum_exp);
+  const int64_t batches = op.in.q.extent[3];
+  if (try_flash_decoding(context, p, batches)) return;
+  const int64_t slices = divide_up(p.value_size, 128);
+  const int64_t slice = std::max<int64_t>(round_up(divide_up(p.value_size, slices), 32), 64);
+  p.slices = Divisor::of(slices);
+  context.launch(
+      {"flash_sdpa", slice == 64   ? "sdpa_64"
+                     : slice == 96 ? "sdpa_96"
+                                   : "sdpa_128"},
+      grid_of_scores(batches * p.heads.value * p.query_tiles.value * slices,
+                     int64_t{kSdpaTile} * kSdpaTile * p.key_tiles.value, p.key_size + slice),
+      p);
+}
+
+Refusal refusal(const SdpaBackward& op) {
+  const SdpaInputs& in = op.in;
+  if (auto no = refuse_attention(in, op.log_sum_exp)) return no;
+  if (auto no = refuse_attention(in, op.workspace)) return no;
+  if (in.q.elements() == 0) return refuse("queries", in.q, "have elements");
+  if (auto no = refuse_matrices(in, in.q.extent, {{"queries' gradient", op.q_gradient}})) return no;
+  if (auto no = refuse_matrices(in, in.k.extent, {{"keys' gradient", op.k_gradient}})) return no;
+  if (auto no = refuse_matrices(in, in.v.extent, {{"values' gradient", op.v_gradient}})) return no;
+  return refuse_matrices(in, result_shape(in),
+                         {{"output", op.out}, {"output's gradient", op.out_gradient}});
+}
+
+void run(Context& context, const SdpaBackward& op) {
+  require("attention backward", refusal(op));
+  SdpaParams p = sdpa_params(op.in, op.out, op.log_sum_exp);
+  p.q_gradient = head_matrices(op.q_gradient);
+  p.k_gradient = head_matrices(op.k_gradient);
+  p.v_gradient = head_matrices(op.v_gradient);
+  p.out_gradient = head_matrices(op.out_gradient);
+  p.levels = op.workspace.data;
+  context.launch({"flash_sdpa_backward", "sdpa_backward_delta"},
+                 grid_of_scores(divide_up(p.rows, 16), 16, 32 * p.value_size), p);
+
+  const int64_t size = std::max(p.key_size, p.value_size);
+  const bool wide = size > 64;
+  const int64_t slices = divide_up(size, wide ? 128 : 64);
+  const int64_t batches = op.in.q.extent[3];
+  p.slices = Divisor::of(slices);
+  p.key_blocks = batches * p.key_heads.value * p.key_tiles.value * slices * (wide ? 2 : 1);
+  const int64_t blocks = p.key_blocks + batches * p.heads.value * p.query_tiles.value * slices;
+  const int64_t tiles = std::max(p.query_tiles.value * p.group.value, p.key_tiles.value);
+  context.launch({"flash_sdpa_backward", wide ? "sdpa_backward_128" : "sdpa_backward_64"},
+                 grid_of_scores(blocks, tiles * kSdpaTile * kSdpaTile, 2 * size + 128), p);
+}
+
+}  // namespace oldflame::ops

@@ -1,0 +1,76 @@
+// The launches that do the work of several operators, for run_sequence(). Their operators have been
+// accepted, are not empty, and do not write what another of the same launch reads or writes.
+#pragma once
+
+#include <span>
+
+#include "kernels/qgemm/handover.hpp"
+#include "ops/attention/flash_attention.hpp"
+#include "ops/copy/gather_scatter_rows.hpp"
+#include "ops/elementwise/map.hpp"
+#include "ops/moe/moe_gemm.hpp"
+#include "ops/norm/rms_norm.hpp"
+#include "ops/qgemm/qgemm.hpp"
+#include "ops/rope/rope.hpp"
+
+namespace oldflame::ops {
+
+using kernels::Handover;
+
+// Whether the operator's output is `in`, the input of a mat-vec, and it can also write it to
+// `next`.
+bool can_hand_over(const Context& context, const Norm& op, const Tensor& in);
+bool can_hand_over(const Context& context, const FlashAttention& op, const Tensor& in);
+void run(Context& context, const Norm& op, const Handover& next);
+void run(Context& context, const FlashAttention& op, const Handover& next);
+
+// A rotation, a write to a cache, or a rotation and the write of its result. A rotation may start
+// with a norm.
+struct RopeJob {
+  const Tensor& input() const {
+    return norm != nullptr ? norm->in : rope != nullptr ? rope->in : store->in;
+  }
+  size_t steps() const {
+    return int{norm != nullptr} + int{rope != nullptr} + int{store != nullptr};
+  }
+
+  const Rope* rope = nullptr;
+  const ScatterRows* store = nullptr;
+  bool writes_out = true;  // the rotation's own output
+  const Norm* norm = nullptr;
+};
+
+// Whether it can be the `norm` of this rotation's job, which then overwrites its result.
+bool is_norm_of_heads(const Norm& norm, const Rope& rope);
+// Whether it can be a job's `store`.
+bool is_plain_cache_write(const ScatterRows& op);
+void run(Context& context, std::span<const RopeJob> jobs);
+
+// Products of one input by weights of one type, all ready for mat-vec.
+struct FusedGemv {
+  std::span<const QGemm* const> products;
+  const Tensor* choices = nullptr;  // if the weights are experts
+  const Map* gate = nullptr;        // of the first product's result, times the second's
+  Handover in;                      // the input, if it was handed over
+  Handover next;                    // for the gate's result
+};
+
+// Whether so few columns choose each expert that they are not worth sorting.
+bool has_few_columns(const MoeGemm& op);
+// Its operands, with an input for every slot. Only with the choices do they make a product.
+QGemm operands_of(const MoeGemm& op);
+
+// Whether the kernels take it as it lies, and in one tile of columns unless there are choices.
+bool is_plain_gemv(const Context& context, const QGemm& op, const Tensor* choices);
+// Whether it is a gate that the kernels know, on whole groups of rows.
+bool is_plain_gate(const Map& op);
+// Where to hand over the input of a plain mat-vec; empty if it is too large.
+Handover handover_for(Context& context, const QGemm& op, const Tensor* choices, int area);
+void run(Context& context, const FusedGemv& op);
+
+// Whether the tiled kernel takes it whole and as it lies.
+bool is_plain_tiled(const Context& context, const QGemm& op);
+// `is_prepared`: the last operator was such a product too, of this input and this type of weights.
+void run_tiled(Context& context, const QGemm& op, bool is_prepared);
+
+}  // namespace oldflame::ops

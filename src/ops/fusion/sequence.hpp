@@ -1,0 +1,22 @@
+// Running operators one after another in as few launches as can be.
+#pragma once
+
+#include <span>
+
+#include "ops/fusion/step.hpp"
+
+namespace oldflame::ops {
+
+// Has the effect of running each step in turn: every output is written, unless it is marked
+// transient, so a caller need not know which are read later. Neighbouring steps share a launch
+// where their addresses allow:
+//
+//   up to three mat-vecs of one input         the projections to queries, keys and values
+//   two such mat-vecs and their gate          a feed-forward layer's first half, or its experts'
+//   rotations and writes to a cache           of queries, keys and values, with norms of heads
+//   a norm, attention or gate before mat-vec  it also lays its result out for that mat-vec
+//
+// Larger products of one input share its preparation.
+void run_sequence(Context& context, std::span<const Step> steps);
+
+}  // namespace oldflame::ops

@@ -1,0 +1,34 @@
+// Any one of the operators.
+#pragma once
+
+#include <variant>
+
+#include "ops/attention/flash_attention.hpp"
+#include "ops/conv/convolution.hpp"
+#include "ops/conv/im2col.hpp"
+#include "ops/copy/gather_scatter_rows.hpp"
+#include "ops/copy/pad.hpp"
+#include "ops/elementwise/arange.hpp"
+#include "ops/elementwise/map.hpp"
+#include "ops/moe/moe_gemm.hpp"
+#include "ops/norm/rms_norm.hpp"
+#include "ops/pool/pool.hpp"
+#include "ops/qgemm/qgemm.hpp"
+#include "ops/recurrent/gated_delta_rule.hpp"
+#include "ops/reduce/reduce.hpp"
+#include "ops/resize/resize.hpp"
+#include "ops/rope/rope.hpp"
+#include "ops/softmax/masked_softmax.hpp"
+#include "ops/sort/argsort_topk.hpp"
+
+namespace oldflame::ops {
+
+using Step = std::variant<Map, Copy, QGemm, MoeGemm, Norm, Rope, MaskedSoftmax, FlashAttention,
+                          GatherRows, ScatterRows, AddExpertBias, Arange, Pad, TrilTriu, Reduce,
+                          Scan, Argsort, Im2col, Pool, Resize, SsmConv, GatedDeltaRule,
+                          SolveTriangular, Gemm, Convolution, ConvolutionBackwardFilter>;
+
+Refusal refusal(const Step& step);
+void run(Context& context, const Step& step);
+
+}  // namespace oldflame::ops

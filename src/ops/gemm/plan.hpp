@@ -1,0 +1,39 @@
+// Which kernel takes a contraction, and in what blocks.
+#pragma once
+
+#include "ops/core/context.hpp"
+#include "ops/gemm/implicit_gemm.hpp"
+
+namespace oldflame::ops::gemm {
+
+// Estimated: the gap between dependent launches.
+inline constexpr double kLaunchClocks = 5000;
+
+struct Plan {
+  // Scaled half arithmetic takes three launches, and the first decides which of the others works.
+  enum Part { kAlone, kRanges, kScaled, kFallback };
+
+  Kernel kernel;
+  kernels::TileShape tile = {};
+  int lanes_log2 = 0;
+  int64_t splits = 1;
+  double instructions = 0;  // of one thread, at most
+  double clocks = 0;        // estimated, where there was a choice to make
+  Part part = kAlone;
+};
+
+// From the first element to the last, in bytes.
+int64_t span_of(const Digits& digits, Role role);
+
+// For a simplified contraction, which it may mirror or regroup to suit the kernel.
+Plan choose_plan(const Context& context, ImplicitGemm& c);
+
+// What goes before and after a plan that is kScaled.
+Plan ranges_plan(const Context& context, const ImplicitGemm& c);
+Plan fallback_plan(const Context& context, ImplicitGemm& c);
+// What those three keep at the end of the scratch memory: the scales and the verdict.
+int64_t scale_bytes(const ImplicitGemm& c);
+
+void launch(Context& context, const ImplicitGemm& c, const Plan& plan);
+
+}  // namespace oldflame::ops::gemm

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "ops/core/operation.hpp"
+
+namespace oldflame::ops {
+
+// out[m, n, ...] = sum over k of weights[k, m, ...] * in[k, n, ...], plus `addend`. Consecutive
+// batches of `in` share a batch of `weights`.
+//
+// Weights of any float or quantised type and any strides work. Fastest are packed weights, and
+// float weights whose rows are contiguous multiples of 16 bytes; others pass through scratch.
+struct QGemm {
+  Tensor out;      // F32 with contiguous rows
+  Tensor weights;  // [depth, rows, batches, batches]
+  Tensor in;       // F32, F16 or BF16 [depth, columns, batches, batches]
+  // F32 with contiguous rows, shaped like `out` or of extent 1 along any of axes 1 to 3: a bias or
+  // a residual. It may be exactly `out`; `in` must not overlap `out`.
+  std::optional<Tensor> addend;
+};
+
+Refusal refusal(const QGemm& op);
+void run(Context& context, const QGemm& op);
+
+}  // namespace oldflame::ops

@@ -1,0 +1,62 @@
+// Launching the matrix kernels on operands that are already as they want them: one axis of batches,
+// ready weights, and a ready F32 input.
+#pragma once
+
+#include <span>
+
+#include "kernels/qgemm/qgemm.hpp"
+#include "ops/core/launching.hpp"
+#include "ops/qgemm/qgemm.hpp"
+
+namespace oldflame::ops {
+
+// The kernel for codebook types takes one column at a time. Beyond so many, it is cheaper to
+// dequantise the weights (estimated from instruction counts).
+inline constexpr int64_t kMostCodebookColumns = 16;
+
+Refusal refuse_weights(const Tensor& weights);
+
+int64_t scratch_needed(const Context& context, const QGemm& op);
+void launch_qgemm(Context& context, const QGemm& op, DevicePtr scratch);
+
+// The rest is shared by the launchers of the tiled kernel, of mat-vec and of experts.
+
+// The columns of a product, in tiles.
+struct ColumnTiles {
+  ColumnTiles(const QGemm& op, int64_t tile_width);
+
+  bool are_sorted() const { return routing.columns != 0; }
+
+  int64_t width;
+  int64_t in_batch;
+  int64_t in_all;
+  int64_t groups;  // along each column
+  kernels::Routing routing = {};
+};
+
+// An axis of extent 1 repeats.
+kernels::Matrices matrices_of(const Tensor& tensor);
+kernels::Product product_of(const QGemm& op, int64_t first_tile);
+// With `op` as the only product, but for the fields about row tiles.
+kernels::QGemmParams qgemm_params(const QGemm& op, const ColumnTiles& tiles);
+// Lays the input out at `address`, and points `p` there.
+void prepare_input(Context& context, std::string_view kernel, DType weights,
+                   const ColumnTiles& tiles, DevicePtr address, kernels::QGemmParams& p);
+Grid qgemm_grid(const Tensor& weights, const ColumnTiles& tiles, int64_t row_tiles,
+                int64_t tile_rows, int threads);
+
+int64_t most_gemv_columns(const Context& context, DType weights);
+ColumnTiles gemv_tiles(const QGemm& op);
+int64_t gemv_scratch_needed(const Context& context, const QGemm& op, const ColumnTiles& tiles);
+void launch_gemv(Context& context, const QGemm& op, const ColumnTiles& tiles, DevicePtr scratch);
+
+int64_t tiled_width(const Context& context, DType weights);
+int64_t tiled_scratch_needed(const Context& context, const QGemm& op, const ColumnTiles& tiles);
+// The passes take turns in scratch memory, and none is larger than the first.
+void launch_tiled(Context& context, const QGemm& op, std::span<const ColumnTiles> passes,
+                  DevicePtr scratch, bool is_prepared = false);
+
+// Single columns where they lie, each with the expert that `choices` names for it.
+ColumnTiles chosen_tiles(const QGemm& op, const Tensor& choices);
+
+}  // namespace oldflame::ops

@@ -1,0 +1,173 @@
+// Shaping and launching mat-vec, for one product or for several of one input.
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <limits>
+#include <optional>
+
+#include "ops/fusion/fused.hpp"
+#include "ops/qgemm/qgemm_launch.hpp"
+#include "ops/qgemm/staging.hpp"
+
+namespace oldflame::ops {
+namespace {
+
+using kernels::kGroupSize;
+
+// Mat-vec threads that a multiprocessor holds at once.
+constexpr int kResidentThreads = 512;
+
+ColumnTiles tiles_of(const QGemm& op, const Tensor* choices) {
+  return choices != nullptr ? chosen_tiles(op, *choices) : gemv_tiles(op);
+}
+
+// Sorted columns are gathered whatever the weights are.
+bool prepares_input(DType weights, const ColumnTiles& tiles) {
+  return has_packed_layout(weights) || tiles.are_sorted();
+}
+
+int64_t prepared_bytes(const Context& context, const QGemm& op, const ColumnTiles& tiles) {
+  return tiles.in_all * tiles.width *
+         kernels::gemv_column_bytes(context.info().target, kernels::quantisation(op.weights.type),
+                                    op.in.extent[0]);
+}
+
+// The gate's function as x * sigmoid(x * (linear + cubic * x^2)).
+std::optional<kernels::Gate> gate_of(Unary function) {
+  if (function == Unary::kSilu) return kernels::Gate{.linear = 1};
+  if (function == Unary::kGeluQuick) return kernels::Gate{.linear = 1.702F};
+  if (function == Unary::kGelu) return kernels::Gate{.linear = 1.59576912F, .cubic = 0.0713548163F};
+  return std::nullopt;
+}
+
+// More lanes to a row fill the card better, but idle on short rows and pay the fixed cost more
+// often. The cost is a thread's time by the number of threads, plus half a card's worth for the
+// last, part-empty wave.
+int choose_lanes(const Context& context, const Tensor& weights, const ColumnTiles& tiles,
+                 int64_t row_sets) {
+  const bool quantised = is_quantised(weights.type);
+  const int64_t trips = quantised ? tiles.groups : weights.row_bytes() / 16;
+  const int overhead = quantised ? context.tuning().matvec_overhead_quantised
+                                 : context.tuning().matvec_overhead_float;
+  const int64_t tail = int64_t{context.info().multiprocessors} * kResidentThreads / 2;
+  int best = 0;
+  int64_t least = std::numeric_limits<int64_t>::max();
+  for (int lanes = 8; lanes <= kernels::kQGemmThreads; lanes *= 2) {
+    const int64_t cost = (divide_up(trips, lanes) * 100 * divide_up(tiles.width, 2) + overhead) *
+                         (row_sets * lanes + tail);
+    if (cost < least) {
+      least = cost;
+      best = lanes;
+    }
+  }
+  return best;
+}
+
+// Blocks shrink until every multiprocessor has a few, so that small matrices spread evenly.
+int choose_threads(const Context& context, int lanes, int64_t row_sets) {
+  int threads = context.tuning().matvec_block_threads;
+  while (threads > 32 && row_sets * lanes / threads < int64_t{4} * context.info().multiprocessors) {
+    threads /= 2;
+  }
+  return std::max(threads, lanes);
+}
+
+void launch_on_codebook(Context& context, const QGemm& op, const ColumnTiles& tiles) {
+  constexpr int kTileRows = kernels::kQGemmThreads / 32 * kernels::kCodebookRows;
+  kernels::QGemmParams p = qgemm_params(op, tiles);
+  p.row_tiles = Divisor::of(divide_up(op.out.extent[0], kTileRows));
+  Grid grid = qgemm_grid(op.weights, tiles, p.row_tiles.value, kTileRows, kernels::kQGemmThreads);
+  grid.instructions *= 3;  // for the lookups
+  context.launch({"qgemv_codebook", "qgemv"}, grid, p);
+}
+
+void launch(Context& context, const FusedGemv& op, const ColumnTiles& tiles, DevicePtr scratch) {
+  const QGemm& first = *op.products.front();
+  const DType type = first.weights.type;
+  kernels::QGemmParams p = qgemm_params(first, tiles);
+  if (op.in.data != 0) {
+    const int64_t column_bytes = 4 * first.in.extent[0];
+    p.in = {op.in.data, column_bytes, column_bytes * first.in.extent[1]};
+  } else if (prepares_input(type, tiles)) {
+    prepare_input(context, "prepare_gemv", type, tiles, scratch, p);
+  }
+
+  const int rows = kernels::gemv_rows(context.info().target, type, static_cast<int>(tiles.width));
+  int threads = kernels::gate_threads(rows);
+  int lanes = threads * rows / (2 * kGroupSize);
+  if (op.gate == nullptr) {
+    int64_t row_sets = 0;
+    for (const QGemm* product : op.products) {
+      row_sets += divide_up(product->out.extent[0], rows) * tiles.in_all;
+    }
+    lanes = choose_lanes(context, first.weights, tiles, row_sets);
+    threads = choose_threads(context, lanes, row_sets);
+  } else {
+    p.gate = *gate_of(op.gate->unary);
+    const Tensor& out = op.gate->out;
+    p.gate.out = {out.data, out.rank() <= 2 ? out.stride[1] : out.row_bytes()};
+    p.gate.next = op.next;
+  }
+  const int tile_rows = rows * threads / lanes;
+  int64_t row_tiles = 0;
+  for (size_t i = 0; i < op.products.size(); ++i) {
+    p.products[i] = product_of(*op.products[i], row_tiles);
+    row_tiles += divide_up(p.products[i].rows, tile_rows);
+  }
+  if (op.gate != nullptr) row_tiles = first.out.extent[0] / kGroupSize;
+  p.row_tiles = Divisor::of(row_tiles);
+  p.lanes_log2 = std::countr_zero<unsigned>(lanes);
+
+  constexpr std::array kNames = {"qgemv_1", "qgemv_2", "qgemv_4", "qgemv_8"};
+  const bool chosen = tiles.routing.choices.data != 0 && !tiles.are_sorted();
+  const char* const name =
+      chosen ? "qgemv_chosen" : kNames.at(std::countr_zero<uint64_t>(tiles.width));
+  context.launch({"qgemv", name, name_of(type)},
+                 qgemm_grid(first.weights, tiles, row_tiles, tile_rows, threads), p);
+}
+
+}  // namespace
+
+ColumnTiles gemv_tiles(const QGemm& op) {
+  const int64_t widest = has_codebook(op.weights.type) ? 1 : kernels::kMaxGemvColumns;
+  return {op, static_cast<int64_t>(std::bit_ceil<uint64_t>(std::min(op.in.extent[1], widest)))};
+}
+
+int64_t gemv_scratch_needed(const Context& context, const QGemm& op, const ColumnTiles& tiles) {
+  return prepares_input(op.weights.type, tiles) ? prepared_bytes(context, op, tiles) : 0;
+}
+
+void launch_gemv(Context& context, const QGemm& op, const ColumnTiles& tiles, DevicePtr scratch) {
+  if (has_codebook(op.weights.type)) return launch_on_codebook(context, op, tiles);
+  const std::array products = {&op};
+  launch(context, {products}, tiles, scratch);
+}
+
+bool is_plain_gemv(const Context& context, const QGemm& op, const Tensor* choices) {
+  const bool one_tile = op.in.rank() <= 2 && op.in.extent[1] <= kernels::kMaxGemvColumns;
+  return (one_tile || choices != nullptr) && is_ready(op.weights) && op.in.type == DType::kF32 &&
+         is_ready(op.in) &&
+         gemv_scratch_needed(context, op, tiles_of(op, choices)) <=
+             static_cast<int64_t>(context.scratch_bytes());
+}
+
+bool is_plain_gate(const Map& op) {
+  return op.binary == Binary::kMul && gate_of(op.unary) && has_vector_rows(op.out) &&
+         op.out.extent == op.a.extent && op.out.extent == op.b->extent &&
+         op.out.extent[0] % kGroupSize == 0 && 4 * op.out.extent[0] < kernels::kMaxIndex &&
+         (op.out.rank() <= 2 || op.out.is_contiguous());
+}
+
+Handover handover_for(Context& context, const QGemm& op, const Tensor* choices, int area) {
+  const ColumnTiles tiles = tiles_of(op, choices);
+  if (prepared_bytes(context, op, tiles) > static_cast<int64_t>(context.handover_bytes()))
+    return {};
+  return {context.handover(area), static_cast<uint32_t>(tiles.width),
+          static_cast<uint32_t>(op.in.extent[0]), kernels::quantisation(op.weights.type)};
+}
+
+void run(Context& context, const FusedGemv& op) {
+  launch(context, op, tiles_of(*op.products.front(), op.choices), context.scratch());
+}
+
+}  // namespace oldflame::ops

@@ -1,0 +1,136 @@
+// Copies, conversions, row lookups and packing.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/qgemm/formats/packed.hpp"
+#include "ops/copy/gather_scatter_rows.hpp"
+#include "ops/elementwise/map.hpp"
+#include "ops/qgemm/packing.hpp"
+#include "selftest/checks.hpp"
+
+namespace oldflame::selftest {
+namespace {
+
+// A transposing copy into another shape, then a copy of part of each row.
+void check_copy(Lab& lab, DType from, DType to) {
+  const Array in = lab.random(from, {24, 5, 3}, 100);
+  const auto expect = [&](double actual, double expected) {
+    if (to == DType::kI32) expected = std::trunc(expected);
+    lab.expect(actual, expected, from == to ? 0 : epsilon_of(to) / 2 * std::abs(expected));
+  };
+
+  const Tensor turned = lab.blank(to, {10, 36});
+  run(lab.context(), ops::Copy{turned, in.tensor.transposed(0, 1)});
+  Values actual = lab.values_of(turned);
+  for (int64_t n = 0; n < 360; ++n) expect(actual[n], in.at(n / 5 % 24, n % 5, n / 120));
+
+  for (const int64_t first : {1, 2, 8}) {
+    const Tensor part = lab.blank(to, {16, 15});
+    run(lab.context(), ops::Copy{part, in.tensor.slice(0, first, 16)});
+    actual = lab.values_of(part);
+    for (int64_t n = 0; n < 240; ++n) expect(actual[n], in.at(first + n % 16, n / 16));
+  }
+}
+
+void check_transposition(Lab& lab) {
+  const Array in = lab.random(DType::kF32, {40, 35, 3});
+  const Tensor out = lab.blank(DType::kF32, {35, 37, 3});
+  run(lab.context(), ops::Copy{out, in.tensor.slice(0, 1, 37).transposed(0, 1)});
+  const Values actual = lab.values_of(out);
+  for (int64_t n = 0; n < out.elements(); ++n) {
+    lab.expect(actual[n], in.at(1 + n / 35 % 37, n % 35, n / 35 / 37), 0);
+  }
+}
+
+// Indices outside the table give zeros.
+void check_gather(Lab& lab, const Array& table) {
+  const int64_t length = table.tensor.extent[0];
+  const int64_t rows = table.tensor.extent[1];
+  const auto end = static_cast<double>(rows);
+  const Array indices = lab.given(DType::kI32, {6}, {end - 1, 0, 9, end, 9, -1});
+  const Tensor out = lab.blank(DType::kF32, {length, 6});
+  run(lab.context(), ops::GatherRows{out, table.tensor, indices.tensor});
+  const Values actual = lab.values_of(out);
+  for (int64_t n = 0; n < out.elements(); ++n) {
+    const auto row = static_cast<int64_t>(indices.at(n / length));
+    lab.expect(actual[n], row >= 0 && row < rows ? table.at(n % length, row) : 0, 2 * kEpsilon);
+  }
+}
+
+// Packing must change no value and lose no bit.
+void check_table(Lab& lab, DType type) {
+  const bool big_blocks = kernels::block_size(type).elements_log2 == 8;
+  Array table = lab.random(type, {big_blocks ? 512 : 96, 191});
+  check_gather(lab, table);
+  if (!has_packed_layout(type)) return;
+  const Bytes before = lab.bytes_of(table.tensor);
+  ops::pack_weights(lab.context(), table.tensor);
+  check_gather(lab, table);
+  ops::unpack_weights(lab.context(), table.tensor);
+  const Bytes after = lab.bytes_of(table.tensor);
+  lab.expect_equal({after.begin(), after.end()}, {before.begin(), before.end()});
+}
+
+// Two batches share the indices, one of which is outside the table. Other rows stay as they were.
+void check_scatter(Lab& lab, DType type) {
+  constexpr int64_t kLength = 64;
+  constexpr int64_t kRows = 7;
+  const Array table = lab.random(type, {kLength, kRows, 2});
+  const Array in = lab.random(DType::kF32, {kLength, 3, 2});
+  const Array indices = lab.given(DType::kI64, {3}, {6, kRows, 2});
+  run(lab.context(), ops::ScatterRows{table.tensor, in.tensor, indices.tensor});
+
+  // Half a step, or a whole one where the top code is missing, and the rounding of the scale.
+  const int zero = kernels::quantisation(type).zero;
+  const double tolerance = is_quantised(type)
+                               ? (type == DType::kQ8_0 ? 0.5 / 127 : 1.0 / zero) + 0x1p-11
+                               : epsilon_of(type) / 2;
+  const Values actual = lab.values_of(table.tensor);
+  for (int64_t n = 0; n < table.tensor.elements(); ++n) {
+    const auto source =
+        std::ranges::find(indices.values, n / kLength % kRows) - indices.values.begin();
+    if (source == 3) {
+      lab.expect(actual[n], table.values[n], 0);
+    } else {
+      lab.expect(actual[n], in.at(n % kLength, source, n / kLength / kRows), tolerance);
+    }
+  }
+}
+
+}  // namespace
+
+void add_copy_checks(std::vector<Check>& checks) {
+  using enum DType;
+  for (const auto& [from, to] : {std::pair(kF32, kF32),
+                                 {kF16, kF16},
+                                 {kI64, kI64},
+                                 {kF32, kF16},
+                                 {kF32, kBF16},
+                                 {kBF16, kF32},
+                                 {kF32, kI32},
+                                 {kI32, kF32}}) {
+    checks.push_back({fmt::format("copy {} to {}", ops::name_of(from), ops::name_of(to)),
+                      from == kF32 && is_float(to) ? Scope::kQuick : Scope::kFull,
+                      [=](Lab& lab) { check_copy(lab, from, to); }});
+  }
+  checks.push_back({"transpose", Scope::kQuick, check_transposition});
+  for (const DType type : kWeightTypes) {
+    checks.push_back({fmt::format("gather rows {}{}", ops::name_of(type),
+                                  is_quantised(type) ? ", pack and unpack" : ""),
+                      type == kF16 || type == kQ4_K ? Scope::kGgml : Scope::kFull,
+                      [=](Lab& lab) { check_table(lab, type); }});
+  }
+  for (const DType type : kCodebookTypes) {
+    checks.push_back({fmt::format("gather rows {}", ops::name_of(type)), Scope::kFull,
+                      [=](Lab& lab) { check_table(lab, type); }});
+  }
+  for (const DType type : {kF32, kF16, kBF16, kQ4_0, kQ5_0, kQ8_0}) {
+    checks.push_back({fmt::format("scatter rows {}", ops::name_of(type)),
+                      type == kF16 ? Scope::kGgml : Scope::kFull,
+                      [=](Lab& lab) { check_scatter(lab, type); }});
+  }
+}
+
+}  // namespace oldflame::selftest

@@ -1,0 +1,168 @@
+// The elementwise engine, against the host's library.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+#include "ops/elementwise/map.hpp"
+#include "ops/elementwise/pointwise.hpp"
+#include "selftest/checks.hpp"
+
+namespace oldflame::selftest {
+namespace {
+
+using ops::Function;
+using ops::Pointwise;
+
+struct RealCase {
+  Function function;
+  double (*exact)(double a, double b);
+  double lowest, highest;  // of a; b is from -3 to 3
+  double steps;            // the error allowed, in relative steps of the type
+};
+
+// The limits are the number of roundings on the way, with two for each approximate instruction.
+const RealCase kRealCases[] = {
+    {Function::kDiv, [](double a, double b) { return a / b; }, -9, 9, 1},
+    {Function::kExp, [](double a, double) { return std::exp(a); }, -80, 80, 2},
+    {Function::kTanh, [](double a, double) { return std::tanh(a); }, -2, 2, 4},
+    {Function::kSigmoid, [](double a, double) { return 1 / (1 + std::exp(-a)); }, -80, 20, 6},
+    {Function::kExp2, [](double a, double) { return std::exp2(a); }, -120, 120, 2},
+    {Function::kLog10, [](double a, double) { return std::log10(a); }, 0, 3, 3},
+    {Function::kSin, [](double a, double) { return std::sin(a); }, -100, 100, 2},
+    {Function::kCos, [](double a, double) { return std::cos(a); }, -1e30, 1e30, 3},
+    {Function::kErf, [](double a, double) { return std::erf(a); }, -3, 3, 3},
+    {Function::kErfc, [](double a, double) { return std::erfc(a); }, -2, 9, 10},
+    {Function::kPow, [](double a, double b) { return std::pow(a, b); }, 0, 1e9, 2},
+    {Function::kFmod, [](double a, double b) { return std::fmod(a, b); }, -1e15, 1e15, 0},
+    {Function::kAtan2, [](double a, double b) { return std::atan2(a, b); }, -3, 3, 3},
+    {Function::kAsinh, [](double a, double) { return std::asinh(a); }, -3, 3, 3},
+    {Function::kLgamma, [](double a, double) { return std::lgamma(a); }, 12, 1e4, 4},
+};
+
+// The first ones. The rest need a large module that most programs never load.
+constexpr size_t kCommonRealCases = 4;
+
+void check_real_functions(Lab& lab, DType type, std::span<const RealCase> cases) {
+  constexpr int64_t kCount = 64;
+  const Array b = lab.random(type, {kCount}, 3);
+  const Tensor out = lab.blank(type, {kCount});
+  for (const RealCase& each : cases) {
+    Values values(kCount);
+    for (double& value : values) {
+      value = std::uniform_real_distribution(each.lowest, each.highest)(lab.random());
+    }
+    const Array a = lab.given(type, {kCount}, values);
+    run(lab.context(), Pointwise{each.function, out, {a.tensor, b.tensor}});
+    const Values actual = lab.values_of(out);
+    for (int64_t i = 0; i < kCount; ++i) {
+      const double exact = each.exact(a.at(i), b.at(i));
+      lab.expect(actual[i], exact, each.steps * epsilon_of(type) * std::abs(exact));
+    }
+  }
+}
+
+// A mask for each element, a number for each row and a half for each column.
+void check_broadcasting(Lab& lab, int64_t length) {
+  Values truths(length * 7);
+  for (double& truth : truths) truth = static_cast<double>(lab.random()() % 2);
+  const Array mask = lab.given(DType::kBool, {length, 7}, truths);
+  const Array by_row = lab.random(DType::kBF16, {1, 7});
+  const Array by_column = lab.random(DType::kF16, {length});
+  const Tensor out = lab.blank(DType::kF32, {length, 7});
+  run(lab.context(),
+      Pointwise{Function::kWhere, out, {mask.tensor, by_row.tensor, by_column.tensor}});
+  const Tensor less = lab.blank(DType::kBool, {length, 7});
+  run(lab.context(), Pointwise{Function::kLess, less, {out, 0.25}});
+  const Values chosen = lab.values_of(out), compared = lab.values_of(less);
+  for (int64_t i = 0; i < length * 7; ++i) {
+    const double exact = truths[i] != 0 ? by_row.at(0, i / length) : by_column.at(i % length);
+    lab.expect(chosen[i], exact, 0);
+    lab.expect(compared[i], exact < 0.25 ? 1 : 0, 0);
+  }
+}
+
+// A half for each element, one for each column, one for each row, and a number.
+void check_halves(Lab& lab, DType type) {
+  constexpr int64_t kLength = 40;
+  const Array a = lab.random(type, {kLength, 7});
+  const Array by_column = lab.random(type, {kLength});
+  const Array by_row = lab.random(type, {1, 7});
+  const Tensor out = lab.blank(type, {kLength, 7});
+  run(lab.context(),
+      Pointwise{Function::kAddProduct, out, {a.tensor, by_column.tensor, by_row.tensor, 2}});
+  const Tensor limited = lab.blank(type, {kLength, 7});
+  run(lab.context(), Pointwise{Function::kClamp, limited, {a.tensor, -0.25, 0.5}});
+  const Values sums = lab.values_of(out), clamped = lab.values_of(limited);
+  for (int64_t i = 0; i < kLength * 7; ++i) {
+    const double exact = a.values[i] + 2 * by_column.at(i % kLength) * by_row.at(0, i / kLength);
+    const double step = epsilon_of(type) * std::max(std::abs(exact), 0x1p-14);
+    lab.expect(sums[i], exact, step / 2 + kEpsilon * std::abs(exact));
+    lab.expect(clamped[i], std::clamp(a.values[i], -0.25, 0.5), 0);
+  }
+}
+
+void check_integer_functions(Lab& lab) {
+  const Array a = lab.given(DType::kI16, {6}, {7, -7, 7, -7, 0, 12});
+  const Array b = lab.given(DType::kI8, {6}, {2, 2, -2, -2, 5, 0});
+  const Tensor out = lab.blank(DType::kI64, {6});
+  const auto expect = [&](Function function, const ops::Arguments& in, const Values& exact) {
+    run(lab.context(), Pointwise{function, out, in});
+    lab.expect_equal(lab.values_of(out), exact);
+  };
+  expect(Function::kDivFloor, {a.tensor, b.tensor}, {3, -4, -4, 3, 0, 0});
+  expect(Function::kRemainder, {a.tensor, b.tensor}, {1, 1, -1, -1, 0, 0});
+  expect(Function::kPow, {a.tensor, b.tensor}, {49, 49, 0, 0, 0, 1});
+  expect(Function::kAddScaled, {1LL << 62, ops::Coordinate{{1}}, -1024},
+         {0x1p62, 0x1p62 - 1024, 0x1p62 - 2048, 0x1p62 - 3072, 0x1p62 - 4096, 0x1p62 - 5120});
+}
+
+void check_plain_conversions(Lab& lab) {
+  using enum DType;
+  const Values values = {0, 1, 2, 127, 96, 3, 64, 5};
+  Tensor from = lab.given(kF32, {8}, values).tensor;
+  for (const DType type : {kU8, kF16, kI16, kF64, kU32, kBF16, kI8, kI64, kU16, kI32, kF32}) {
+    const Tensor to = lab.blank(type, {8});
+    run(lab.context(), ops::Copy{to, from});
+    lab.expect_equal(lab.values_of(to), values);
+    from = to;
+  }
+}
+
+// The input's contiguous axis is the output's last.
+void check_transposed_halves(Lab& lab) {
+  const Array in = lab.random(DType::kF16, {17, 2, 35});
+  const Tensor out = lab.blank(DType::kF16, {35, 2, 17});
+  run(lab.context(), ops::Copy{out, in.tensor.transposed(0, 2)});
+  const Values actual = lab.values_of(out);
+  for (int64_t i = 0; i < std::ssize(actual); ++i) {
+    lab.expect(actual[i], in.at(i / 70, i / 35 % 2, i % 35), 0);
+  }
+}
+
+}  // namespace
+
+void add_element_checks(std::vector<Check>& checks) {
+  for (const DType type : {DType::kF32, DType::kF64}) {
+    checks.push_back({fmt::format("elementwise functions of {}", ops::name_of(type)), Scope::kFull,
+                      [type](Lab& lab) { check_real_functions(lab, type, kRealCases); }});
+  }
+  checks.push_back({"common elementwise functions", Scope::kTensors, [](Lab& lab) {
+                      check_real_functions(lab, DType::kF32,
+                                           std::span(kRealCases).first(kCommonRealCases));
+                    }});
+  checks.push_back({"broadcasting", Scope::kTensors, [](Lab& lab) {
+                      check_broadcasting(lab, 44);
+                      check_broadcasting(lab, 43);
+                    }});
+  checks.push_back({"elementwise functions of halves", Scope::kTensors, [](Lab& lab) {
+                      check_halves(lab, DType::kF16);
+                      check_halves(lab, DType::kBF16);
+                    }});
+  checks.push_back({"elementwise functions of integers", Scope::kTensors, check_integer_functions});
+  checks.push_back({"conversions among the plain types", Scope::kFull, check_plain_conversions});
+  checks.push_back({"transposing halves", Scope::kFull, check_transposed_halves});
+}
+
+}  // namespace oldflame::selftest

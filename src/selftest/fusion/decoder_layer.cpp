@@ -1,0 +1,105 @@
+#include "selftest/fusion/decoder_layer.hpp"
+
+#include <cmath>
+#include <numeric>
+
+#include "ops/qgemm/packing.hpp"
+
+namespace oldflame::selftest {
+
+LayerInputs::LayerInputs(Lab& lab, const LayerShape& shape) {
+  Values places(shape.tokens);
+  std::iota(places.begin(), places.end(), shape.keys - shape.tokens);
+  positions = lab.given(DType::kI32, {shape.tokens}, places).tensor;
+  cache_rows = lab.given(DType::kI64, {shape.tokens}, places).tensor;
+  Values causal;
+  for (const double place : places) {
+    causal.resize(causal.size() + static_cast<size_t>(place) + 1, 0);
+    causal.resize(causal.size() + shape.keys - static_cast<size_t>(place) - 1, -INFINITY);
+  }
+  mask = lab.given(DType::kF16, {shape.keys, shape.tokens}, causal).tensor;
+}
+
+std::vector<ops::Step> make_layer(ops::Context& context, const LayerShape& shape,
+                                  const LayerInputs& inputs, const Tensor& x,
+                                  const TensorSource& source) {
+  std::vector<ops::Step> steps;
+  const auto result = [&](int64_t rows) { return source(DType::kF32, {rows, shape.tokens}, 0); };
+  const auto normalise = [&](const Tensor& in) {
+    const ops::Norm op = {result(shape.width()), in, 1e-5F, false,
+                          source(DType::kF32, {shape.width()}, 1)};
+    steps.emplace_back(op);
+    return op.out;
+  };
+  const auto project = [&](const Tensor& in, int64_t rows,
+                           const std::optional<Tensor>& addend = {}) {
+    Tensor weights = source(shape.weights, {in.extent[0], rows}, 4 / std::sqrt(in.extent[0]));
+    if (!weights.packed && ops::is_packable(weights)) ops::pack_weights(context, weights);
+    const ops::QGemm op = {result(rows), weights, in, addend};
+    steps.emplace_back(op);
+    return op.out;
+  };
+  const auto project_heads = [&](const Tensor& in, int64_t heads) {
+    const int64_t rows = heads * shape.head_size;
+    return shape.biases ? project(in, rows, source(DType::kF32, {rows}, 1)) : project(in, rows);
+  };
+  const auto in_heads = [&](const Tensor& flat) {
+    return Tensor::contiguous(flat.data, flat.type,
+                              {shape.head_size, flat.extent[0] / shape.head_size, flat.extent[1]});
+  };
+  const auto rotate = [&](const Tensor& flat) {
+    const Tensor out = result(flat.extent[0]);
+    steps.emplace_back(ops::Rope{in_heads(out),
+                                 in_heads(flat),
+                                 inputs.positions,
+                                 {},
+                                 static_cast<int>(shape.head_size),
+                                 shape.biases});
+    return out;
+  };
+  const auto keep = [&](const Tensor& flat) {
+    const Tensor cache = source(shape.cache, {flat.extent[0], shape.keys}, 1);
+    steps.emplace_back(ops::ScatterRows{cache, flat, inputs.cache_rows});
+    return in_heads(cache).transposed(1, 2);
+  };
+
+  const Tensor normal = normalise(x);
+  const Tensor q = project_heads(normal, shape.heads);
+  const Tensor k = project_heads(normal, shape.key_heads);
+  const Tensor v = project_heads(normal, shape.key_heads);
+  const Tensor turned_q = rotate(q);
+  const Tensor keys = keep(rotate(k));
+  const Tensor values = keep(v);
+  const Tensor attended = result(shape.width());
+  steps.emplace_back(
+      ops::FlashAttention{in_heads(attended).transposed(1, 2),
+                          in_heads(turned_q).transposed(1, 2),
+                          keys,
+                          values,
+                          {static_cast<float>(1 / std::sqrt(shape.head_size)), inputs.mask}});
+  const Tensor mixed = project(attended, shape.width(), x);
+
+  const Tensor mixed_normal = normalise(mixed);
+  const Tensor gate = project(mixed_normal, shape.hidden);
+  const Tensor up = project(mixed_normal, shape.hidden);
+  const Tensor gated = result(shape.hidden);
+  steps.emplace_back(ops::Map{gated, gate, up, shape.gate, ops::Binary::kMul});
+  project(gated, shape.width(), mixed);
+  return steps;
+}
+
+Tensor output_of(const ops::Step& step) {
+  return std::visit(
+      [](const auto& op) {
+        if constexpr (requires { op.out.value(); }) {
+          return op.out.value();
+        } else if constexpr (requires { op.out; }) {
+          return op.out;
+        } else {
+          return op.table;
+        }
+      },
+      step);
+}
+
+}  // namespace oldflame::selftest

@@ -1,0 +1,44 @@
+// One transformer layer of the Llama kind, as the steps that a host hands to run_sequence().
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "ops/fusion/sequence.hpp"
+#include "selftest/lab.hpp"
+
+namespace oldflame::selftest {
+
+struct LayerShape {
+  DType weights;
+  int64_t heads, key_heads, head_size;
+  int64_t hidden;  // rows of the gate and up matrices
+  int64_t tokens;
+  int64_t keys;  // in the cache, which the tokens end
+  bool biases = false;
+  ops::Unary gate = ops::Unary::kSilu;
+  DType cache = DType::kF16;
+
+  int64_t width() const { return heads * head_size; }
+};
+
+// What all layers of a step share.
+struct LayerInputs {
+  LayerInputs(Lab& lab, const LayerShape& shape);
+
+  Tensor positions, cache_rows, mask;
+};
+
+// Gives contiguous tensors: random ones of a magnitude, or with 0, room for a result.
+using TensorSource = std::function<Tensor(DType, Shape, double magnitude)>;
+
+// Packs the weights that it is given, unless they are. `x` is [width, tokens], as is the last
+// step's output. No two steps share an output.
+std::vector<ops::Step> make_layer(ops::Context& context, const LayerShape& shape,
+                                  const LayerInputs& inputs, const Tensor& x,
+                                  const TensorSource& source);
+
+// The memory that a step writes.
+Tensor output_of(const ops::Step& step);
+
+}  // namespace oldflame::selftest

@@ -1,0 +1,103 @@
+// Integer codes with a scale and a zero point, and their products.
+#include "selftest/checks.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/conv/im2col_int8.hpp"
+#include "ops/qgemm/int8_gemm.hpp"
+#include "ops/qgemm/quantize_linear.hpp"
+
+namespace oldflame::selftest {
+namespace {
+
+Array random_byte_codes(Lab& lab, DType type, Shape shape) {
+  Values codes(Tensor::contiguous(0, type, shape).elements());
+  const int lowest = type == DType::kI8 ? -128 : 0;
+  for (double& code : codes) code = lowest + static_cast<int>(lab.random()() % 256);
+  return lab.given(type, shape, codes);
+}
+
+void check_dynamic_quantisation(Lab& lab) {
+  const Array in = lab.random(DType::kF32, {2500});
+  const ops::ChooseQuantisation choice = {lab.blank(DType::kF32, {1}), lab.blank(DType::kU8, {1}),
+                                          in.tensor};
+  const Tensor codes = lab.blank(DType::kU8, {2500}), back = lab.blank(DType::kF32, {2500});
+  run(lab.context(), choice);
+  run(lab.context(), ops::Quantise{codes, in.tensor, choice.scale, choice.zero});
+  run(lab.context(), ops::Dequantise{back, codes, choice.scale, choice.zero});
+
+  const auto [least, most] = std::ranges::minmax(in.values);
+  const double scale = lab.values_of(choice.scale)[0], zero = lab.values_of(choice.zero)[0];
+  lab.expect(scale, (most - least) / 255, 2 * kEpsilon * scale);
+  lab.expect(zero, std::nearbyint(-least / scale), 0);
+  const Values actual = lab.values_of(codes), restored = lab.values_of(back);
+  for (size_t i = 0; i < actual.size(); ++i) {
+    const double steps = std::nearbyint(static_cast<float>(in.values[i] / scale));
+    lab.expect(actual[i], std::clamp(steps + zero, 0.0, 255.0), 0);
+    lab.expect(restored[i], (actual[i] - zero) * scale, kEpsilon * 255 * scale);
+  }
+}
+
+// The depth passes the point at which FP32 sums are settled, and ends inside a word.
+void check_int8_gemm(Lab& lab, int64_t rows, DType left_type, DType right_type, bool scaled) {
+  constexpr int64_t kDepth = 534, kPitch = 544, kColumns = 67;
+  const Array left = random_byte_codes(lab, left_type, {kPitch, rows, 2});
+  const Array right = random_byte_codes(lab, right_type, {kPitch, kColumns});
+  const Array left_zero = random_byte_codes(lab, left_type, {1});
+  const Array right_zero = random_byte_codes(lab, right_type, {kColumns});
+  const Array scale = lab.random(DType::kF32, {kColumns}),
+              bias = lab.random(DType::kF16, {kColumns});
+  const Array residual = lab.random(DType::kF32, {kColumns, rows, 2});
+  ops::Int8Gemm op = {lab.blank(scaled ? DType::kF32 : DType::kI32, {kColumns, rows, 2}),
+                      {left.tensor.slice(0, 0, kDepth), left_zero.tensor},
+                      {right.tensor.slice(0, 0, kDepth), right_zero.tensor}};
+  if (scaled) {
+    op.right.scale = scale.tensor;
+    op.right.bias = bias.tensor;
+    op.residual = residual.tensor;
+    op.activation = kernels::Activation::relu();
+  }
+  run(lab.context(), op);
+  const Values actual = lab.values_of(op.out);
+  for (int64_t i = 0; i < std::ssize(actual); ++i) {
+    const int64_t n = i % kColumns;
+    double sum = 0;
+    for (int64_t k = 0; k < kDepth; ++k) {
+      sum += (left.at(k, i / kColumns) - left_zero.at(0)) * (right.at(k, n) - right_zero.at(n));
+    }
+    const double real = sum * scale.at(n) + bias.at(n) + residual.values[i];
+    lab.expect(actual[i], scaled ? std::max(real, 0.0) : sum,
+               scaled ? 3 * kEpsilon * (std::abs(real) + 3) : 0);
+  }
+}
+
+// Windows of 2 by 3 taps, which hang over every edge of an image of 5 by 4 with 3 channels.
+void check_im2col_int8(Lab& lab) {
+  const Array in = random_byte_codes(lab, DType::kI8, {5, 4, 3, 2});
+  const Array zero = lab.given(DType::kI8, {1}, {-7});
+  const Tensor out = lab.blank(DType::kI8, {32, 3, 4, 2});
+  const ops::Sliding sliding = {.step = {2, 1, 1}, .padding = {1, 2, 0}, .dilation = {3, 2, 1}};
+  run(lab.context(), ops::Im2colInt8{out, in.tensor, {2, 3, 1}, sliding, zero.tensor});
+  const Values actual = lab.values_of(out);
+  for (int64_t row = 0; row < out.rows(); ++row) {
+    for (int64_t k = 0; k < 18; ++k) {
+      const int64_t x = row % 3 * 2 + k % 2 * 3 - 1, y = row / 3 % 4 + k / 2 % 3 * 2 - 2;
+      const bool inside = x >= 0 && x < 5 && y >= 0 && y < 4;
+      lab.expect(actual[32 * row + k], inside ? in.at(x, y + 4 * (k / 6 + row / 12 * 3)) : -7, 0);
+    }
+  }
+}
+
+}  // namespace
+
+void add_quantised_checks(std::vector<Check>& checks) {
+  checks.push_back({"linear quantisation", Scope::kTensors, check_dynamic_quantisation});
+  checks.push_back({"patches of codes", Scope::kTensors, check_im2col_int8});
+  checks.push_back({"integer matmul", Scope::kTensors, [](Lab& lab) {
+                      check_int8_gemm(lab, 2, DType::kI8, DType::kU8, true);
+                      check_int8_gemm(lab, 66, DType::kU8, DType::kI8, false);
+                    }});
+}
+
+}  // namespace oldflame::selftest
