@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "bench/store.hpp"
+#include "selftest/conv/convolution_checks.hpp"
 #include "selftest/fusion/decoder_layer.hpp"
 #include "selftest/gemm/gemm_checks.hpp"
 #include "selftest/moe/moe_checks.hpp"

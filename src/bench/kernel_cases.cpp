@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "bench/cases.hpp"
+#include "kernels/qgemm/formats/packed.hpp"
 #include "ops/core/launching.hpp"
 #include "selftest/checks.hpp"
 

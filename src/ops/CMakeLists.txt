@@ -1,29 +1,30 @@
 oldflame_layer(oldflame_ops STATIC
-  core/context.cpp core/launching.cpp core/layout.cpp core/real_tensors.cpp core/splitting.cpp
-  core/tensor.cpp
+  core/context.cpp core/launching.cpp core/layout.cpp core/lines.cpp core/pixels.cpp
+  core/real_tensors.cpp core/splitting.cpp core/tensor.cpp
   attention/flash_attention.cpp attention/flash_sdpa.cpp
   conv/convolution.cpp conv/depthwise_2d.cpp conv/im2col.cpp conv/im2col_int8.cpp conv/winograd.cpp
   copy/concat.cpp copy/copy.cpp copy/pad.cpp
   elementwise/arange.cpp elementwise/broadcast.cpp elementwise/foreach.cpp elementwise/map.cpp
-  elementwise/pointwise.cpp
+  elementwise/pointwise.cpp elementwise/tril_triu.cpp
   fusion/sequence.cpp
   gemm/gemm.cpp gemm/implicit_gemm.cpp gemm/launch.cpp gemm/plan.cpp
-  indexing/gather_scatter.cpp
+  indexing/embedding_bag.cpp indexing/gather_scatter.cpp indexing/nonzero.cpp
   loss/ctc_loss.cpp loss/nll_loss.cpp
-  moe/moe_gemm.cpp
+  moe/add_expert_bias.cpp moe/moe_gemm.cpp
   norm/batch_norm_group_norm.cpp norm/layer_norm.cpp norm/rms_norm.cpp
   pool/pool.cpp
   probe/probe.cpp
   qgemm/int8_gemm.cpp qgemm/packing.cpp qgemm/qgemm.cpp qgemm/qgemm_launch.cpp
   qgemm/qgemv_launch.cpp qgemm/quantize_linear.cpp qgemm/staging.cpp
   random/random.cpp
-  recurrent/gated_delta_rule.cpp recurrent/lstm_gru_cell.cpp
+  recurrent/gated_delta_rule.cpp recurrent/lstm_gru_cell.cpp recurrent/solve_triangular.cpp
+  recurrent/ssm_conv.cpp
   reduce/long_reduce.cpp reduce/reduce.cpp
   resize/resize.cpp
   rope/rope.cpp rope/rope_table.cpp
   softmax/masked_softmax.cpp softmax/softmax.cpp
-  sort/argsort_topk.cpp sort/sort.cpp
-  vision/grid_sample.cpp vision/nms.cpp)
+  sort/argsort_topk.cpp sort/searchsorted.cpp sort/sort.cpp
+  vision/grid_sample.cpp vision/nms.cpp vision/roi_align.cpp)
 target_link_libraries(oldflame_ops
   PUBLIC oldflame_kernels oldflame_runtime
   PRIVATE oldflame_fmt)

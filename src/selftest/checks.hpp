@@ -41,25 +41,51 @@ Check attention_check(const AttentionCase& shape, Scope scope = Scope::kFull);
 Check layer_check(const LayerShape& shape, int64_t expected_launches = 0,
                   Scope scope = Scope::kFull);
 
+// Norms of 404 channels, for tests that leave too little scratch memory for them.
+std::vector<Check> wide_norm_checks();
+
 std::vector<Check> all_checks();
 
-void add_fusion_checks(std::vector<Check>& checks);
-void add_qgemm_checks(std::vector<Check>& checks);
+// Each is defined in its family's folder, in the file of its own name.
 void add_flash_attention_checks(std::vector<Check>& checks);
-void add_pointwise_checks(std::vector<Check>& checks);
-void add_array_checks(std::vector<Check>& checks);
-void add_reduction_checks(std::vector<Check>& checks);
-void add_sort_checks(std::vector<Check>& checks);
-void add_indexing_checks(std::vector<Check>& checks);
-void add_element_checks(std::vector<Check>& checks);
-void add_foreach_checks(std::vector<Check>& checks);
-void add_random_checks(std::vector<Check>& checks);
-void add_network_checks(std::vector<Check>& checks);
-void add_recurrent_checks(std::vector<Check>& checks);
-void add_product_checks(std::vector<Check>& checks);
-void add_quantised_checks(std::vector<Check>& checks);
-void add_rope_table_checks(std::vector<Check>& checks);
-void add_probe_checks(std::vector<Check>& checks);
+void add_flash_sdpa_checks(std::vector<Check>& checks);
+void add_convolution_checks(std::vector<Check>& checks);
+void add_im2col_checks(std::vector<Check>& checks);
+void add_im2col_int8_checks(std::vector<Check>& checks);
+void add_cast_checks(std::vector<Check>& checks);
+void add_concat_checks(std::vector<Check>& checks);
 void add_copy_checks(std::vector<Check>& checks);
+void add_pad_checks(std::vector<Check>& checks);
+void add_arange_tril_triu_checks(std::vector<Check>& checks);
+void add_foreach_checks(std::vector<Check>& checks);
+void add_map_checks(std::vector<Check>& checks);
+void add_pointwise_checks(std::vector<Check>& checks);
+void add_fusion_checks(std::vector<Check>& checks);
+void add_gemm_checks(std::vector<Check>& checks);
+void add_indexing_checks(std::vector<Check>& checks);
+void add_ctc_loss_checks(std::vector<Check>& checks);
+void add_nll_loss_checks(std::vector<Check>& checks);
+void add_expert_bias_checks(std::vector<Check>& checks);
+void add_moe_checks(std::vector<Check>& checks);
+void add_norm_checks(std::vector<Check>& checks);
+void add_rms_norm_checks(std::vector<Check>& checks);
+void add_pool_checks(std::vector<Check>& checks);
+void add_probe_checks(std::vector<Check>& checks);
+void add_int8_gemm_checks(std::vector<Check>& checks);
+void add_qgemm_checks(std::vector<Check>& checks);
+void add_random_checks(std::vector<Check>& checks);
+void add_lstm_gru_cell_checks(std::vector<Check>& checks);
+void add_recurrent_checks(std::vector<Check>& checks);
+void add_reduce_checks(std::vector<Check>& checks);
+void add_resize_checks(std::vector<Check>& checks);
+void add_rope_checks(std::vector<Check>& checks);
+void add_rope_table_checks(std::vector<Check>& checks);
+void add_masked_softmax_checks(std::vector<Check>& checks);
+void add_softmax_checks(std::vector<Check>& checks);
+void add_argsort_topk_checks(std::vector<Check>& checks);
+void add_sort_checks(std::vector<Check>& checks);
+void add_grid_sample_checks(std::vector<Check>& checks);
+void add_nms_checks(std::vector<Check>& checks);
+void add_roi_align_checks(std::vector<Check>& checks);
 
 }  // namespace oldflame::selftest

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "selftest/checks.hpp"
-
 namespace oldflame::selftest {
 namespace {
 
@@ -71,15 +69,6 @@ void add_for(std::vector<Check>& checks, const std::string& name,
                       [check, type](Lab& lab) { check(lab, type); }});
     scope = Scope::kFull;
   }
-}
-
-void add_network_checks(std::vector<Check>& checks) {
-  add_softmax_checks(checks);
-  add_norm_checks(checks);
-  add_lstm_gru_cell_checks(checks);
-  add_image_checks(checks);
-  add_nms_checks(checks);
-  add_sdpa_checks(checks);
 }
 
 }  // namespace oldflame::selftest

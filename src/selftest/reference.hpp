@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "selftest/lab.hpp"
+#include "selftest/checks.hpp"
 
 namespace oldflame::selftest {
 
@@ -57,15 +57,5 @@ inline DType wide_type(DType type) { return type == DType::kF64 ? type : DType::
 void add_for(std::vector<Check>& checks, const std::string& name,
              std::initializer_list<DType> types, Scope scope,
              const std::function<void(Lab&, DType)>& check);
-
-// Norms of 404 channels, for tests that leave too little scratch memory for them.
-std::vector<Check> wide_norm_checks();
-
-void add_softmax_checks(std::vector<Check>& checks);
-void add_norm_checks(std::vector<Check>& checks);
-void add_lstm_gru_cell_checks(std::vector<Check>& checks);
-void add_image_checks(std::vector<Check>& checks);
-void add_nms_checks(std::vector<Check>& checks);
-void add_sdpa_checks(std::vector<Check>& checks);
 
 }  // namespace oldflame::selftest

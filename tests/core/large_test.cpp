@@ -46,12 +46,24 @@ TEST(Pieces, CoverAJobInOrderAndKeepRepeatsInStep) {
 TEST(Pieces, GiveTheAnswersOfTheWhole) {
   using namespace selftest;
   Context roomy(testing::card("k80"));
-  for (const auto add : {add_copy_checks, add_pointwise_checks, add_element_checks,
-                         add_array_checks, add_reduction_checks, add_sort_checks,
-                         add_indexing_checks, add_network_checks, add_quantised_checks}) {
-    Context cramped(testing::card("k80"), {.elements = add == add_indexing_checks ? 5 : 150});
+  // Each group has an operator that is cut into pieces.
+  const std::vector<std::vector<void (*)(std::vector<Check>&)>> groups = {
+      {add_copy_checks},
+      {add_map_checks, add_rms_norm_checks, add_rope_checks},
+      {add_pointwise_checks, add_cast_checks},
+      {add_arange_tril_triu_checks, add_expert_bias_checks, add_argsort_topk_checks,
+       add_im2col_checks},
+      {add_reduce_checks},
+      {add_sort_checks},
+      {add_indexing_checks, add_concat_checks, add_pad_checks},
+      {add_softmax_checks, add_nll_loss_checks, add_ctc_loss_checks, add_norm_checks,
+       add_lstm_gru_cell_checks, add_pool_checks, add_resize_checks, add_grid_sample_checks,
+       add_roi_align_checks, add_nms_checks, add_flash_sdpa_checks},
+      {add_int8_gemm_checks, add_im2col_int8_checks}};
+  for (const auto& group : groups) {
+    Context cramped(testing::card("k80"), {.elements = group[0] == add_indexing_checks ? 5 : 150});
     std::vector<Check> checks;
-    add(checks);
+    for (const auto add : group) add(checks);
     int64_t more_launches = 0;
     for (const Check& check : checks) {
       more_launches += testing::expect_pass(cramped, check) - testing::expect_pass(roomy, check);

@@ -4,7 +4,6 @@
 #include "ops/qgemm/qgemm.hpp"
 #include "runtime/stats.hpp"
 #include "selftest/moe/moe_checks.hpp"
-#include "selftest/reference.hpp"
 
 namespace oldflame::testing {
 namespace {

@@ -1,6 +1,7 @@
 #include <random>
 
 #include "environment.hpp"
+#include "selftest/conv/convolution_checks.hpp"
 #include "selftest/gemm/gemm_checks.hpp"
 
 namespace oldflame::testing {

@@ -5,6 +5,7 @@
 
 #include "environment.hpp"
 #include "ops/gemm/plan.hpp"
+#include "selftest/conv/convolution_checks.hpp"
 #include "selftest/gemm/gemm_checks.hpp"
 
 namespace oldflame::testing {

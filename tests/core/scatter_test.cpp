@@ -6,6 +6,7 @@
 #include "environment.hpp"
 #include "ops/indexing/gather_scatter.hpp"
 #include "ops/vision/grid_sample.hpp"
+#include "ops/vision/roi_align.hpp"
 #include "runtime/counting.hpp"
 
 namespace oldflame::testing {

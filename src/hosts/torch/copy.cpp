@@ -3,7 +3,7 @@
 #include <ATen/TensorIterator.h>
 #include <c10/core/DeviceGuard.h>
 
-#include "ops/elementwise/map.hpp"
+#include "ops/copy/copy.hpp"
 #include "runtime/stats.hpp"
 #include "torch/fallback.hpp"
 #include "torch/native.hpp"

@@ -1,7 +1,9 @@
 // Parameters and shapes of the attention kernels.
 #pragma once
 
-#include "../elementwise/map.hpp"
+#include "../common/block_sizes.hpp"
+#include "../qgemm/handover.hpp"
+#include "../softmax/alibi.hpp"
 
 namespace oldflame::kernels {
 

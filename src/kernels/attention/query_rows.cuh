@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../common/math.cuh"
+#include "../softmax/alibi.cuh"
 #include "flash_attention.hpp"
 
 namespace oldflame::kernels {

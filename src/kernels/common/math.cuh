@@ -1,7 +1,6 @@
 // Functions built on the hardware's approximate instructions.
 #pragma once
 
-#include "../elementwise/map.hpp"
 #include "primitives.cuh"
 
 namespace oldflame::kernels {
@@ -62,13 +61,6 @@ DEVICE float softplus(float x) {
 DEVICE float wrap_angle(float angle) {
   const float turns = round_to_even(angle * 0.159154943F);
   return fma(turns, 1.74845553e-7F, fma(turns, -6.28318548F, angle));
-}
-
-DEVICE float slope_of(const Slopes& slopes, uint32_t head) {
-  const float term = head < slopes.plain_heads
-                         ? static_cast<float>(head + 1)
-                         : static_cast<float>(head - slopes.plain_heads) + 0.5F;
-  return exp2(slopes.log2_ratio * term);
 }
 
 }  // namespace oldflame::kernels

@@ -145,6 +145,7 @@ DEVICE uint32_t fetch_byte(Address address) {
   asm volatile(LOAD_CONSTANT ".u8 %0, [%1];" : "=r"(x) : "l"(address));
   return x;
 }
+DEVICE float fetch_float(Address address) { return as_float(fetch1(address)); }
 DEVICE Float4 fetch_floats(Address address) { return bit_cast<Float4>(fetch4(address)); }
 
 #undef LOAD_CONSTANT

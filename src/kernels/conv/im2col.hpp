@@ -1,7 +1,7 @@
 // Parameters of the kernels that slide a window over signals, images or films.
 #pragma once
 
-#include "../elementwise/map.hpp"
+#include "../common/block_sizes.hpp"
 
 namespace oldflame::kernels {
 

@@ -1,7 +1,7 @@
 // Lays out what each window of a convolution sees as a row of bytes. A thread takes 16 of them, and
 // a warp neighbouring windows.
 #include "../common/numbers.cuh"
-#include "../qgemm/int8_gemm.hpp"
+#include "im2col_int8.hpp"
 
 namespace oldflame::kernels {
 

@@ -1,7 +1,7 @@
 // Parameters of the kernel that makes many copies at once.
 #pragma once
 
-#include "../elementwise/map.hpp"
+#include "../common/block_sizes.hpp"
 
 namespace oldflame::kernels {
 

@@ -1,7 +1,7 @@
 // Parameters of the kernels that pad, and that add up what padding or windows repeated.
 #pragma once
 
-#include "../elementwise/map.hpp"
+#include "../common/block_sizes.hpp"
 
 namespace oldflame::kernels {
 

@@ -1,8 +1,9 @@
 // The row lookup of gathers and scatters.
 #pragma once
 
+#include "../common/block_sizes.hpp"
 #include "../common/primitives.cuh"
-#include "../elementwise/map.hpp"
+#include "copy.hpp"
 
 namespace oldflame::kernels {
 

@@ -1,6 +1,7 @@
 // Elementwise functions of one or two tensors.
 #include "../common/elements.cuh"
 #include "../common/math.cuh"
+#include "map.hpp"
 
 namespace oldflame::kernels {
 

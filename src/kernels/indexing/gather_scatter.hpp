@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../common/atomics.hpp"
-#include "../elementwise/map.hpp"
+#include "../common/block_sizes.hpp"
 
 namespace oldflame::kernels {
 
@@ -64,22 +64,6 @@ struct IndexCheckParams {
   Address verdict = 0;  // a word of 0 that gets the complement of the first bad position
   uint32_t count = 0;
   bool ignores = false;
-};
-
-struct NonzeroParams {
-  Address out = 0, counts = 0;
-  int64_t axis_stride = 0, found_stride = 0;
-  Divisor extents[kMaxInnerAxes + 1] = {};
-  uint32_t axes = 0, count = 0, room = 0;
-};
-
-// A thread takes an element of the output.
-struct EmbeddingBagParams {
-  Operand out, winners, table_columns, indices, weights, offsets, sizes;
-  int64_t row_stride = 0, table_rows = 0, skipped = 0;
-  Divisor columns;
-  uint32_t bags = 0, offset_count = 0, index_count = 0;
-  bool mean = false, max = false;
 };
 
 }  // namespace oldflame::kernels

@@ -1,7 +1,7 @@
 // Connectionist temporal classification. A path's state is a label, or a blank before, between or
 // after the labels.
 #include "../common/chunk.cuh"
-#include "nll_loss.hpp"
+#include "ctc_loss.hpp"
 
 namespace oldflame::kernels {
 
@@ -113,7 +113,7 @@ DEVICE void ctc_loss_backward(const CtcLossParams& p, uint32_t first_block) {
   }
 }
 
-REAL_KERNELS(ctc_alpha_beta, ctc_alpha_beta, CtcLossParams, kLossThreads, 2)
-REAL_KERNELS(ctc_loss_backward, ctc_loss_backward, CtcLossParams, kLossThreads, 4)
+REAL_KERNELS(ctc_alpha_beta, ctc_alpha_beta, CtcLossParams, kCtcThreads, 2)
+REAL_KERNELS(ctc_loss_backward, ctc_loss_backward, CtcLossParams, kCtcThreads, 4)
 
 }  // namespace oldflame::kernels

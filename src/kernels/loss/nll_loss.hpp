@@ -16,14 +16,4 @@ struct NllLossParams {
   bool reduce, mean;
 };
 
-struct CtcLossParams {
-  Address scores, labels, lengths, losses;
-  // The logarithm of the chance of all paths up to each state in each frame, and from it on.
-  Address log_alpha, log_beta;
-  Address gradient, loss_gradients;
-  Divisor batches;
-  uint32_t classes, frames, most_labels, blank;
-  bool backwards, zero_infinite;
-};
-
 }  // namespace oldflame::kernels

@@ -1,6 +1,6 @@
 // Sorts the columns of a mixture of experts by their choices, into tiles of one expert each.
 #include "../common/primitives.cuh"
-#include "../qgemm/qgemm.hpp"
+#include "moe_sort.hpp"
 
 namespace oldflame::kernels {
 

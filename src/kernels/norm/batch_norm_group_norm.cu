@@ -1,6 +1,7 @@
 // Batch, group and instance norm, and their gradients. Each takes three launches: sums of pieces of
 // every channel, a small one that finishes those, and a pass that applies the results.
 #include "../common/team.cuh"
+#include "batch_norm_group_norm.hpp"
 
 namespace oldflame::kernels {
 

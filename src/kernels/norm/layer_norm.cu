@@ -1,5 +1,6 @@
 // Layer and RMS norm, and the gradient of their input.
 #include "../common/team.cuh"
+#include "layer_norm.hpp"
 
 namespace oldflame::kernels {
 

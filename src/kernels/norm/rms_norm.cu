@@ -1,6 +1,7 @@
 // RMS, layer and L2 norms, with an optional weight and bias. A block takes a row.
-#include "../elementwise/map.hpp"
+#include "../common/block_sizes.hpp"
 #include "../qgemm/handover.cuh"
+#include "rms_norm.hpp"
 
 namespace oldflame::kernels {
 

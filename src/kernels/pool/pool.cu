@@ -1,5 +1,6 @@
 // Pooling. Its gradients gather from the windows that cover a pixel, so they need no atomics.
 #include "../common/pixel.cuh"
+#include "pool.hpp"
 
 namespace oldflame::kernels {
 

@@ -1,6 +1,6 @@
 // Lays activations out as each matrix kernel wants them, padded with zeros to whole tiles, so that
 // the work is done once and not by every block. Eight lanes take a group.
-#include "../elementwise/map.hpp"
+#include "../common/block_sizes.hpp"
 #include "../moe/routing.cuh"
 #include "handover.cuh"
 #include "range.cuh"

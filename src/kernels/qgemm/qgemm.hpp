@@ -44,18 +44,6 @@ struct Routing {
   Divisor sharing;  // if sorted, so many consecutive columns have one input
 };
 
-inline constexpr int kMaxExperts = 2048;
-inline constexpr int32_t kIdleTile = INT32_MAX;
-inline constexpr int kMoeSortThreads = 256;
-
-struct MoeSortParams {
-  Address tile_choices, columns;  // become a Routing's
-  Matrices choices;               // for each slot and token
-  Matrices out;                   // for the columns that become zeros
-  Divisor slots;
-  uint32_t rows, count, experts, tiles, tile_columns_log2;
-};
-
 struct QGemmParams {
   Product products[kMaxProducts];  // of the same activations; the tiled kernel takes one
   Gate gate;

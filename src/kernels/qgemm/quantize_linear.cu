@@ -1,7 +1,7 @@
 // To and from integer codes with a scale and a zero point. A thread takes an element.
 #include "../common/block_reduce.cuh"
 #include "../common/numbers.cuh"
-#include "int8_gemm.hpp"
+#include "quantize_linear.hpp"
 
 namespace oldflame::kernels {
 

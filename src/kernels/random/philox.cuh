@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../common/primitives.cuh"
+#include "random.hpp"
 
 namespace oldflame::kernels {
 
@@ -18,6 +19,10 @@ DEVICE Word4 philox(uint64_t seed, uint64_t position, uint64_t stream = 0) {
     key += Word2{0x9E3779B9, 0xBB67AE85};
   }
   return counter;
+}
+
+DEVICE Word4 draw(const RandomSource& source, uint32_t index) {
+  return philox(source.seed, source.first_draw + index, source.stream);
 }
 
 // In [0, 1), from the top 24 or 53 bits.

@@ -6,30 +6,6 @@
 
 namespace oldflame::kernels {
 
-DEVICE float fetch_float(Address address) { return as_float(fetch1(address)); }
-
-// The input runs along tokens and the output along channels, so a warp takes a few of each.
-KERNEL(kPointwiseThreads, 4) ssm_conv(SsmConvParams p, uint32_t first_block) {
-  const uint32_t item = grid_thread_index(first_block);
-  uint32_t sequence = item / kSsmConvChannels;
-  const uint32_t token = p.tokens.take(sequence);
-  const uint32_t channel =
-      p.channel_groups.take(sequence) * kSsmConvChannels + item % kSsmConvChannels;
-  if (item >= p.count || channel >= p.channels) return;
-  const Address in = p.in.at(channel, sequence, 0) + 4ULL * token;
-  const Address filter = p.filters.at(channel, 0, 0);
-  float total = 0;
-  NO_UNROLL for (uint32_t first = 0; first < p.taps; first += 4) {
-    UNROLL for (uint32_t i = 0; i < 4; ++i) {
-      const uint64_t tap = min(first + i, p.taps - 1);  // so that all eight loads go out together
-      const float x = fetch_float(in + 4 * tap);
-      const float weight = fetch_float(filter + 4 * tap);
-      if (first + i < p.taps) total = fma(x, weight, total);
-    }
-  }
-  store(p.out.at(token, sequence, 0) + 4ULL * channel, total);
-}
-
 inline constexpr int kStagedTokens = kDeltaRowLanes;
 inline constexpr int kLaneVectors = kMaxStateSize / kDeltaRowLanes / 4;
 
@@ -126,31 +102,6 @@ KERNEL(kDeltaThreads, 4) gated_delta_rule(GatedDeltaRuleParams p, uint32_t first
       const Address to = p.states_out.at(row, head, sequence) + age * p.snapshot_stride + 4 * lane;
       for_each_channel([&](int v, int e, int offset) { store<float>(to + offset, state[v][e]); });
     }
-    sync_block();
-  }
-}
-
-// A block is one warp, and each of its threads substitutes forwards down one column.
-KERNEL(kTriangleThreads, 4) solve_triangular(SolveTriangularParams p, uint32_t first_block) {
-  static SHARED float solved[kMaxTriangleRows][kTriangleThreads];
-  static SHARED float factors[kMaxTriangleRows];
-  uint32_t batch = block_index(first_block);
-  const uint32_t column = p.column_blocks.take(batch) * kTriangleThreads + thread_index();
-  const Address matrix = p.matrix.at(batch);
-  const Address right = p.right.at(batch) + 4ULL * column;
-  const Address out = p.out.at(batch) + 4ULL * column;
-  NO_UNROLL for (uint32_t row = 0; row < p.rows; ++row) {
-    float rest = column < p.columns ? load<float>(right + row * p.right_stride) : 0;
-    NO_UNROLL for (uint32_t i = thread_index(); i <= row; i += kTriangleThreads) {
-      factors[i] = load<float>(matrix + row * p.matrix_stride + 4ULL * i);
-    }
-    sync_block();
-    _Pragma("unroll 4") for (uint32_t i = 0; i < row; ++i) {
-      rest = fma(-factors[i], solved[i][thread_index()], rest);
-    }
-    rest /= factors[row];
-    solved[row][thread_index()] = rest;
-    if (column < p.columns) store(out + row * p.out_stride, rest);
     sync_block();
   }
 }

@@ -1,18 +1,9 @@
 // Parameters of the kernels of recurrent layers. All tensors are F32 with contiguous rows.
 #pragma once
 
-#include "../elementwise/map.hpp"
+#include "../common/block_sizes.hpp"
 
 namespace oldflame::kernels {
-
-// Neighbouring threads of the convolution take so many channels, a 32-byte sector of its output.
-inline constexpr int kSsmConvChannels = 8;
-
-struct SsmConvParams {
-  Heads out, in, filters;  // each by its own axes 1 to 3
-  Divisor tokens, channel_groups;
-  uint32_t channels, taps, count;
-};
 
 inline constexpr int kMaxStateSize = 128;
 inline constexpr int kDeltaThreads = kMaxStateSize;
@@ -27,16 +18,6 @@ struct GatedDeltaRuleParams {
   uint32_t size, tokens, snapshots;
   uint32_t decay_stride;  // 0 for one decay to a head
   float scale;
-};
-
-inline constexpr int kMaxTriangleRows = 128;
-inline constexpr int kTriangleThreads = 32;
-
-struct SolveTriangularParams {
-  Operand out, matrix, right;  // by batch
-  int64_t out_stride, matrix_stride, right_stride;
-  Divisor column_blocks;
-  uint32_t rows, columns;
 };
 
 }  // namespace oldflame::kernels

@@ -1,6 +1,6 @@
 // The gates of an LSTM or a GRU, and their gradients. A thread takes an element of the state.
+#include "../common/block_sizes.hpp"
 #include "../common/chunk.cuh"
-#include "../elementwise/map.hpp"
 #include "lstm_gru_cell.hpp"
 
 namespace oldflame::kernels {

@@ -1,5 +1,6 @@
 // Resizing. Its gradient gathers from the pixels that read this one, so it needs no atomics.
 #include "../common/pixel.cuh"
+#include "resize.hpp"
 
 namespace oldflame::kernels {
 

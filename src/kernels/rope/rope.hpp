@@ -1,7 +1,7 @@
 // Parameters of rotary position embedding.
 #pragma once
 
-#include "../elementwise/map.hpp"
+#include "../common/block_sizes.hpp"
 #include "mrope.hpp"
 
 namespace oldflame::kernels {

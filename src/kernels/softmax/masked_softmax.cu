@@ -2,6 +2,8 @@
 #include "../common/block_reduce.cuh"
 #include "../common/elements.cuh"
 #include "../common/math.cuh"
+#include "alibi.cuh"
+#include "masked_softmax.hpp"
 
 namespace oldflame::kernels {
 

@@ -1,5 +1,6 @@
 // Softmax, its logarithm, and their gradients.
 #include "../common/team.cuh"
+#include "softmax.hpp"
 
 namespace oldflame::kernels {
 

@@ -1,7 +1,7 @@
 // Parameters of the kernel that sorts short rows.
 #pragma once
 
-#include "../elementwise/map.hpp"
+#include "../common/block_sizes.hpp"
 
 namespace oldflame::kernels {
 

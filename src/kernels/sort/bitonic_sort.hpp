@@ -28,12 +28,4 @@ struct SortPassParams {
   Divisor pair_blocks;
 };
 
-struct SearchSortedParams {
-  Ordering order;
-  Operand out, values, rows;  // by value
-  int64_t step = 0;
-  uint32_t bytes = 0, out_bytes = 0, count = 0, length = 0;
-  bool above = false, member = false, unsorted = false, invert = false;
-};
-
 }  // namespace oldflame::kernels

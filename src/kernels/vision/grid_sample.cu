@@ -1,5 +1,6 @@
 // Sampling an image at the places that a grid gives, and its gradients.
 #include "../common/pixel.cuh"
+#include "grid_sample.hpp"
 
 namespace oldflame::kernels {
 

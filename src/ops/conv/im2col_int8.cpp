@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/qgemm/int8_gemm.hpp"
+#include "kernels/conv/im2col_int8.hpp"
 #include "ops/core/launching.hpp"
 #include "ops/qgemm/int8_gemm.hpp"
 

@@ -3,13 +3,14 @@
 
 #include <algorithm>
 
+#include "kernels/copy/copy.hpp"
 #include "kernels/copy/transpose.hpp"
 #include "kernels/qgemm/formats/packed.hpp"
+#include "ops/copy/copy.hpp"
 #include "ops/copy/gather_scatter_rows.hpp"
 #include "ops/core/launching.hpp"
 #include "ops/core/splitting.hpp"
 #include "ops/elementwise/broadcast.hpp"
-#include "ops/elementwise/map.hpp"
 #include "ops/elementwise/pointwise.hpp"
 
 namespace oldflame::ops {

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "kernels/elementwise/map.hpp"
+#include "kernels/common/block_sizes.hpp"
 #include "ops/core/context.hpp"
 #include "ops/core/operation.hpp"
 

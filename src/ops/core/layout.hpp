@@ -5,7 +5,6 @@
 
 #include "kernels/common/ordering.hpp"
 #include "ops/core/launching.hpp"
-#include "ops/sort/sort.hpp"
 
 namespace oldflame::ops::layout {
 
@@ -60,8 +59,5 @@ class Workspace {
   DevicePtr address_;
   size_t scratch_taken_;
 };
-
-// Runs a sort that needs no cutting, without touching the first bytes of scratch memory.
-void sort_beside(Context& context, const Sort& op, size_t scratch_taken);
 
 }  // namespace oldflame::ops::layout

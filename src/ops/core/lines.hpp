@@ -5,6 +5,21 @@
 
 namespace oldflame::ops {
 
+using kernels::TeamShape;
+
+struct Teams {
+  int64_t lanes() const { return int64_t{1} << shape.lanes_log2; }
+  int64_t blocks(int64_t lines) const { return divide_up(lines, threads / lanes()); }
+
+  TeamShape shape;
+  int threads;
+};
+
+// Teams that leave each thread about `share` of a line's items. With `abreast` above 1, so many
+// lines are adjacent in memory, and adjacent threads take them.
+Teams plan_teams(int64_t items, int64_t share, int64_t abreast, int most_threads);
+Grid grid_of_teams(const Teams& teams, int64_t blocks, const Tensor& tensor);
+
 class LinePlan {
  public:
   LinePlan(const Tensor& like, int axis, bool vectors)

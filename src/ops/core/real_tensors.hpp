@@ -5,14 +5,11 @@
 #include <optional>
 #include <string_view>
 
-#include "kernels/common/pixel.hpp"
+#include "kernels/common/lines.hpp"
 #include "ops/core/launching.hpp"
 
 namespace oldflame::ops {
 
-using kernels::Image;
-using kernels::PixelWalk;
-using kernels::TeamShape;
 using kernels::Vector;
 
 // The forms of a kernel. Not every one has a form for vectors.
@@ -49,6 +46,8 @@ Refusal refuse_lines(const Tensor& like, int axis, NamedTensors roles);
 // As refuse_types(), and each must be `count` contiguous elements.
 Refusal refuse_vectors(const Tensor& like, int64_t count, NamedTensors roles);
 Refusal refuse_span(const Tensor& tensor);
+// As refuse_shapes(), and it must be F32 or F64, which atomics can add to.
+Refusal refuse_unless_summable(std::string_view role, const Tensor& sums, const Tensor& like);
 
 inline int64_t element_bytes(const Tensor& tensor) { return block_size(tensor.type).bytes; }
 // The stride in elements; 0 for an axis of one.
@@ -64,30 +63,6 @@ std::optional<Tensor> part_of(const std::optional<Tensor>& vector, int64_t first
 // Whether the axis is whole, aligned runs of four elements of a type other than F64.
 bool is_in_fours(const Tensor& tensor, int axis = 0);
 bool is_in_fours(const std::optional<Tensor>& vector);
-
-struct Teams {
-  int64_t lanes() const { return int64_t{1} << shape.lanes_log2; }
-  int64_t blocks(int64_t lines) const { return divide_up(lines, threads / lanes()); }
-
-  TeamShape shape;
-  int threads;
-};
-
-// Teams that leave each thread about `share` of a line's items. With `abreast` above 1, so many
-// lines are adjacent in memory, and adjacent threads take them.
-Teams plan_teams(int64_t items, int64_t share, int64_t abreast, int most_threads);
-Grid grid_of_teams(const Teams& teams, int64_t blocks, const Tensor& tensor);
-
-// [x, (y, (z,)) channels, batches] as [x, y, z, channels, batches].
-Tensor as_volume(const Tensor& tensor, int axes);
-// Each must have the channels and batches of `like`.
-Refusal refuse_images(const Tensor& like, int axes, NamedTensors roles);
-// If channels do not come in fours, makes batches into more channels where every volume allows.
-void merge_batches(std::initializer_list<Tensor*> volumes);
-Image image_of(const Tensor& volume);
-PixelWalk walk_over(const Tensor& volume, int thread_channels = kernels::kThreadChannels);
-// Each thread reads `taps` pixels.
-Grid grid_of_pixels(const PixelWalk& walk, double taps);
 
 // Sets a contiguous tensor to zeros.
 void clear(Context& context, const Tensor& tensor);

@@ -2,8 +2,6 @@
 // strides, unless they say otherwise.
 #pragma once
 
-#include <limits>
-
 #include "ops/core/operation.hpp"
 
 namespace oldflame::ops {
@@ -17,30 +15,5 @@ struct Arange {
 
 Refusal refusal(const Arange& op);
 void run(Context& context, const Arange& op);
-
-// Keeps the elements of each matrix whose column less row is from `lowest` to `highest`, and sets
-// the others to `outside`. The input repeats to fill the output, so one row can make a diagonal.
-struct TrilTriu {
-  Tensor out;
-  Tensor in;
-  int lowest = std::numeric_limits<int>::min();
-  int highest = std::numeric_limits<int>::max();
-  float outside = 0;
-};
-
-Refusal refusal(const TrilTriu& op);
-void run(Context& context, const TrilTriu& op);
-
-// out[:, i, j] = in[:, i, j] + table[:, indices[i, j]], as for the biases of chosen experts. All
-// are F32 with contiguous rows, but the indices I32. An index outside the table adds nothing.
-struct AddExpertBias {
-  Tensor out;
-  Tensor in;
-  Tensor table;
-  Tensor indices;
-};
-
-Refusal refusal(const AddExpertBias& op);
-void run(Context& context, const AddExpertBias& op);
 
 }  // namespace oldflame::ops

@@ -202,7 +202,9 @@ void run(Context& context, const OptimiserStep& op) {
   in_list_batches(
       p.list, lists_of(op), kernels::kMaxIndex,
       [&](size_t i) { return adam ? op.steps[i].data : 0; },
-      [&](const Grid& grid, int) { context.launch({"foreach", "fused_adam_sgd"}, grid, p); });
+      [&](const Grid& grid, int) {
+        context.launch({"fused_adam_sgd", "fused_adam_sgd"}, grid, p);
+      });
 }
 
 }  // namespace oldflame::ops

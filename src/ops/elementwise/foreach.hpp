@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernels/elementwise/foreach.hpp"
+#include "kernels/elementwise/fused_adam_sgd.hpp"
 #include "ops/elementwise/pointwise.hpp"
 
 namespace oldflame::ops {

@@ -1,4 +1,5 @@
 #include "ops/elementwise/map.hpp"
+#include "kernels/elementwise/map.hpp"
 #include "ops/core/launching.hpp"
 #include "ops/core/splitting.hpp"
 

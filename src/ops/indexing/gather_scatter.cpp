@@ -6,6 +6,7 @@
 
 #include "ops/core/layout.hpp"
 #include "ops/core/splitting.hpp"
+#include "ops/sort/sort.hpp"
 
 namespace oldflame::ops {
 namespace {
@@ -149,8 +150,8 @@ void scatter_in_order(Context& context, const Scatter& op) {
   GatherScatterParams list = place_params(listed, std::nullopt, false);
   list.array.data = offsets.data;
   context.launch({"scatter", "list_offsets"}, grid_of_items(count, 8), list);
-  layout::sort_beside(context, {.values = sorted, .indices = order, .in = offsets},
-                      workspace.scratch_taken());
+  sort_beside(context, {.values = sorted, .indices = order, .in = offsets},
+              workspace.scratch_taken());
 
   if (op.combine == Combine::kAssign) columns.type = integer_like(columns.type);
   kernels::OrderedScatterParams p = {
@@ -302,84 +303,6 @@ void run(Context& context, const Scatter& op) {
   for_each_piece_of(context, op.to, op.in, [&](const Places& to, const auto& in) {
     launch_scatter(context, {to, in, op.combine, op.constant, op.in_order});
   });
-}
-
-Refusal refusal(const Nonzero& op) {
-  if (op.counts.type != DType::kI32 || (op.counts.elements() > 0 && !op.counts.is_contiguous())) {
-    return refuse("counts", op.counts, "be contiguous I32");
-  }
-  if (op.out.type != DType::kI64 || op.out.rank() > 2 || op.out.extent[0] > kMaxRank ||
-      op.out.extent[0] < op.counts.rank()) {
-    return refuse("output", op.out, "be an I64 matrix with a column for each axis");
-  }
-  return refuse_if_too_many(std::max(op.counts.elements(), op.out.extent[1]));
-}
-
-void run(Context& context, const Nonzero& op) {
-  require("nonzero", refusal(op));
-  if (op.out.elements() == 0 || op.counts.elements() == 0) return;
-  kernels::NonzeroParams p = {.out = op.out.data,
-                              .counts = op.counts.data,
-                              .axis_stride = op.out.stride[0],
-                              .found_stride = op.out.stride[1],
-                              .axes = static_cast<uint32_t>(op.out.extent[0]),
-                              .count = static_cast<uint32_t>(op.counts.elements()),
-                              .room = static_cast<uint32_t>(op.out.extent[1])};
-  std::ranges::transform(op.counts.extent, p.extents, Divisor::of);
-  context.launch({"gather", "nonzero"}, grid_of_items(p.count, 64), p);
-}
-
-Refusal refusal(const EmbeddingBag& op) {
-  const DType index = op.indices.type;
-  if (!is_real(op.table.type) || op.table.rank() > 2 || op.table.extent[0] == 0) {
-    return refuse("table", op.table, "be a real matrix with columns");
-  }
-  if (op.out.type != op.table.type || op.out.rank() > 2 || op.out.extent[0] != op.table.extent[0]) {
-    return refuse("output", op.out, "be a matrix of rows like those of " + describe(op.table));
-  }
-  if (auto no = layout::refuse_unless_index("indices", op.indices)) return no;
-  if (op.indices.rank() > 1) return refuse("indices", op.indices, "be a vector");
-  const int64_t bags = op.out.extent[1];
-  if (op.offsets.type != index || op.offsets.rank() > 1 || op.offsets.extent[0] < bags) {
-    return refuse("offsets", op.offsets, "be an index for each bag");
-  }
-  if (op.sizes.type != index || op.sizes.elements() != bags) {
-    return refuse("sizes", op.sizes, "have room for an index for each bag");
-  }
-  if (op.winners && (op.winners->type != index || op.winners->extent != op.out.extent)) {
-    return refuse("winners", *op.winners, "be indices in the output's shape");
-  }
-  if (op.weights &&
-      (op.weights->type != op.table.type || op.weights->extent != op.indices.extent)) {
-    return refuse("weights", *op.weights, "have the table's type and the indices' shape");
-  }
-  return refuse_if_too_many(std::max(op.out.elements(), op.indices.elements()));
-}
-
-void run(Context& context, const EmbeddingBag& op) {
-  require("embedding bag", refusal(op));
-  if (op.out.elements() == 0) return;
-  const kernels::EmbeddingBagParams p = {
-      .out = make_operand(op.out),
-      .winners = layout::operand_of(op.winners),
-      .table_columns = make_operand(layout::first_along(op.table, 1)),
-      .indices = make_operand(op.indices),
-      .weights = layout::operand_of(op.weights),
-      .offsets = make_operand(op.offsets),
-      .sizes = make_operand(op.sizes),
-      .row_stride = op.table.stride[1],
-      .table_rows = op.table.extent[1],
-      .skipped = op.skipped,
-      .columns = Divisor::of(op.out.extent[0]),
-      .bags = static_cast<uint32_t>(op.out.extent[1]),
-      .offset_count = static_cast<uint32_t>(op.offsets.extent[0]),
-      .index_count = static_cast<uint32_t>(op.indices.extent[0]),
-      .mean = op.pooling == BagPooling::kMean,
-      .max = op.pooling == BagPooling::kMax};
-  Grid grid = grid_of_items((int64_t{p.index_count} + p.bags) * op.out.extent[0], 0);
-  grid.blocks = divide_up(op.out.elements(), grid.threads);
-  context.launch({"gather", is_float(op.out.type) ? "embedding_bag_float" : "embedding_bag_double"},
-                 grid, p);
 }
 
 }  // namespace oldflame::ops

@@ -72,33 +72,4 @@ struct Scatter {
 Refusal refusal(const Scatter& op);
 void run(Context& context, const Scatter& op);
 
-// The coordinates of the nonzero elements of some tensor, in order. `counts` is its running count
-// of them, in contiguous I32 of its shape: a Scan of kCountNonzero over it, flattened. The output
-// is I64 [axes, found], with the slowest axis first; elements beyond its room are dropped.
-struct Nonzero {
-  Tensor out;
-  Tensor counts;
-};
-
-Refusal refusal(const Nonzero& op);
-void run(Context& context, const Nonzero& op);
-
-enum class BagPooling { kSum, kMean, kMax };
-
-// Pools bags of rows of a real table. Bag b has the indices from offsets[b] up to the next offset,
-// or to the end. Bad indices and `skipped` are left out, and an empty bag gives zeros.
-struct EmbeddingBag {
-  BagPooling pooling;
-  Tensor out;  // [columns, bags]
-  Tensor table;
-  Tensor indices, offsets;        // vectors. These and the two below are all I64 or all I32
-  Tensor sizes;                   // [bags]: gets how many rows each pooled
-  std::optional<Tensor> winners;  // for kMax, as `out`: gets the row of each maximum
-  std::optional<Tensor> weights;  // one for each index, of the table's type
-  int64_t skipped = -1;
-};
-
-Refusal refusal(const EmbeddingBag& op);
-void run(Context& context, const EmbeddingBag& op);
-
 }  // namespace oldflame::ops

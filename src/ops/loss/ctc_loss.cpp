@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/loss/nll_loss.hpp"
+#include "kernels/loss/ctc_loss.hpp"
 #include "ops/core/real_tensors.hpp"
 
 namespace oldflame::ops {
@@ -35,7 +35,7 @@ kernels::CtcLossParams ctc_loss_params(const CtcLoss& op) {
 // Each block has so many items, which cost about `instructions` each.
 Grid grid_of_states(int64_t blocks, int64_t items, int64_t instructions) {
   const double work = static_cast<double>(blocks * items) * static_cast<double>(instructions);
-  return {blocks, static_cast<int>(std::min<int64_t>(round_up(items, 32), kernels::kLossThreads)),
+  return {blocks, static_cast<int>(std::min<int64_t>(round_up(items, 32), kernels::kCtcThreads)),
           work, work / 4};
 }
 

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/moe/moe_sort.hpp"
 #include "ops/fusion/fused.hpp"
 #include "ops/qgemm/packed_layout.hpp"
 #include "ops/qgemm/qgemm_launch.hpp"

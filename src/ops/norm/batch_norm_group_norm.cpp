@@ -1,7 +1,10 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "kernels/norm/batch_norm_group_norm.hpp"
+#include "ops/core/lines.hpp"
 #include "ops/core/splitting.hpp"
+#include "ops/norm/batch_norm_group_norm.hpp"
 #include "ops/norm/weight_gradients.hpp"
 
 namespace oldflame::ops {

@@ -1,3 +1,4 @@
+#include "kernels/norm/layer_norm.hpp"
 #include "ops/core/lines.hpp"
 #include "ops/norm/weight_gradients.hpp"
 

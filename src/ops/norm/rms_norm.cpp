@@ -1,5 +1,6 @@
 #include "ops/norm/rms_norm.hpp"
 
+#include "kernels/norm/rms_norm.hpp"
 #include "ops/core/launching.hpp"
 #include "ops/fusion/fused.hpp"
 

@@ -1,7 +1,6 @@
 // What row norms borrow from channel norms.
 #pragma once
 
-#include "ops/core/real_tensors.hpp"
 #include "ops/norm/layer_norm.hpp"
 
 namespace oldflame::ops {

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "ops/core/real_tensors.hpp"
+#include "kernels/pool/pool.hpp"
+#include "ops/core/pixels.hpp"
 
 namespace oldflame::ops {
 namespace {

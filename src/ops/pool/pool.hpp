@@ -2,7 +2,8 @@
 // strides, and are all F64, or each any of F32, F16 and BF16.
 #pragma once
 
-#include "ops/conv/im2col.hpp"
+#include "ops/conv/window.hpp"
+#include "ops/core/operation.hpp"
 
 namespace oldflame::ops {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/qgemm/int8_gemm.hpp"
+#include "kernels/qgemm/quantize_linear.hpp"
 #include "ops/core/launching.hpp"
 #include "ops/core/splitting.hpp"
 

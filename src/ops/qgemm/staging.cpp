@@ -1,8 +1,8 @@
 #include "ops/qgemm/staging.hpp"
 
 #include "kernels/qgemm/qgemm.hpp"
+#include "ops/copy/copy.hpp"
 #include "ops/core/launching.hpp"
-#include "ops/elementwise/map.hpp"
 #include "ops/qgemm/packed_layout.hpp"
 
 namespace oldflame::ops {

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 
+#include "kernels/random/dropout.hpp"
 #include "ops/core/launching.hpp"
 #include "ops/core/splitting.hpp"
 #include "ops/elementwise/broadcast.hpp"
@@ -116,7 +117,7 @@ void run(Context& context, const Dropout& op) {
   const int bytes = kernels::block_size(op.in.type).bytes;
   for (int64_t first = 0; first < op.in.elements(); first += kPiece) {
     const int64_t count = std::min(kPiece, op.in.elements() - first);
-    context.launch({"random", "dropout"}, grid_of_draws(divide_up(count, 4), 500, 36),
+    context.launch({"dropout", "dropout"}, grid_of_draws(divide_up(count, 4), 500, 36),
                    kernels::DropoutParams{
                        .out = op.out.data + first * bytes,
                        .kept = op.kept.data + first,

@@ -1,7 +1,7 @@
 #include "ops/recurrent/gated_delta_rule.hpp"
 
 #include "kernels/recurrent/gated_delta_rule.hpp"
-#include "ops/core/launching.hpp"
+#include "ops/recurrent/shapes.hpp"
 
 namespace oldflame::ops {
 namespace {
@@ -10,52 +10,9 @@ namespace {
 constexpr double kDeltaInstructions = 300;
 constexpr double kDeltaBytes = 32;
 
-Refusal refuse_unless_shaped(std::string_view role, const Tensor& tensor, const Extents& shape) {
-  const Tensor wanted = {.extent = shape};
-  if (tensor.extent != shape) return refuse(role, tensor, "be " + describe(wanted));
-  return refuse_unless_float_rows(role, tensor);
-}
-
-Extents shape_of(std::initializer_list<int64_t> extents) {
-  return Tensor::contiguous(0, DType::kF32, extents).extent;
-}
-
 kernels::Heads by_token(const Tensor& tensor) { return heads_of(tensor.transposed(1, 2)); }
 
 }  // namespace
-
-Refusal refusal(const SsmConv& op) {
-  const int64_t channels = op.out.extent[0];
-  const int64_t tokens = op.out.extent[1];
-  const int64_t sequences = op.out.extent[2];
-  const int64_t taps = op.filters.extent[0];
-  if (auto no = refuse_unless_shaped("output", op.out, shape_of({channels, tokens, sequences}))) {
-    return no;
-  }
-  if (auto no = refuse_unless_shaped("filters", op.filters, shape_of({taps, channels}))) return no;
-  if (auto no = refuse_unless_shaped("input", op.in,
-                                     shape_of({taps - 1 + tokens, channels, sequences}))) {
-    return no;
-  }
-  return refuse_if_too_many(round_up(channels, kernels::kSsmConvChannels) * op.out.rows());
-}
-
-void run(Context& context, const SsmConv& op) {
-  require("SSM convolution", refusal(op));
-  if (op.out.elements() == 0) return;
-  const int64_t groups = divide_up(op.out.extent[0], kernels::kSsmConvChannels);
-  const kernels::SsmConvParams p = {
-      .out = heads_of(op.out),
-      .in = heads_of(op.in),
-      .filters = heads_of(op.filters),
-      .tokens = Divisor::of(op.out.extent[1]),
-      .channel_groups = Divisor::of(groups),
-      .channels = static_cast<uint32_t>(op.out.extent[0]),
-      .taps = static_cast<uint32_t>(op.filters.extent[0]),
-      .count = static_cast<uint32_t>(groups * kernels::kSsmConvChannels * op.out.rows())};
-  context.launch({"gated_delta_rule", "ssm_conv"},
-                 grid_of_items(p.count, 8 * static_cast<int>(p.taps)), p);
-}
 
 Refusal refusal(const GatedDeltaRule& op) {
   const int64_t size = op.v.extent[0];
@@ -122,40 +79,6 @@ void run(Context& context, const GatedDeltaRule& op) {
                                     .snapshots = static_cast<uint32_t>(op.states_out.extent[4]),
                                     .decay_stride = op.log_decay.extent[0] == 1 ? 0U : 4U,
                                     .scale = op.scale});
-}
-
-Refusal refusal(const SolveTriangular& op) {
-  const int64_t rows = op.right.extent[1];
-  if (rows > kernels::kMaxTriangleRows) return refuse("matrix", op.matrix, "have at most 128 rows");
-  if (auto no = refuse_unless_float_rows("right side", op.right)) return no;
-  if (auto no = refuse_unless_shaped("output", op.out, op.right.extent)) return no;
-  if (auto no = refuse_unless_shaped("matrix", op.matrix, in_items(op.right, rows, 0).extent)) {
-    return no;
-  }
-  return refuse_if_too_many(op.out.elements());
-}
-
-void run(Context& context, const SolveTriangular& op) {
-  require("triangular solve", refusal(op));
-  if (op.out.elements() == 0) return;
-  const int64_t rows = op.out.extent[1];
-  const int64_t column_blocks = divide_up(op.out.extent[0], kernels::kTriangleThreads);
-  const int64_t blocks = column_blocks * op.out.rows() / rows;
-  Grid grid = grid_of_items(blocks * kernels::kTriangleThreads * rows, 4 * static_cast<int>(rows));
-  grid.blocks = blocks;
-  grid.threads = kernels::kTriangleThreads;
-  const auto by_batch = [](const Tensor& tensor) { return make_operand(tensor, tensor.extent, 2); };
-  context.launch(
-      {"gated_delta_rule", "solve_triangular"}, grid,
-      kernels::SolveTriangularParams{.out = by_batch(op.out),
-                                     .matrix = by_batch(op.matrix),
-                                     .right = by_batch(op.right),
-                                     .out_stride = op.out.stride[1],
-                                     .matrix_stride = op.matrix.stride[1],
-                                     .right_stride = op.right.stride[1],
-                                     .column_blocks = Divisor::of(column_blocks),
-                                     .rows = static_cast<uint32_t>(rows),
-                                     .columns = static_cast<uint32_t>(op.out.extent[0])});
 }
 
 }  // namespace oldflame::ops

@@ -6,17 +6,6 @@
 
 namespace oldflame::ops {
 
-// Each channel has a filter of its own: out[c, t, s] = sum over i of in[t + i, c, s] * filters[i,
-// c].
-struct SsmConv {
-  Tensor out;      // [channels, tokens, sequences]
-  Tensor in;       // [taps - 1 + tokens, channels, sequences]
-  Tensor filters;  // [taps, channels]
-};
-
-Refusal refusal(const SsmConv& op);
-void run(Context& context, const SsmConv& op);
-
 // The gated delta rule. Each head keeps a square state S, which maps keys to values. For each
 // token:
 //
@@ -39,15 +28,5 @@ struct GatedDeltaRule {
 
 Refusal refusal(const GatedDeltaRule& op);
 void run(Context& context, const GatedDeltaRule& op);
-
-// Solves matrix * out = right, reading only the lower triangle of the matrix, of up to 128 rows.
-struct SolveTriangular {
-  Tensor out;     // [columns, rows, batches...]
-  Tensor matrix;  // [rows, rows, batches...]
-  Tensor right;   // as out
-};
-
-Refusal refusal(const SolveTriangular& op);
-void run(Context& context, const SolveTriangular& op);
 
 }  // namespace oldflame::ops

@@ -2,7 +2,8 @@
 
 #include <cmath>
 
-#include "ops/core/real_tensors.hpp"
+#include "kernels/resize/resize.hpp"
+#include "ops/core/pixels.hpp"
 
 namespace oldflame::ops {
 namespace {

@@ -1,5 +1,6 @@
 #include "ops/softmax/masked_softmax.hpp"
 
+#include "kernels/softmax/masked_softmax.hpp"
 #include "ops/softmax/score_bias.hpp"
 
 namespace oldflame::ops {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "kernels/softmax/alibi.hpp"
 #include "ops/core/launching.hpp"
 #include "ops/softmax/masked_softmax.hpp"
 

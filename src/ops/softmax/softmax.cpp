@@ -1,5 +1,6 @@
 #include "ops/softmax/softmax.hpp"
 
+#include "kernels/softmax/softmax.hpp"
 #include "ops/core/lines.hpp"
 
 namespace oldflame::ops {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <utility>
 
 #include "kernels/sort/bitonic_sort.hpp"
 #include "ops/core/layout.hpp"
@@ -85,31 +84,31 @@ void run(Context& context, const Sort& op) {
   const std::array tensors = {op.in, op.values.value_or(Tensor()), op.indices.value_or(Tensor())};
   for_each_piece(context, tensors, Axes().set(op.axis), [&](const auto& piece) {
     const auto& [in, values, indices] = piece;
-    layout::sort_beside(context,
-                        {if_given(op.values, values), if_given(op.indices, indices), in, op.axis,
-                         op.descending, op.nan_last},
-                        0);
+    sort_beside(context,
+                {if_given(op.values, values), if_given(op.indices, indices), in, op.axis,
+                 op.descending, op.nan_last},
+                0);
   });
 }
 
-void layout::sort_beside(Context& context, const Sort& op, size_t scratch_taken) {
+void sort_beside(Context& context, const Sort& op, size_t scratch_taken) {
   const Tensor& some = op.values ? *op.values : *op.indices;
   if (some.elements() == 0) return;
   const auto wanted = static_cast<uint32_t>(some.extent[op.axis]);
-  const Tensor rows = first_along(op.in, op.axis);
-  SortPassParams p = {.order = ordering_of(op.in.type, op.descending),
+  const Tensor rows = layout::first_along(op.in, op.axis);
+  SortPassParams p = {.order = layout::ordering_of(op.in.type, op.descending),
                       .rows = make_operand(rows),
                       .step = op.in.stride[op.axis],
-                      .bytes = bytes_of(op.in.type),
+                      .bytes = layout::bytes_of(op.in.type),
                       .row_count = static_cast<uint32_t>(rows.elements()),
                       .count = static_cast<uint32_t>(op.in.extent[op.axis])};
   if (op.descending && !op.nan_last) p.order.nan_key = 0;
   if (op.values) {
-    p.values = make_operand(first_along(*op.values, op.axis));
+    p.values = make_operand(layout::first_along(*op.values, op.axis));
     p.value_step = op.values->stride[op.axis];
   }
   if (op.indices) {
-    p.indices = make_operand(first_along(*op.indices, op.axis));
+    p.indices = make_operand(layout::first_along(*op.indices, op.axis));
     p.index_step = op.indices->stride[op.axis];
   }
 
@@ -118,7 +117,7 @@ void layout::sort_beside(Context& context, const Sort& op, size_t scratch_taken)
   Grid grid = plan_tile_pass(p, wanted);
   const size_t area =
       p.row_runs.value > 1 ? size_t{p.row_count} * p.out_count * (wide ? 16 : 8) : 0;
-  const Workspace workspace(context, 2 * area, scratch_taken);
+  const layout::Workspace workspace(context, 2 * area, scratch_taken);
   // While tiles shrink their rows a lot, sorting again takes fewer launches than merging.
   const bool tiles_again = wanted <= kTileEntries / 8;
   for (bool tiles = true;; tiles = tiles_again) {
@@ -132,41 +131,6 @@ void layout::sort_beside(Context& context, const Sort& op, size_t scratch_taken)
     p.count = p.out_count;
     grid = tiles_again ? plan_tile_pass(p, wanted) : plan_merge_pass(p, wanted);
   }
-}
-
-Refusal refusal(const SearchSorted& op) {
-  if (auto no = layout::refuse_quantised("values", op.values)) return no;
-  if (op.rows.type != op.values.type ||
-      !layout::broadcasts_to(layout::first_along(op.rows, 0), op.values.extent)) {
-    return refuse("rows", op.rows, "match the type and rows of " + describe(op.values));
-  }
-  if (is_real(op.out.type) || is_quantised(op.out.type) || op.out.extent != op.values.extent) {
-    return refuse("output", op.out, "be integers in the shape of " + describe(op.values));
-  }
-  return refuse_if_too_many(std::max(op.values.elements(), op.rows.extent[0]));
-}
-
-void run(Context& context, const SearchSorted& op) {
-  require("searchsorted", refusal(op));
-  if (op.out.elements() == 0) return;
-  const kernels::SearchSortedParams p = {
-      .order = layout::ordering_of(op.values.type),
-      .out = make_operand(op.out),
-      .values = make_operand(op.values),
-      .rows = make_operand(layout::broadcast(layout::first_along(op.rows, 0), op.out.extent)),
-      .step = op.rows.stride[0],
-      .bytes = layout::bytes_of(op.values.type),
-      .out_bytes = layout::bytes_of(op.out.type),
-      .count = static_cast<uint32_t>(op.out.elements()),
-      .length = static_cast<uint32_t>(op.rows.extent[0]),
-      .above = op.seek == Seek::kFirstAbove,
-      .member = op.seek == Seek::kMember || op.seek == Seek::kMemberUnsorted,
-      .unsorted = op.seek == Seek::kMemberUnsorted,
-      .invert = op.invert};
-  Grid grid = grid_of_items(p.count, 0);
-  const double probes = 1.0 + (p.unsorted ? p.length : std::bit_width(p.length));
-  grid.instructions *= probes;
-  context.launch({"bitonic_sort", "searchsorted"}, grid, p);
 }
 
 }  // namespace oldflame::ops

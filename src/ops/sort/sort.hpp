@@ -21,24 +21,7 @@ struct Sort {
 Refusal refusal(const Sort& op);
 void run(Context& context, const Sort& op);
 
-enum class Seek {
-  kFirstNotBelow,  // the index of that element of an ascending row
-  kFirstAbove,
-  kMember,          // 1 if the ascending row holds the value, which NaN never is
-  kMemberUnsorted,  // the same, by reading the whole row
-};
-
-// Looks each value up in a row of `rows`, which is one row or has one for each row of `values`.
-// The two have one type. The output has the values' shape and an integer type or Bool.
-struct SearchSorted {
-  Seek seek;
-  Tensor out;
-  Tensor values;
-  Tensor rows;
-  bool invert = false;  // for membership
-};
-
-Refusal refusal(const SearchSorted& op);
-void run(Context& context, const SearchSorted& op);
+// Runs a sort that needs no cutting, without touching the first bytes of scratch memory.
+void sort_beside(Context& context, const Sort& op, size_t scratch_taken);
 
 }  // namespace oldflame::ops

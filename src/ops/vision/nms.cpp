@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/vision/nms.hpp"
 #include "ops/core/real_tensors.hpp"
 
 namespace oldflame::ops {
@@ -46,7 +47,7 @@ void run(Context& context, const Nms& op) {
       .sort_corners = op.form == BoxForm::kAnyCorners,
       .centred = op.form == BoxForm::kCentreAndSize};
   const double pairs = static_cast<double>(lists * boxes) * std::min<double>(boxes, p.most);
-  context.launch(KERNEL_FORMS("roi_align", "nms").choose(op.boxes.type),
+  context.launch(KERNEL_FORMS("nms", "nms").choose(op.boxes.type),
                  {lists, kernels::kNmsThreads, 20 * pairs, pairs}, p);
 }
 

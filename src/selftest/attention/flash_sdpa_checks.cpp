@@ -93,7 +93,7 @@ void check_sdpa(Lab& lab, DType type, const SdpaCase& n) {
 
 }  // namespace
 
-void add_sdpa_checks(std::vector<Check>& checks) {
+void add_flash_sdpa_checks(std::vector<Check>& checks) {
   const auto add = [&](const std::string& name, DType type, Scope scope, const SdpaCase& n) {
     add_for(checks, name, {type}, scope, [n](Lab& lab, DType own) { check_sdpa(lab, own, n); });
   };

@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "kernels/qgemm/formats/packed.hpp"
+#include "ops/copy/copy.hpp"
 #include "ops/copy/gather_scatter_rows.hpp"
-#include "ops/elementwise/map.hpp"
 #include "ops/qgemm/packing.hpp"
 #include "selftest/checks.hpp"
 

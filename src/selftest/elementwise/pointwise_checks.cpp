@@ -5,7 +5,6 @@
 #include <cmath>
 #include <span>
 
-#include "ops/elementwise/map.hpp"
 #include "ops/elementwise/pointwise.hpp"
 #include "selftest/checks.hpp"
 
@@ -118,32 +117,9 @@ void check_integer_functions(Lab& lab) {
          {0x1p62, 0x1p62 - 1024, 0x1p62 - 2048, 0x1p62 - 3072, 0x1p62 - 4096, 0x1p62 - 5120});
 }
 
-void check_plain_conversions(Lab& lab) {
-  using enum DType;
-  const Values values = {0, 1, 2, 127, 96, 3, 64, 5};
-  Tensor from = lab.given(kF32, {8}, values).tensor;
-  for (const DType type : {kU8, kF16, kI16, kF64, kU32, kBF16, kI8, kI64, kU16, kI32, kF32}) {
-    const Tensor to = lab.blank(type, {8});
-    run(lab.context(), ops::Copy{to, from});
-    lab.expect_equal(lab.values_of(to), values);
-    from = to;
-  }
-}
-
-// The input's contiguous axis is the output's last.
-void check_transposed_halves(Lab& lab) {
-  const Array in = lab.random(DType::kF16, {17, 2, 35});
-  const Tensor out = lab.blank(DType::kF16, {35, 2, 17});
-  run(lab.context(), ops::Copy{out, in.tensor.transposed(0, 2)});
-  const Values actual = lab.values_of(out);
-  for (int64_t i = 0; i < std::ssize(actual); ++i) {
-    lab.expect(actual[i], in.at(i / 70, i / 35 % 2, i % 35), 0);
-  }
-}
-
 }  // namespace
 
-void add_element_checks(std::vector<Check>& checks) {
+void add_pointwise_checks(std::vector<Check>& checks) {
   for (const DType type : {DType::kF32, DType::kF64}) {
     checks.push_back({fmt::format("elementwise functions of {}", ops::name_of(type)), Scope::kFull,
                       [type](Lab& lab) { check_real_functions(lab, type, kRealCases); }});
@@ -161,8 +137,6 @@ void add_element_checks(std::vector<Check>& checks) {
                       check_halves(lab, DType::kBF16);
                     }});
   checks.push_back({"elementwise functions of integers", Scope::kTensors, check_integer_functions});
-  checks.push_back({"conversions among the plain types", Scope::kFull, check_plain_conversions});
-  checks.push_back({"transposing halves", Scope::kFull, check_transposed_halves});
 }
 
 }  // namespace oldflame::selftest

@@ -1,11 +1,55 @@
-// Each kernel of matrix products and convolutions, on shapes that leave its tiles partly empty.
+// Each GEMM and GEMV kernel, on shapes that leave its tiles partly empty.
 #include "selftest/gemm/gemm_checks.hpp"
+
+#include <fmt/format.h>
+
 #include "selftest/checks.hpp"
+#include "selftest/gemm/reference.hpp"
 
 namespace oldflame::selftest {
 namespace {
 
-Scope scope_of_product(bool quick) { return quick ? Scope::kTensors : Scope::kFull; }
+using gemm_reference::expect_totals;
+using gemm_reference::Laid;
+using gemm_reference::Position;
+using gemm_reference::scope_of_product;
+using gemm_reference::Total;
+
+void check_gemm(Lab& lab, const GemmCase& s) {
+  const DType wide = is_real(s.type) ? s.type : DType::kI64;
+  const Laid a(lab, s.type, {s.depth, s.rows, s.batches, 1, 1}, s.transposed & 1);
+  const Laid b(lab, s.type, {s.columns, s.depth, s.shares_b ? 1 : s.batches, 1, 1},
+               s.transposed >> 1 & 1);
+  const Laid out(lab, wide, {s.columns, s.rows, s.batches, 1, 1}, s.transposed >> 2);
+  const Laid addend(lab, s.type, {s.columns, 1, 1, 1, 1});
+  ops::Gemm op{out.view(), a.view(), b.view()};
+  if (s.terms) op = {op.out, op.a, op.b, addend.view(), out.view(), 2, -3};
+  op.activation = s.activation;
+  op.method = s.method;
+  run(lab.context(), op);
+
+  std::vector<Total> totals(out.values().size());
+  for (int64_t i = 0; i < std::ssize(totals); ++i) {
+    const Position at = {i % s.columns, i / s.columns % s.rows, i / s.columns / s.rows};
+    Total& total = totals[out.index(at)];
+    for (int64_t k = 0; k < s.depth; ++k) {
+      total.add(op.alpha * a({k, at[1], at[2]}) * b({at[0], k, at[2]}));
+    }
+    if (!s.terms) continue;
+    total.add(op.beta * addend(at));
+    total.add(out(at));
+  }
+  expect_totals(lab, out, totals, s.activation, s.method);
+}
+
+}  // namespace
+
+Check gemm_check(const GemmCase& s, Scope scope) {
+  return {fmt::format("gemm {} {} x {} x {} x {}, layout {}, activation {}{}", ops::name_of(s.type),
+                      s.rows, s.columns, s.depth, s.batches, s.transposed,
+                      static_cast<int>(s.activation.kind), gemm_reference::name_of(s.method)),
+          scope, [s](Lab& lab) { check_gemm(lab, s); }};
+}
 
 void add_gemm_checks(std::vector<Check>& checks) {
   using enum DType;
@@ -39,56 +83,6 @@ void add_gemm_checks(std::vector<Check>& checks) {
   for (int kind = ops::Activation::kClamp; kind <= ops::Activation::kGeluTanh; ++kind) {
     add({kF32, 9, 13, 30, {}, 0, 1, false, true, {ops::Activation::Kind{kind}, 0.25F, 0.5F}});
   }
-}
-
-void add_convolution_checks(std::vector<Check>& checks) {
-  using enum DType;
-  using enum ops::Method::Kind;
-  using enum ConvolutionCase::Pass;
-  const auto add = [&](const ConvolutionCase& shape, bool quick = false) {
-    checks.push_back(convolution_check(shape, scope_of_product(quick)));
-  };
-  const ops::Sliding same = {.padding = {1, 1}};
-  const ops::Sliding uneven = {2, {2, 3}, {2, 0}, {1, 2}, 2};
-  for (const DType type : {kF32, kF16, kBF16}) {
-    add({type, kForward, {9, 8, 1}, {3, 3, 1}, 15, 5, same, {kMediumTiles, 1}, 2, 0, false, true},
-        type == kF32);
-    add({type, kWeights, {9, 8, 1}, {3, 3, 1}, 3, 7, same, {kLargeTiles, 1}, 2, 1, true},
-        type == kF32);
-  }
-  add({kF16, kForward, {9, 8, 1}, {3, 3, 1}, 15, 5, same, {kScaledHalves, 1}, 2, 0, false, true});
-  add({kBF16, kWeights, {9, 8, 1}, {3, 3, 1}, 3, 7, same, {kScaledHalves, 2}, 2, 1, true});
-  for (const auto pass : {kForward, kTransposed, kWeights}) {
-    add({kF32, pass, {9, 11, 1}, {3, 2, 1}, 5, 6, uneven, {}, 2, 1, false, true});
-    add({kF64, pass, {20, 1, 1}, {4, 1, 1}, 3, 5, {1, {3}, {5}}});
-    add({kF32, pass, {4, 5, 3}, {2, 3, 2}, 5, 6, {3, {1, 2, 1}, {1, 1, 1}}, {}, 1, 0, true});
-    add({kF32, pass, {6, 4, 1}, {2, 2, 1}, 5, 6, {.step = {2, 2}}, {}, 2, 0, false, true});
-    add({kF16, pass, {9, 8, 1}, {3, 3, 1}, 15, 5, same, {kTensorCores, 1}, 2, 0, false, true},
-        pass == kForward);
-    add({kF32, pass, {9, 14, 1}, {3, 3, 1}, 9, 7, same, {kWinograd}, 2, 0, false, true},
-        pass == kForward);
-    add({kF16, pass, {7, 6, 1}, {3, 3, 1}, 7, 9, {}, {kWinograd}, 2, 0, true});
-    // Depthwise.
-    const ops::Sliding apart = {.step = {1, 2}, .padding = {2, 1}, .groups = 19};
-    add({kF32, pass, {11, 13, 1}, {4, 3, 1}, 1, 1, apart, {kFastest, 2}, 2, 0, false, true},
-        pass == kForward);
-    add({kBF16, pass, {11, 13, 1}, {3, 3, 1}, 1, 2, apart, {}, 2, 0, true});
-    for (const int64_t taps : {3, 5, 7}) {
-      const DType type = taps == 3 ? kF32 : taps == 5 ? kF16 : kBF16;
-      for (int64_t step = 1; step <= (taps < 7 ? 2 : 1); ++step) {
-        const ops::Sliding strips = {.step = {step, step}, .padding = {1, 2}, .groups = 17};
-        add({type, pass, {5, 11 * step, 1}, {3, taps, 1}, 1, 1, strips, {}, 1, 0, false, true},
-            pass == kForward && taps == 3 && step == 1);
-      }
-    }
-  }
-}
-
-}  // namespace
-
-void add_product_checks(std::vector<Check>& checks) {
-  add_gemm_checks(checks);
-  add_convolution_checks(checks);
 }
 
 }  // namespace oldflame::selftest

@@ -4,19 +4,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/conv/im2col_int8.hpp"
 #include "ops/qgemm/int8_gemm.hpp"
 #include "ops/qgemm/quantize_linear.hpp"
+#include "selftest/support.hpp"
 
 namespace oldflame::selftest {
 namespace {
-
-Array random_byte_codes(Lab& lab, DType type, Shape shape) {
-  Values codes(Tensor::contiguous(0, type, shape).elements());
-  const int lowest = type == DType::kI8 ? -128 : 0;
-  for (double& code : codes) code = lowest + static_cast<int>(lab.random()() % 256);
-  return lab.given(type, shape, codes);
-}
 
 void check_dynamic_quantisation(Lab& lab) {
   const Array in = lab.random(DType::kF32, {2500});
@@ -72,28 +65,10 @@ void check_int8_gemm(Lab& lab, int64_t rows, DType left_type, DType right_type, 
   }
 }
 
-// Windows of 2 by 3 taps, which hang over every edge of an image of 5 by 4 with 3 channels.
-void check_im2col_int8(Lab& lab) {
-  const Array in = random_byte_codes(lab, DType::kI8, {5, 4, 3, 2});
-  const Array zero = lab.given(DType::kI8, {1}, {-7});
-  const Tensor out = lab.blank(DType::kI8, {32, 3, 4, 2});
-  const ops::Sliding sliding = {.step = {2, 1, 1}, .padding = {1, 2, 0}, .dilation = {3, 2, 1}};
-  run(lab.context(), ops::Im2colInt8{out, in.tensor, {2, 3, 1}, sliding, zero.tensor});
-  const Values actual = lab.values_of(out);
-  for (int64_t row = 0; row < out.rows(); ++row) {
-    for (int64_t k = 0; k < 18; ++k) {
-      const int64_t x = row % 3 * 2 + k % 2 * 3 - 1, y = row / 3 % 4 + k / 2 % 3 * 2 - 2;
-      const bool inside = x >= 0 && x < 5 && y >= 0 && y < 4;
-      lab.expect(actual[32 * row + k], inside ? in.at(x, y + 4 * (k / 6 + row / 12 * 3)) : -7, 0);
-    }
-  }
-}
-
 }  // namespace
 
-void add_quantised_checks(std::vector<Check>& checks) {
+void add_int8_gemm_checks(std::vector<Check>& checks) {
   checks.push_back({"linear quantisation", Scope::kTensors, check_dynamic_quantisation});
-  checks.push_back({"patches of codes", Scope::kTensors, check_im2col_int8});
   checks.push_back({"integer matmul", Scope::kTensors, [](Lab& lab) {
                       check_int8_gemm(lab, 2, DType::kI8, DType::kU8, true);
                       check_int8_gemm(lab, 66, DType::kU8, DType::kI8, false);

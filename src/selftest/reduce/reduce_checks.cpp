@@ -160,7 +160,7 @@ void check_scans(Lab& lab) {
 
 }  // namespace
 
-void add_reduction_checks(std::vector<Check>& checks) {
+void add_reduce_checks(std::vector<Check>& checks) {
   checks.push_back({"sums, means and maxima", Scope::kQuick, check_common_reductions});
   checks.push_back({"reductions", Scope::kFull, check_reductions});
   checks.push_back({"scans", Scope::kFull, check_scans});

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "ops/sort/searchsorted.hpp"
 #include "ops/sort/sort.hpp"
 #include "selftest/checks.hpp"
 

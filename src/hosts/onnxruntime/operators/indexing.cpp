@@ -4,6 +4,7 @@
 #include "onnxruntime/arithmetic.hpp"
 #include "onnxruntime/arrays.hpp"
 #include "onnxruntime/operator.hpp"
+#include "ops/indexing/nonzero.hpp"
 #include "ops/sort/sort.hpp"
 
 namespace oldflame::onnx {

@@ -5,6 +5,7 @@
 #include "onnxruntime/arrays.hpp"
 #include "onnxruntime/fusion.hpp"
 #include "onnxruntime/operator.hpp"
+#include "ops/norm/batch_norm_group_norm.hpp"
 
 namespace oldflame::onnx {
 namespace {

@@ -9,6 +9,7 @@
 #include "ops/resize/resize.hpp"
 #include "ops/sort/sort.hpp"
 #include "ops/vision/nms.hpp"
+#include "ops/vision/roi_align.hpp"
 
 namespace oldflame::onnx {
 namespace {

@@ -1,4 +1,5 @@
 // Embeddings and bags of them. The plain lookup reaches us as index_select.
+#include "ops/indexing/embedding_bag.hpp"
 #include "torch/arrays/places.hpp"
 #include "torch/native.hpp"
 #include "torch/operators.hpp"

@@ -3,6 +3,7 @@
 #include <ATen/MemoryOverlap.h>
 #include <ATen/ops/gather_meta.h>
 
+#include "ops/indexing/nonzero.hpp"
 #include "ops/reduce/reduce.hpp"
 #include "torch/arrays/places.hpp"
 #include "torch/native.hpp"

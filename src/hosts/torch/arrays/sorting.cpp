@@ -7,6 +7,7 @@
 #include <ATen/ops/topk_meta.h>
 
 #include "ops/reduce/reduce.hpp"
+#include "ops/sort/searchsorted.hpp"
 #include "ops/sort/sort.hpp"
 #include "torch/arrays/places.hpp"
 #include "torch/native.hpp"

@@ -1,5 +1,5 @@
 // Batch and group norm. PyTorch makes instance norm from the first.
-#include "ops/norm/layer_norm.hpp"
+#include "ops/norm/batch_norm_group_norm.hpp"
 #include "torch/layers/layers.hpp"
 
 namespace oldflame::pytorch::layers {

@@ -2,6 +2,7 @@
 #include "ops/vision/grid_sample.hpp"
 
 #include "ops/vision/nms.hpp"
+#include "ops/vision/roi_align.hpp"
 #include "torch/layers/layers.hpp"
 
 namespace oldflame::pytorch::layers {
