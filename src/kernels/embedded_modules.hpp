@@ -1,4 +1,4 @@
-// The device code that the build embeds: every module for every target.
+// The embedded kernel modules: the PTX and cubin of every module for every target.
 #pragma once
 
 #include <cstdint>
@@ -30,7 +30,7 @@ struct Code {
 
 std::span<const EmbeddedModule> embedded_modules();
 
-// Decompresses the image the first time. Throws std::runtime_error if it is damaged.
+// Decompresses the module the first time. Throws std::runtime_error if it is damaged.
 Code code_of(const EmbeddedModule& image);
 
 }  // namespace oldflame::kernels

@@ -1,4 +1,4 @@
-// The checks, by family of kernels. The matrix and attention cases are public so that tests can
+// The checks, by family of kernels. The qgemm and attention cases are public so that tests can
 // sweep more shapes than a self-test has time for.
 #pragma once
 

@@ -1,5 +1,5 @@
-// Writing attention's results. With several splits, each block leaves partial sums, and the last
-// block of a tile to finish merges them: no second launch is needed.
+// The epilogue of flash attention and flash decoding. With several splits, each block leaves
+// partial sums, and the last block of a tile to finish merges them: no second launch is needed.
 #pragma once
 
 #include "../qgemm/handover.cuh"

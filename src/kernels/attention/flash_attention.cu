@@ -1,4 +1,4 @@
-// Streaming-softmax attention for many query rows, in FP32: two tiled matrix products with the
+// Flash attention for prompts (prefill), with an online softmax in FP32. Two tiled GEMMs have the
 // softmax between them. Sixteen lanes own a set of rows throughout, so the running maxima and
 // totals stay in registers. A tile of 128 keys that is masked for every row is skipped.
 #include "../common/block_reduce.cuh"

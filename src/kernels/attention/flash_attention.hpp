@@ -1,4 +1,4 @@
-// Parameters and shapes of the attention kernels.
+// Parameters and tile shapes of flash attention and flash decoding over a KV cache.
 #pragma once
 
 #include "../common/block_sizes.hpp"
@@ -11,8 +11,8 @@ inline constexpr int kAttentionThreads = 128;
 inline constexpr int kAttentionTileKeys = kAttentionThreads;
 inline constexpr int kMaxHeadSize = 256;
 
-// Query rows in a block: at most, of the decode kernels, and of the tiled kernel. sm_30 has only 63
-// registers.
+// Query rows in a block: at most, of the decode kernels, and of the prefill kernel. sm_30 has only
+// 63 registers.
 constexpr int attention_decode_rows(int target) { return target == 30 ? 2 : 8; }
 constexpr int attention_tile_rows(int target) { return target == 30 ? 16 : 32; }
 
@@ -21,9 +21,9 @@ inline constexpr int kMaxSplitTiles = 1024;
 // A split leaves a row's sums, then a vector with their greatest score and their total weight.
 constexpr uint32_t partial_bytes(uint32_t value_size) { return 4 * value_size + 16; }
 
-// The query heads that share a key head are rows of one problem, (query, head in group), so a block
-// reads each key and value once for all of them. A block's index is (batch, key head, row tile,
-// split), where a split is a range of keys.
+// The query heads that share a key head (GQA) are rows of one problem, (query, head in group), so a
+// block reads each key and value once for all of them. A block's index is (batch, key head, row
+// tile, split), where a split is a range of keys.
 struct FlashAttentionParams {
   Heads out, q, k, v, mask;
   Address sinks;

@@ -1,6 +1,6 @@
-// Streaming-softmax attention for a few query rows, in FP32. Each warp takes 32 keys at a time by
-// itself: first two lanes score two keys against every row, then the lanes spread along the values.
-// Masked keys and their values are never read.
+// Flash decoding: attention for a few query rows, with an online softmax in FP32 and the keys split
+// among blocks. Each warp takes 32 keys at a time by itself: first two lanes score two keys against
+// every row, then the lanes spread along the values. Masked keys and their values are never read.
 #include "../common/block_reduce.cuh"
 #include "epilogue.cuh"
 #include "kv_cache.cuh"

@@ -1,4 +1,5 @@
-// Attention for many queries, with a running maximum and total for each. A block takes 64 queries.
+// The forward pass of scaled dot-product attention (SDPA), as flash attention with an online
+// softmax. A block takes 64 queries.
 #include "../common/block_reduce.cuh"
 #include "flash_sdpa_tile.cuh"
 

@@ -1,4 +1,4 @@
-// Parameters and shapes of the attention kernels for float tensors.
+// Parameters and tile shapes of scaled dot-product attention (SDPA) on float tensors.
 #pragma once
 
 #include "../common/lines.hpp"
@@ -29,7 +29,7 @@ struct SdpaParams {
   HeadMatrices q_gradient, k_gradient, v_gradient, out_gradient;
   uint32_t mask_key_step;
   Address log_sum_exp;
-  Address levels;  // of a gradient: each query's out . out_gradient
+  Address levels;  // of the backward pass: each query's out . out_gradient
   Divisor queries, heads, key_heads, group;
   int32_t keys, key_size, value_size;
   int32_t diagonal;  // from -queries to keys

@@ -1,11 +1,13 @@
-// The gradients of attention. Some blocks take 64 keys and go through the queries; the others take
-// 64 queries and go through the keys. Both work out the weights again, and neither needs atomics.
+// The backward pass of flash attention. Some blocks take 64 keys and go through the queries; the
+// others take 64 queries and go through the keys. Both work out the weights again, and neither
+// needs atomics.
 #include "../common/block_reduce.cuh"
 #include "flash_sdpa_tile.cuh"
 
 namespace oldflame::kernels {
 
-// A set of lanes takes a query.
+// FlashAttention's delta: the dot product of each query's output with its gradient. A set of lanes
+// takes a query.
 KERNEL(kSdpaThreads, 4) sdpa_backward_delta(SdpaParams p, uint32_t first_block) {
   const uint32_t row = block_index(first_block) * kSets + own_set();
   uint32_t batch = row;

@@ -1,6 +1,7 @@
-// Attention for a few queries against many keys, which are split among blocks. The query heads that
-// share a key head are rows of one block. Each set of eight lanes takes four keys at a time by
-// itself; each warp leaves a part of every row, and a second launch merges the parts.
+// Flash decoding for scaled dot-product attention: a few queries against many keys, which are split
+// among blocks. The query heads that share a key head are rows of one block. Each set of eight
+// lanes takes four keys at a time by itself; each warp leaves a part of every row, and a second
+// launch merges the parts.
 #include "../common/block_reduce.cuh"
 #include "../common/team.cuh"
 #include "flash_sdpa_tile.cuh"

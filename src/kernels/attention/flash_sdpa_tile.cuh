@@ -1,4 +1,4 @@
-// The two matrix products of tiled attention, its mask and its dropout.
+// The two GEMMs of flash attention's forward and backward passes, its mask and its dropout.
 //
 // A block has a tile of 64 rows by 64 columns. Eight lanes make a set, and a thread has rows
 // set + 16 r and columns lane + 8 c. Rows are queries, or in a transposed tile, keys.

@@ -1,4 +1,4 @@
-// Reading keys and values, eight elements at a time.
+// Reads and dequantises the KV cache, eight elements (an octet) at a time.
 #pragma once
 
 #include "../common/elements.cuh"

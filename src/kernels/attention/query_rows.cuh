@@ -1,4 +1,5 @@
-// What the attention kernels share: finding a block's rows, and scoring.
+// What flash attention and flash decoding share: a block's query rows, their mask, and the soft cap
+// on scores.
 #pragma once
 
 #include "../common/math.cuh"

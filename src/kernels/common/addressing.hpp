@@ -1,4 +1,5 @@
-// Turning a flat index into an address, without the divide instruction that these cards lack.
+// Strided addressing: turns a flat index into an address. These cards have no integer divide
+// instruction, so division is a multiply and a shift.
 #pragma once
 
 #include "types.hpp"

@@ -1,5 +1,4 @@
-// Sums and maxima across lanes and blocks. Every thread takes part, and every thread gets the
-// result.
+// Warp and block reductions by shuffles. Every thread takes part, and every thread gets the result.
 #pragma once
 
 #include "primitives.cuh"

@@ -1,4 +1,5 @@
-// Several loads in flight at once, from a tensor whose type is known only at run time.
+// Vectorised loads and stores of a tensor whose type is known only at run time. A chunk is what one
+// thread has in flight at once.
 #pragma once
 
 #include "lines.hpp"

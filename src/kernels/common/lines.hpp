@@ -1,4 +1,5 @@
-// Parameters of the kernels that give a team of threads to a line of elements.
+// Parameters of the row-wise kernels: softmax and the norms. A line is a run of elements along any
+// one axis, and a team is the threads that reduce one line together.
 #pragma once
 
 #include "addressing.hpp"

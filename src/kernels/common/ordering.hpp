@@ -1,4 +1,4 @@
-// Comparing elements of any plain type as unsigned integers.
+// Radix keys, which let sorts and argmax compare any plain type as unsigned integers.
 #pragma once
 
 #include "addressing.hpp"

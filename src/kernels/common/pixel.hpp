@@ -1,4 +1,5 @@
-// Parameters of the kernels that give a thread to one pixel of four channels.
+// What the kernels on images share. A thread takes one pixel of four channels, in NCHW or NHWC
+// layout.
 #pragma once
 
 #include "lines.hpp"

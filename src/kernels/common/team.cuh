@@ -1,4 +1,4 @@
-// The threads that share a line.
+// Reductions over a team: the threads that share a line, from part of a warp to a whole block.
 #pragma once
 
 #include "chunk.cuh"

@@ -1,5 +1,6 @@
-// Convolutions with so few channels in a group that a tile would be nearly all padding. The groups
-// are among the columns, so a column also moves the window's image, and nothing is shared.
+// Depthwise convolution of any shape, and grouped convolution with so few channels in a group that
+// a GEMM tile would be nearly all padding. The groups are among the columns, so a column also moves
+// the window's image, and nothing is shared.
 #include "../gemm/epilogue.cuh"
 #include "../gemm/operands.cuh"
 

@@ -1,5 +1,5 @@
-// The common depthwise convolutions. A thread takes a strip of eight places, one below the other,
-// whose windows share most of their elements.
+// The common 2-D depthwise convolutions, and the gradient of their filters. A thread takes a strip
+// of eight output pixels (places), one below the other, whose windows share most of their elements.
 #include "depthwise_2d.hpp"
 
 #include "../gemm/epilogue.cuh"

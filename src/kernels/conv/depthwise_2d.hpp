@@ -1,4 +1,4 @@
-// Depthwise convolution in two dimensions, in which a thread walks down one column of places.
+// Parameters of 2-D depthwise convolution, in which a thread walks down one column of the output.
 #pragma once
 
 #include "../gemm/implicit_gemm.hpp"

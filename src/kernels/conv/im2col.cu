@@ -1,4 +1,4 @@
-// Patches for convolutions. A thread takes an element of the output.
+// im2col in one to three dimensions. A thread takes an element of the output.
 #include "../common/elements.cuh"
 #include "im2col.hpp"
 

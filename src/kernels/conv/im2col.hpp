@@ -1,4 +1,4 @@
-// Parameters of the kernels that slide a window over signals, images or films.
+// Parameters of im2col.
 #pragma once
 
 #include "../common/block_sizes.hpp"

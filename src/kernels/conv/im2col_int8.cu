@@ -1,5 +1,5 @@
-// Lays out what each window of a convolution sees as a row of bytes. A thread takes 16 of them, and
-// a warp neighbouring windows.
+// im2col for int8 convolution: lays out each window as a row of bytes. A thread takes 16 of them,
+// and a warp neighbouring windows.
 #include "../common/numbers.cuh"
 #include "im2col_int8.hpp"
 

@@ -1,5 +1,6 @@
-// The transforms around Winograd's 36 matrix products. Memory is their limit, so they take any
-// matrix, and the same two kernels serve images, weights and gradients.
+// The input and output transforms of Winograd convolution F(4 x 4, 3 x 3), around its 36 GEMMs.
+// Memory is their limit, so they take any matrix, and the same two kernels serve images, weights
+// and gradients.
 #include "winograd.hpp"
 
 #include "../gemm/epilogue.cuh"

@@ -6,7 +6,7 @@
 namespace oldflame::kernels {
 
 inline constexpr int kPoints = 6;
-// The most that `gather` writes along a side, and the distance between patches.
+// The most that the output transform writes along a side, and the distance between patches.
 inline constexpr int kPatch = 4;
 inline constexpr int kWinogradThreads = 128;
 // Of a place's coordinates, x has the low bits and y the others.
@@ -19,7 +19,7 @@ struct WinogradParams {
     uint32_t extent;
   };
 
-  // `spread` reads the left tensor, and `gather` finishes the result as a contraction does.
+  // The input transform reads the left tensor, and the output transform runs the GEMM's epilogue.
   Address data[kRoles];
   DType type[kRoles];
   uint64_t alpha, beta;

@@ -1,4 +1,5 @@
-// Many strided copies in one launch. Each block works on one of them.
+// Concatenation and stacking, as a batch of strided copies in one launch. Each block works on one
+// of them.
 #include "../common/bits.cuh"
 #include "concat.hpp"
 

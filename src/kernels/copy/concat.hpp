@@ -1,4 +1,4 @@
-// Parameters of the kernel that makes many copies at once.
+// Parameters of the batched copy behind concatenation. A piece is one copy.
 #pragma once
 
 #include "../common/block_sizes.hpp"

@@ -1,4 +1,5 @@
-// Copies, conversions, and gathers and scatters of rows.
+// Strided copies, casts, quantisation and dequantisation, and gathers and scatters of rows (ggml's
+// GET_ROWS and SET_ROWS).
 #include "../common/choose.cuh"
 #include "../common/elements.cuh"
 #include "../qgemm/formats/gguf_blocks.cuh"

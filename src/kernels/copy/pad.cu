@@ -1,4 +1,5 @@
-// Padding, and its gradient and that of windows. Each thread gathers, so there are no atomics.
+// Padding and roll, and the backward passes of padding and of unfold (col2im). Each thread gathers,
+// so there are no atomics.
 #include "../common/bits.cuh"
 #include "../common/numbers.cuh"
 #include "pad.hpp"

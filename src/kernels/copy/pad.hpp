@@ -1,4 +1,4 @@
-// Parameters of the kernels that pad, and that add up what padding or windows repeated.
+// Parameters of padding, and of the backward passes of padding and of unfold.
 #pragma once
 
 #include "../common/block_sizes.hpp"

@@ -1,4 +1,4 @@
-// Turns square tiles in shared memory, so that both the reads and the writes are whole sectors.
+// Transposes square tiles through shared memory, so that both the reads and the writes coalesce.
 #include "transpose.hpp"
 
 #include "../common/primitives.cuh"

@@ -1,4 +1,4 @@
-// Parameters of the copy between words whose rows and columns have changed places.
+// Parameters of the tiled transpose.
 #pragma once
 
 #include "../common/addressing.hpp"

@@ -1,4 +1,4 @@
-// The functions that a product can apply to its results before it stores them.
+// The activations that a GEMM's epilogue can apply.
 #pragma once
 
 #include "../common/types.hpp"

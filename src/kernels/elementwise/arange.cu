@@ -1,4 +1,4 @@
-// Ramps, padding, bands of matrices and looked-up biases. A thread takes an element of the output.
+// arange and fill. A thread takes an element of the output.
 #include "../common/elements.cuh"
 #include "arange.hpp"
 

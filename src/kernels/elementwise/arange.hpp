@@ -1,4 +1,4 @@
-// Parameters of the kernels that choose each element by its coordinates.
+// Parameters of arange.
 #pragma once
 
 #include "../common/block_sizes.hpp"

@@ -1,5 +1,4 @@
-// Elementwise functions, norms and optimiser steps over lists of tensors. A block takes a chunk of
-// one entry, and a thread four elements at a time.
+// The foreach kernels: elementwise functions and norms of a list of tensors in one launch.
 #include "../common/block_reduce.cuh"
 #include "functions.cuh"
 #include "multi_tensor_apply.cuh"

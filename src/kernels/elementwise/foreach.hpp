@@ -1,4 +1,4 @@
-// Parameters of the kernels that work through a list of tensors in one launch.
+// Parameters of the foreach kernels, which work through a list of tensors in one launch.
 #pragma once
 
 #include "pointwise.hpp"

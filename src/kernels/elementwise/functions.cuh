@@ -1,4 +1,4 @@
-// What each function of params/element_functions.hpp computes, but for the special ones.
+// What each function of functions.hpp computes, but for the special ones.
 #pragma once
 
 #include "gelu_silu_erf.cuh"

@@ -1,6 +1,6 @@
-// The error function, and the activations that must keep up with memory. In FP32 they use the
-// hardware's exponential and reciprocal, and are right to a few units in the last place, but flush
-// results below 2^-126 to zero. The polynomials are Chebyshev fits.
+// erf, and the activations that must keep up with memory: GELU, SiLU, sigmoid, tanh and Mish. In
+// FP32 they use the hardware's exponential and reciprocal, and are right to a few units in the last
+// place, but flush results below 2^-126 to zero. The polynomials are Chebyshev fits.
 #pragma once
 
 #include "reals.cuh"

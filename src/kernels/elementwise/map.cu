@@ -1,4 +1,4 @@
-// Elementwise functions of one or two tensors.
+// Unary, binary and gated (SwiGLU, GeGLU) functions, on inputs that may repeat in blocks.
 #include "../common/elements.cuh"
 #include "../common/math.cuh"
 #include "map.hpp"

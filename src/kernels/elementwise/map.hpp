@@ -1,4 +1,4 @@
-// Parameters of the kernels that give a thread to an element, or a block to a row.
+// Parameters of the Map operator's kernels.
 #pragma once
 
 #include "../common/block_sizes.hpp"

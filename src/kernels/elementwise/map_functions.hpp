@@ -1,4 +1,4 @@
-// Elementwise functions, as both host and device code name them.
+// The functions of the Map operator, as both host and device code name them.
 #pragma once
 
 #include "../common/types.hpp"

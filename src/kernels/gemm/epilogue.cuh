@@ -1,5 +1,5 @@
-// From sums to stored results: the sums of other splits, the addend, the residual and the
-// activation.
+// The GEMM's epilogue: reduces split-K, adds the bias and the residual, applies the activation and
+// stores the result.
 #pragma once
 
 #include "tile_scheduler.cuh"

@@ -1,5 +1,5 @@
-// Products and convolutions with half arithmetic on operands that are scaled into its range: half2
-// on the P100, and tensor cores for BF16. Other cards have no kernel here.
+// GEMM and implicit GEMM convolution with FP16 arithmetic, on operands that are scaled into its
+// range: half2 on the P100, and tensor cores for BF16. Other cards have no kernel here.
 #if __CUDA_ARCH__ == 600 || __CUDA_ARCH__ >= 700
 #include "mainloop.cuh"
 #include "ranges.cuh"

@@ -1,4 +1,4 @@
-// Products and convolutions of one float type, with FP32 arithmetic.
+// GEMM and implicit GEMM convolution of one float type, with FP32 arithmetic.
 #include "mainloop.cuh"
 #include "simt_engine.cuh"
 

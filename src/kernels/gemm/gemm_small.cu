@@ -1,4 +1,4 @@
-// One small tile for each kind of sum. They take any contraction.
+// GEMM with small tiles, for floats, doubles and integers. These kernels take any implicit GEMM.
 #include "mainloop.cuh"
 #include "simt_engine.cuh"
 

@@ -1,4 +1,4 @@
-// Products and convolutions of F16 on tensor cores. Older cards have no kernel here.
+// GEMM and implicit GEMM convolution of F16 on tensor cores. Older cards have no kernel here.
 #if __CUDA_ARCH__ >= 700
 #include "mainloop.cuh"
 #include "tensor_core_engine.cuh"

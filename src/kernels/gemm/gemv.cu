@@ -1,6 +1,6 @@
-// A matrix times a few columns, as in generating tokens. Memory is the limit, so the matrix is read
-// once, four elements to a load, straight into registers. The rows, columns and depth have one
-// digit each.
+// GEMV: a float matrix times a few columns, as in generating tokens. Memory is the limit, so the
+// matrix is read once, four elements to a load, straight into registers. The rows, columns and
+// depth have one digit each.
 #include "epilogue.cuh"
 
 namespace oldflame::kernels {

@@ -1,4 +1,4 @@
-// The engine for the P100's half2; lane_engine.cuh says what an engine does. A lane multiplies an
+// The engine for the P100's half2; simt_engine.cuh says what an engine does. A lane multiplies an
 // octet of rows, two at a time, by an octet of columns. Only one step's products are added in FP16.
 #pragma once
 

@@ -1,6 +1,8 @@
-// A contraction: out[row, column] = sum over the depth of a[row, depth] * b[column, depth], for
-// each batch. Each of the four indices is a mixed-radix number whose digits have a stride in each
-// tensor, so matrix products, convolutions and their gradients differ only in these parameters.
+// Parameters of the implicit GEMM: out[row, column] = sum over the depth of a[row, depth] *
+// b[column, depth], for each batch. Each of the four indices is a mixed-radix number whose digits
+// have a stride in each tensor, so GEMMs, convolutions and their backward passes differ only in
+// these parameters, and im2col never reaches memory. The rows, the columns and the depth are what
+// BLAS calls M, N and K.
 #pragma once
 
 #include "../common/addressing.hpp"
@@ -74,10 +76,11 @@ struct ImplicitGemmParams {
   // A block's index is (batch, split, band, row tile, column tile in the band). Blocks that run
   // together then share both operands in the L2 cache.
   Divisor band_tiles, row_tiles, bands, splits;
-  // Each split sums so much of the depth into `partials`, and the last to finish adds them up.
+  // Split-K: each split sums so much of the depth into `partials`, and the last to finish adds them
+  // up.
   uint32_t split_depth;
   Address partials, tickets;
-  uint32_t lanes_log2;  // for the thin kernels
+  uint32_t lanes_log2;  // for the GEMV and depthwise kernels
 
   // For half arithmetic on scaled operands, else 0. The `ranges` kernel writes a float for each row
   // and column of each batch, and a word that is 1 if they all fit. The scaled kernel runs only

@@ -1,4 +1,6 @@
-// A block's walk through the depth of one tile. Each step loads while the one before multiplies.
+// The GEMM's main loop, double-buffered: each step loads while the one before multiplies. With
+// kWindows it is an implicit GEMM, whose depth may have several digits and whose left tensor may
+// have padding.
 #pragma once
 
 #include "../qgemm/scaling.cuh"

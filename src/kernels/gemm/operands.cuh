@@ -1,5 +1,6 @@
-// From card memory to shared memory. A thread takes one depth of several rows or columns, one
-// element at a time, so every layout and alignment runs the same code at the same speed.
+// Loads a GEMM's operands from global memory to shared memory. A thread takes one depth of several
+// rows or columns, one element at a time, so every layout and alignment runs the same code at the
+// same speed.
 #pragma once
 
 #include "tile_scheduler.cuh"

@@ -1,4 +1,4 @@
-// Finds the scale of each row and column of a contraction, and whether FP16 can hold them all.
+// Finds the scale of each row and column of an implicit GEMM, and whether FP16 can hold them all.
 #pragma once
 
 #include "../qgemm/scaling.cuh"

@@ -1,4 +1,4 @@
-// The engine in which each lane multiplies its own rows by its own columns.
+// The SIMT engine, in which each thread multiplies its own rows by its own columns with FMAs.
 //
 // An engine writes a step's slices to shared memory (stage), adds their products to its sums
 // (multiply), and at the end writes a quarter of its columns at a time to shared memory (put),

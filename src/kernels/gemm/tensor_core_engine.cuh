@@ -1,4 +1,4 @@
-// The engine for Volta's tensor cores; lane_engine.cuh says what an engine does. Products are exact
+// The engine for Volta's tensor cores; simt_engine.cuh says what an engine does. Products are exact
 // and sums are FP32, so F16 needs no scaling.
 #pragma once
 

@@ -1,4 +1,4 @@
-// A block's share of a contraction.
+// Maps a block to its tile, split and batch of a GEMM.
 #pragma once
 
 #include "../common/numbers.cuh"

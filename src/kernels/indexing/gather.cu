@@ -1,4 +1,4 @@
-// Checking indices, reading through them, and making them.
+// gather, index_select and embedding, and the bounds check of their indices.
 #include "../common/numbers.cuh"
 #include "gather_scatter.cuh"
 

@@ -1,4 +1,4 @@
-// Following indices.
+// The index arithmetic of gather and scatter.
 #pragma once
 
 #include "../common/bits.cuh"

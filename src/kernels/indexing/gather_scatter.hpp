@@ -1,4 +1,5 @@
-// Parameters of the kernels that follow indices.
+// Parameters of gather and scatter. A place is the address in the table that an item's indices
+// choose.
 #pragma once
 
 #include "../common/atomics.hpp"

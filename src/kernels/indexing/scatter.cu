@@ -1,4 +1,5 @@
-// Writing through indices: directly, with atomics, or in the order of a sort.
+// scatter, scatter_add, scatter_reduce and index_put: directly, with atomics, or in the order of a
+// sort.
 #include "../common/atomics.cuh"
 #include "gather_scatter.cuh"
 

@@ -1,5 +1,5 @@
-// Connectionist temporal classification. A path's state is a label, or a blank before, between or
-// after the labels.
+// The connectionist temporal classification (CTC) loss, by the forward-backward algorithm, and its
+// gradient. A path's state is a label, or a blank before, between or after the labels.
 #include "../common/chunk.cuh"
 #include "ctc_loss.hpp"
 
@@ -35,7 +35,7 @@ class CtcSequence {
   uint32_t batch_;
 };
 
-// The logarithm of the sum of the chances of `count` states, `step` bytes apart.
+// The logarithm of the sum of the probabilities of `count` states, `step` bytes apart.
 template <typename T>
 DEVICE T join(Address first, int64_t step, int count) {
   T logs[3];

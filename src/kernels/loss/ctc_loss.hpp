@@ -9,7 +9,7 @@ inline constexpr int kCtcThreads = 256;
 
 struct CtcLossParams {
   Address scores, labels, lengths, losses;
-  // The logarithm of the chance of all paths up to each state in each frame, and from it on.
+  // The logarithm of the probability of all paths up to each state in each frame, and from it on.
   Address log_alpha, log_beta;
   Address gradient, loss_gradients;
   Divisor batches;

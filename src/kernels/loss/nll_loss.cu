@@ -1,4 +1,5 @@
-// The negative log likelihood and its gradient. A thread takes a target.
+// The negative log likelihood (NLL) loss and its backward pass. After log softmax, it is the
+// cross-entropy loss. A thread takes a target.
 #include "../common/team.cuh"
 #include "nll_loss.hpp"
 

@@ -1,4 +1,4 @@
-// Parameters of the losses' kernels.
+// Parameters of the NLL loss.
 #pragma once
 
 #include "../common/lines.hpp"

@@ -1,4 +1,5 @@
-// Sorts the columns of a mixture of experts by their choices, into tiles of one expert each.
+// Groups the tokens (columns) of a mixture of experts (MoE) by their chosen experts, into tiles of
+// one expert each.
 #include "../common/primitives.cuh"
 #include "moe_sort.hpp"
 

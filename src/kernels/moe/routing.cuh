@@ -1,4 +1,4 @@
-// Reading the tables that send each tile of columns to its expert.
+// Reads the MoE routing tables, which send each tile of columns to its expert.
 #pragma once
 
 #include "../common/primitives.cuh"

@@ -1,5 +1,6 @@
-// Batch, group and instance norm, and their gradients. Each takes three launches: sums of pieces of
-// every channel, a small one that finishes those, and a pass that applies the results.
+// Batch norm, group norm and instance norm, and their backward pass. Each takes three launches:
+// sums of pieces of every channel, a small one that finishes those, and a pass that applies the
+// results.
 #include "../common/team.cuh"
 #include "batch_norm_group_norm.hpp"
 
@@ -210,7 +211,8 @@ DEVICE void apply(const ChannelNormParams& p, uint32_t first_block) {
   });
 }
 
-// The sums of dy and of dy (x - mean). By item, they are the gradients of a row norm's parameters.
+// The sums of dy and of dy (x - mean). By item, they are the gradients of a layer norm's
+// parameters.
 template <typename T, int kWidth = 1>
 DEVICE void backward_partial_sums(const ChannelNormParams& p, uint32_t first_block) {
   using Item = Pack<T, kWidth>;

@@ -31,7 +31,7 @@ struct ChannelNormParams {
   uint32_t channels, sets, splits;
   Divisor group;  // channels that share a statistic
   double epsilon;
-  bool frozen;  // `spread` is a variance, and not an inverse deviation
+  bool frozen;  // `spread` is a variance, and not an inverse standard deviation
   bool by_item;
 
   // For the kernels that finish the partials, with a team for each result.

@@ -1,4 +1,4 @@
-// Layer and RMS norm, and the gradient of their input.
+// Layer norm and RMS norm that keep their statistics, and the backward pass for their input.
 #include "../common/team.cuh"
 #include "layer_norm.hpp"
 

@@ -1,4 +1,5 @@
-// Pooling. Its gradients gather from the windows that cover a pixel, so they need no atomics.
+// Max, average and Lp pooling, fixed or adaptive. The backward pass gathers from the windows that
+// cover a pixel, so it needs no atomics.
 #include "../common/pixel.cuh"
 #include "pool.hpp"
 

@@ -1,5 +1,5 @@
 // One row's 32 weights of a step, held in registers between their load and their turn in shared
-// memory, where they are written in the form that the arithmetic wants.
+// memory, where they are dequantised to the form that the arithmetic wants.
 #pragma once
 
 #include "../common/elements.cuh"

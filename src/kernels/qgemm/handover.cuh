@@ -1,5 +1,5 @@
-// Writing activations as quantised mat-vec reads them. Eight neighbouring lanes hold a group, four
-// activations each, and the whole warp calls these functions together.
+// Quantises and writes activations as the quantised GEMV reads them. Eight neighbouring lanes hold
+// a group, four activations each, and the whole warp calls these functions together.
 #pragma once
 
 #include "../common/block_reduce.cuh"

@@ -1,5 +1,5 @@
-// Activations on their way to a mat-vec. The kernel that makes them can leave a copy in the form
-// that the mat-vec reads, which saves the launch that would prepare them.
+// A handover fuses the quantisation of a GEMV's input into the kernel that computes it. That kernel
+// leaves a copy in the form that the GEMV reads, which saves a launch.
 #pragma once
 
 #include "formats/packed.hpp"

@@ -1,5 +1,5 @@
-// Exact products of matrices of bytes. The zero points are taken off at the end, through the sums
-// of each row's codes.
+// int8 GEMM and GEMV with exact int32 sums. The zero points are taken off at the end, through the
+// sums of each row's codes.
 #include "../common/numbers.cuh"
 #include "../gemm/epilogue.cuh"
 #include "int8_gemm.hpp"

@@ -1,4 +1,4 @@
-// Parameters of the kernels for tensors that are quantised by a scale and a zero point.
+// Parameters of the int8 GEMM.
 #pragma once
 
 #include "../common/block_sizes.hpp"

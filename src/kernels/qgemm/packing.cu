@@ -1,4 +1,4 @@
-// Packing, unpacking and gathering rows of one quantised type.
+// Repacks weights of one quantised type into the packed layout and back, and gathers rows from it.
 #include "../common/elements.cuh"
 #include "../copy/row_index.cuh"
 #include "formats/packed.cuh"

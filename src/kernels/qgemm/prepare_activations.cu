@@ -1,5 +1,5 @@
-// Lays activations out as each matrix kernel wants them, padded with zeros to whole tiles, so that
-// the work is done once and not by every block. Eight lanes take a group.
+// Quantises and lays out activations as each qgemm kernel wants them, padded with zeros to whole
+// tiles, so that the work is done once and not by every block. Eight lanes take a group.
 #include "../common/block_sizes.hpp"
 #include "../moe/routing.cuh"
 #include "handover.cuh"
@@ -29,8 +29,7 @@ struct Quad {
     }
   }
 
-  // For the tiled kernel, a group of a tile is an image of shared memory: rows of one unit a
-  // column.
+  // For the GEMM kernel, a group of a tile is an image of shared memory: rows of one unit a column.
   DEVICE Address unit(const PrepareParams& p, Arithmetic arithmetic, uint32_t row,
                       uint32_t unit_bytes = 4) const {
     const uint32_t columns = p.tile_columns.value;

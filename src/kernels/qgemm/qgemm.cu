@@ -1,6 +1,7 @@
-// Weights of one type times many columns, for prompts. A block takes 128 rows by a tile of columns
-// and walks the depth 32 at a time. Each thread decodes one row's weights into shared memory, so no
-// dequantised copy of the matrix ever exists, and the next step loads while this one multiplies.
+// Quantised GEMM (qgemm): weights of one type times many columns, for prompts. A block takes 128
+// rows by a tile of columns and walks the depth 32 at a time. Each thread dequantises one row's
+// weights into shared memory, so no dequantised copy of the matrix ever exists, and the next step
+// loads while this one multiplies.
 #include "../moe/routing.cuh"
 #include "tensor_core_engine.cuh"
 

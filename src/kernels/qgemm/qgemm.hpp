@@ -1,4 +1,5 @@
-// Parameters and shapes of the matrix kernels. `target` is a compile target, such as 35 for sm_35.
+// Parameters and tile shapes of the quantised GEMM and GEMV (qgemm, qgemv), which also take float
+// weights. `target` is a compile target, such as 35 for sm_35.
 #pragma once
 
 #include "handover.hpp"
@@ -27,8 +28,9 @@ struct Product {
 
 inline constexpr int kMaxProducts = 3;
 
-// out = first * sigmoid(first * (linear + cubic * first^2)) * second, of the first two products:
-// SiLU and GELU both have that form. A block then takes one group of rows from each.
+// A fused SwiGLU or GeGLU: out = first * sigmoid(first * (linear + cubic * first^2)) * second, of
+// the first two products: SiLU and GELU both have that form. A block then takes one group of rows
+// from each.
 struct Gate {
   Matrices out;  // absent if there is no gate
   float linear, cubic;
@@ -45,7 +47,7 @@ struct Routing {
 };
 
 struct QGemmParams {
-  Product products[kMaxProducts];  // of the same activations; the tiled kernel takes one
+  Product products[kMaxProducts];  // of the same activations; the GEMM kernel takes one
   Gate gate;
   Routing routing;
   Matrices in;                        // of prepared activations, only `data` is used
@@ -54,7 +56,7 @@ struct QGemmParams {
   Divisor column_tiles, row_tiles;  // a block's index is (batch, row tile, column tile)
   Divisor batches_per_weights;
   DType type;           // of the weights, for the kernel that takes every codebook
-  uint32_t lanes_log2;  // mat-vec: threads that share a set of rows, from 8 to the block's
+  uint32_t lanes_log2;  // GEMV: threads that share a set of rows, from 8 to the block's
 };
 
 struct RangeParams {
@@ -78,7 +80,7 @@ struct PrepareParams {
   Quantisation weights;
 };
 
-// Mat-vec ----------------------------------------------------------------------------------------
+// GEMV -------------------------------------------------------------------------------------------
 
 inline constexpr int kMaxGemvColumns = 8;
 
@@ -109,7 +111,7 @@ constexpr uint32_t gemv_column_bytes(int target, const Quantisation& weights, ui
 // With a codebook, a warp sums this many rows for one column.
 inline constexpr int kCodebookRows = 4;
 
-// Tiled matmul -----------------------------------------------------------------------------------
+// GEMM -------------------------------------------------------------------------------------------
 
 inline constexpr int kTileRows = kQGemmThreads;
 

@@ -1,6 +1,6 @@
-// Weights of one type times 1, 2, 4 or 8 columns, for decoding: up to three matrices in one launch,
-// with an optional gate. Between 8 and 128 threads share a set of rows, so short rows keep their
-// lanes busy and small matrices still fill the card.
+// Quantised GEMV (qgemv): weights of one type times 1, 2, 4 or 8 columns, for decoding. One launch
+// takes up to three matrices, with an optional gate (SwiGLU or GeGLU). Between 8 and 128 threads
+// share a set of rows, so short rows keep their lanes busy and small matrices still fill the card.
 #include "../common/math.cuh"
 #include "../moe/routing.cuh"
 #include "handover.cuh"

@@ -1,4 +1,5 @@
-// Mat-vec and dequantising for the codebook types, which are read as the model file has them.
+// GEMV and dequantisation for the codebook types (IQ1, IQ2 and IQ3), which are read as the model
+// file has them.
 #include "formats/codebook.cuh"
 
 #include "../common/block_reduce.cuh"

@@ -1,4 +1,4 @@
-// The inner loops of mat-vec: one thread's share of kRows x kColumns dot products.
+// The main loops of the quantised GEMV: one thread's share of kRows x kColumns dot products.
 #pragma once
 
 #include "../common/elements.cuh"
@@ -19,7 +19,7 @@ struct GemvShare {
 
 inline constexpr int kPreparedPanelBytes = gemv_panel_bytes(kTarget);
 
-// One mask and one multiply-add a weight: see weights/codes.cuh.
+// One mask and one multiply-add a weight: see formats/codes.cuh.
 template <DType kType, int kRows, int kColumns>
 DEVICE void add_groups_by_fma(const Groups<kType, kRows>& groups, Address activations,
                               float (&sums)[kColumns][kRows]) {

@@ -1,4 +1,5 @@
-// To and from integer codes with a scale and a zero point. A thread takes an element.
+// Linear (affine) quantisation and dequantisation, with a scale and a zero point. A thread takes an
+// element.
 #include "../common/block_reduce.cuh"
 #include "../common/numbers.cuh"
 #include "quantize_linear.hpp"

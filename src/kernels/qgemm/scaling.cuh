@@ -6,8 +6,8 @@
 
 namespace oldflame::kernels {
 
-// Mat-vec on denormal codes lifts the activations by this much, so that products are normal
-// numbers. That serves magnitudes from 2^-41, with less precision below, up to 2^63.
+// GEMV on denormal codes lifts the activations by this much, so that products are normal numbers.
+// That serves magnitudes from 2^-41, with less precision below, up to 2^63.
 inline constexpr int kActivationLiftLog2 = 64;
 
 // An integer sum that starts here, and stays within 2^22 of it, reads as a float with no

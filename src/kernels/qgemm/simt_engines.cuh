@@ -1,4 +1,5 @@
-// The tile engines that give each thread 8 rows by 4 or 8 columns: FP32, half2 and DP4A.
+// The SIMT engines of the quantised GEMM, which give each thread 8 rows by 4 or 8 columns: FP32,
+// half2 and DP4A.
 //
 // An engine writes a step's weights to shared memory (stage), adds the step's products to its sums
 // (multiply), and at the end writes the sums to shared memory, 32 columns at a time (put_results),

@@ -1,4 +1,4 @@
-// The tile engine for Volta's tensor cores; tile_lanes.cuh says what an engine does.
+// The quantised GEMM's engine for Volta's tensor cores; simt_engines.cuh says what an engine does.
 #pragma once
 
 #include "simt_engines.cuh"

@@ -1,4 +1,4 @@
-// Random numbers of the distributions that a formula gives, and dropout.
+// Random numbers of the distributions that a formula gives, such as uniform, normal and Bernoulli.
 #include "random.hpp"
 
 #include "../elementwise/each_element.cuh"

@@ -13,14 +13,14 @@ enum class Distribution : int32_t {
   kLogNormal,    // the exponential of that
   kCauchy,       // median a, scale b
   kExponential,  // rate a; never 0
-  kGeometric,    // trials up to the first success, whose chance is a
-  kBernoulli,    // 1 with chance a
+  kGeometric,    // trials up to the first success, whose probability is a
+  kBernoulli,    // 1 with probability a
   // One draw serves two elements.
   kIntegers,  // from a, and b of them; 0 means all 2^64
   // Each element draws until it accepts.
   kGamma,     // shape a
   kPoisson,   // mean a
-  kBinomial,  // a trials, each with chance b
+  kBinomial,  // a trials, each with probability b
 };
 
 // Draw i of a launch has the counter (first_draw + i, stream).

@@ -1,4 +1,4 @@
-// The distributions that need rejection sampling, in FP64.
+// The gamma, Poisson and binomial distributions, by rejection sampling in FP64.
 #include "../elementwise/each_element.cuh"
 #include "../elementwise/gamma.cuh"
 #include "philox.cuh"
@@ -41,7 +41,8 @@ DEVICE double draw_gamma(Draws& draws, double shape) {
   }
 }
 
-// The number of events in `trials` of this chance, or in endless ones if that is 0, by inversion.
+// The number of events in `trials` of this probability, or in endless ones if that is 0, by
+// inversion.
 DEVICE double draw_few(Draws& draws, double mean, double trials, double chance) {
   draws.next();
   double count = 0, mass = exp(chance == 0 ? -mean : trials * log1p(-chance));

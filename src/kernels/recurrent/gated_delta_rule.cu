@@ -1,5 +1,4 @@
-// The short convolution and the gated delta rule of recurrent layers, and the triangular solve of
-// the rule's chunked form.
+// The gated delta rule of linear attention layers (Gated DeltaNet), one token after another.
 #include "../common/block_reduce.cuh"
 #include "../common/math.cuh"
 #include "gated_delta_rule.hpp"

@@ -1,4 +1,4 @@
-// Parameters of the kernels of recurrent layers. All tensors are F32 with contiguous rows.
+// Parameters of the gated delta rule. All tensors are F32 with contiguous rows.
 #pragma once
 
 #include "../common/block_sizes.hpp"

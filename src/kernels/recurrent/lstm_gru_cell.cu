@@ -1,4 +1,5 @@
-// The gates of an LSTM or a GRU, and their gradients. A thread takes an element of the state.
+// The fused gates of an LSTM or GRU cell, and their backward pass. A thread takes an element of the
+// state.
 #include "../common/block_sizes.hpp"
 #include "../common/chunk.cuh"
 #include "lstm_gru_cell.hpp"

@@ -1,4 +1,4 @@
-// Parameters of the recurrent cells' kernels.
+// Parameters of the LSTM and GRU cells.
 #pragma once
 
 #include "../common/lines.hpp"

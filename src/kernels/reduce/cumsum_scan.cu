@@ -1,4 +1,5 @@
-// Scans. Where blocks split a row, the reduction of the same name has left each chunk's result.
+// Scans (prefix sums): cumsum, cumprod, cummax, cummin and logcumsumexp. Where blocks split a row,
+// the reduction of the same name has left each chunk's result.
 #include "reduce.cuh"
 
 namespace oldflame::kernels {

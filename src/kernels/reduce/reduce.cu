@@ -1,4 +1,5 @@
-// Reductions. Of the blocks that split a row, the last to finish merges their results in order.
+// Reductions: sum, mean, product, norms, variance, logsumexp, max, min, argmax, argmin, any and
+// all. Of the blocks that split a row, the last to finish merges their results in order.
 #include "reduce.cuh"
 
 namespace oldflame::kernels {

@@ -1,5 +1,5 @@
-// The kinds of reduction. Each makes a State of an element, merges two States, and turns one into
-// the bits of its outputs.
+// The reducers, one for each kind of reduction. Each makes a State of an element, merges two
+// States, and turns one into the bits of its outputs.
 #pragma once
 
 #include "../common/bits.cuh"

@@ -1,4 +1,4 @@
-// How an image is read between and beyond its pixels.
+// The modes of interpolation and padding: how an image is read between and beyond its pixels.
 #pragma once
 
 #include "../common/types.hpp"

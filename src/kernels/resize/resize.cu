@@ -1,4 +1,5 @@
-// Resizing. Its gradient gathers from the pixels that read this one, so it needs no atomics.
+// Nearest, linear and cubic resizing (interpolate, upsample), with optional antialiasing. The
+// backward pass gathers from the pixels that read this one, so it needs no atomics.
 #include "../common/pixel.cuh"
 #include "resize.hpp"
 

@@ -1,5 +1,6 @@
-// How the pairs of a head are shared out when a token has several positions, such as time, row and
-// column. Each position has a section, a number of pairs, and the pattern repeats after their sum.
+// Multimodal RoPE (M-RoPE): how the pairs of a head are shared out when a token has several
+// positions, such as time, row and column. Each position has a section, a number of pairs, and the
+// pattern repeats after their sum.
 #pragma once
 
 #include "../common/types.hpp"

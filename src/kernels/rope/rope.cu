@@ -1,5 +1,6 @@
-// Rotary position embedding of queries and keys, and the writes of keys and values to their caches,
-// as the jobs of one launch. A thread takes a pair of elements, or in a job with a norm several.
+// Rotary position embedding (RoPE) of queries and keys, and the writes of keys and values to their
+// caches, as the jobs of one launch. A thread takes a pair of elements, or in a job with a norm
+// several.
 #include "../common/block_reduce.cuh"
 #include "../common/elements.cuh"
 #include "../common/math.cuh"

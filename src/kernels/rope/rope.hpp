@@ -1,4 +1,4 @@
-// Parameters of rotary position embedding.
+// Parameters of rotary position embedding (RoPE).
 #pragma once
 
 #include "../common/block_sizes.hpp"

@@ -1,4 +1,4 @@
-// Rotary embedding by tables of cosines and sines. A thread takes an element.
+// RoPE from tables of cosines and sines. A thread takes an element.
 #include "../common/numbers.cuh"
 #include "rope_table.hpp"
 

@@ -1,3 +1,4 @@
+// Parameters of RoPE from tables of cosines and sines.
 #pragma once
 
 #include "../common/block_sizes.hpp"

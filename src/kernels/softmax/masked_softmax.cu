@@ -1,4 +1,5 @@
-// Softmax of scaled and masked scores. A block takes a row, and reads it twice.
+// Online softmax of attention scores, with a scale, a mask, ALiBi and sinks. A block takes a row,
+// and reads it twice.
 #include "../common/block_reduce.cuh"
 #include "../common/elements.cuh"
 #include "../common/math.cuh"

@@ -1,4 +1,4 @@
-// Softmax, its logarithm, and their gradients.
+// Softmax and log softmax along any axis, and their backward passes.
 #include "../common/team.cuh"
 #include "softmax.hpp"
 

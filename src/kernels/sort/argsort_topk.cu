@@ -1,4 +1,4 @@
-// Sorting short rows.
+// Argsort and top-k of short rows, by counting ranks.
 #include "../common/elements.cuh"
 #include "argsort_topk.hpp"
 

@@ -1,4 +1,4 @@
-// Parameters of the kernel that sorts short rows.
+// Parameters of the argsort and top-k of short rows.
 #pragma once
 
 #include "../common/block_sizes.hpp"

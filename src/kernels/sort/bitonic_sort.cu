@@ -1,5 +1,5 @@
-// Sorting by a bitonic network on tiles and then by merging, and searching. Entries never compare
-// equal, since their indices differ, so the order is stable.
+// Sort and top-k of rows of any length: a bitonic sort of tiles, then merge-path passes. Entries
+// never compare equal, since their indices differ, so the order is stable.
 #include "../common/bits.cuh"
 #include "bitonic_sort.hpp"
 

@@ -1,4 +1,4 @@
-// Parameters of the kernels that sort and search.
+// Parameters of the bitonic sort and its merge passes.
 #pragma once
 
 #include "../common/ordering.hpp"

@@ -1,4 +1,4 @@
-// Sampling an image at the places that a grid gives, and its gradients.
+// grid_sample, which interpolates an image at the points of a grid, and its backward pass.
 #include "../common/pixel.cuh"
 #include "grid_sample.hpp"
 

@@ -1,4 +1,4 @@
-// Aligning regions of interest, its gradient, and non-maximum suppression.
+// roi_align, which pools regions of interest, and its backward pass.
 #include "../common/pixel.cuh"
 #include "roi_align.hpp"
 

@@ -36,8 +36,8 @@ struct Plan {
 
 int64_t group_of(const FlashAttention& op) { return op.q.extent[2] / op.k.extent[2]; }
 
-// A group that the decode kernels cannot hold goes to the tiled one, so that it reads the cache
-// once.
+// A group that the decode kernels cannot hold goes to the prefill kernel, so that it reads the
+// cache once.
 bool is_decoding(const Context& context, const FlashAttention& op) {
   const int target = context.info().target;
   return group_of(op) <= kernels::attention_decode_rows(target) &&

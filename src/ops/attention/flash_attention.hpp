@@ -1,3 +1,4 @@
+// Flash attention and flash decoding over a KV cache, for language models.
 #pragma once
 
 #include "ops/softmax/masked_softmax.hpp"

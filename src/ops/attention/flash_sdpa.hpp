@@ -1,5 +1,6 @@
-// Attention for training and for hosts whose tensors are F32, F16 or BF16 throughout. Arithmetic is
-// FP32, and the scores are never all held. ops/attention.hpp serves quantised caches.
+// Scaled dot-product attention (SDPA) and its backward pass, as flash attention, for tensors that
+// are F32, F16 or BF16 throughout. Arithmetic is FP32, and the scores are never all held.
+// flash_attention.hpp serves quantised caches.
 #pragma once
 
 #include "ops/core/operation.hpp"
@@ -18,7 +19,7 @@ struct SdpaInputs {
   std::optional<Tensor> mask;
   float scale = 1;
   std::optional<int64_t> diagonal;  // causal: query i sees keys up to i + diagonal
-  // Each weight is dropped with this chance, to the nearest 2^-16, by Philox at one offset.
+  // Each weight is dropped with this probability, to the nearest 2^-16, by Philox at one offset.
   double dropout = 0;
   uint64_t seed = 0;
   uint64_t offset = 0;

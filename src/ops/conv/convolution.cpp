@@ -1,4 +1,4 @@
-// Convolutions as contractions. The image that the windows slide over is always the left tensor.
+// Convolutions as implicit GEMMs. The image that the windows slide over is always the left tensor.
 #include "ops/conv/convolution.hpp"
 
 #include <fmt/format.h>

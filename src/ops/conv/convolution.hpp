@@ -1,6 +1,6 @@
-// Convolution along one to three axes, and its two gradients. Types are as for Gemm. Any strides
-// work, channels-last ones included, and the same call gives the same bits. An output may not
-// overlap an input, but may be exactly the residual.
+// Convolution along one to three axes, with its backward passes for the input and for the filter.
+// Types are as for Gemm. Any strides work, channels-last ones included, and the same call gives the
+// same bits. An output may not overlap an input, but may be exactly the residual.
 //
 // Images are [x, (y, (z,)) channels, batches], and weights
 // [taps in x, (y, (z,)) channels of a group in the windows' image, channels in the other image]:
@@ -11,9 +11,10 @@
 
 namespace oldflame::ops {
 
-// Along each axis, x first, tap t at place p meets element p * step + t * dilation - padding.
-// Elements outside the image are zeros. The tensors say how many taps, places and elements there
-// are, so padding at the far end needs no number, and either end's may be negative.
+// A tap is an element of the filter, a place one of the output, and a step is the stride. Along
+// each axis, x first, tap t at place p meets element p * step + t * dilation - padding. Elements
+// outside the image are zeros. The tensors say how many taps, places and elements there are, so
+// padding at the far end needs no number, and either end's may be negative.
 struct Sliding {
   int axes = 2;
   std::array<int64_t, 3> step = {1, 1, 1};

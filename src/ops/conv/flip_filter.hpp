@@ -4,8 +4,8 @@
 
 namespace oldflame::ops::gemm {
 
-// With steps of 1, a transposed convolution is a plain one whose window is turned round. The
-// weights come to have negative strides.
+// With steps of 1, a transposed convolution is a plain one whose filter is flipped. The weights
+// come to have negative strides.
 inline void flip_filter(Tensor& weights, Sliding& s) {
   for (int axis = 0; axis < s.axes; ++axis) {
     const int64_t last = weights.extent[axis] - 1;

@@ -1,5 +1,5 @@
-// Operators that slide a window over signals, images or films. They take F32, F16 and BF16 tensors
-// of any strides, and the output may not overlap the input.
+// im2col, for signals, images or volumes. It takes F32, F16 and BF16 tensors of any strides, and
+// the output may not overlap the input.
 #pragma once
 
 #include "ops/conv/window.hpp"
@@ -7,7 +7,7 @@
 
 namespace oldflame::ops {
 
-// Lays out what each place's window sees as a row, so that a convolution becomes a product.
+// Lays out what each place's window sees as a row, so that a convolution becomes a GEMM.
 struct Im2col {
   Tensor out;  // [taps in x * y * z * channels, places in x, y, z, batches]; padding is zeros
   Tensor in;   // [x, y, z, channels, batches]

@@ -1,3 +1,4 @@
+// im2col for int8 convolution.
 #pragma once
 
 #include "ops/conv/convolution.hpp"

@@ -1,6 +1,6 @@
-// Two tensors are spread into scratch memory, patch by patch, as the values of polynomials at 6 x 6
-// points. Each point then has a matrix product of its own, and the third tensor is gathered from
-// the results. A convolution and its gradients differ only in which tensor that is.
+// Two tensors are transformed into scratch memory, patch by patch, as the values of polynomials at
+// 6 x 6 points. Each point then has a GEMM of its own, and the third tensor is transformed back
+// from the results. A convolution and its gradients differ only in which tensor that is.
 #include "ops/conv/winograd.hpp"
 
 #include <algorithm>
@@ -20,7 +20,7 @@ using kernels::kPoints;
 
 constexpr int kTaps = 3;
 constexpr int64_t kPatchBytes = int64_t{4} * kPoints * kPoints;
-// With fewer, the products are too thin to pay for the transforms.
+// With fewer, the GEMMs are too thin to pay for the transforms.
 constexpr int64_t kFewestChannels = 16;
 // Estimated: the share of the rated bandwidth reached.
 constexpr double kBandwidthShare = 0.6;
@@ -58,7 +58,7 @@ std::array<double, kPoints> factors_at(int point, int side) {
 enum Part { kRows, kColumns, kDepth };
 using Parts = std::array<int64_t, 3>;
 
-// A run of each of the products' three indices.
+// A run of each of the GEMMs' three indices.
 struct Piece {
   Parts first = {}, count = {};
 

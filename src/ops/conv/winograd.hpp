@@ -8,7 +8,7 @@
 namespace oldflame::ops::gemm {
 
 // Each does the work if the method applies and is expected to beat `direct`, the same work as one
-// contraction, and says whether it did.
+// implicit GEMM, and says whether it did.
 bool try_winograd(Context& context, const Convolution& op, const ImplicitGemm& direct);
 bool try_winograd(Context& context, const ConvolutionBackwardFilter& op,
                   const ImplicitGemm& direct);

@@ -1,4 +1,5 @@
-// Many copies in few launches, for every plain type. Strides may be negative.
+// Concatenation, stacking and flips, as batched copies of every plain type. Strides may be
+// negative.
 #pragma once
 
 #include <vector>

@@ -1,3 +1,4 @@
+// Gathers and scatters of whole rows, which may convert or quantise (ggml's GET_ROWS and SET_ROWS).
 #pragma once
 
 #include "ops/core/operation.hpp"

@@ -1,4 +1,4 @@
-// Padding and rolling, and the sums that are the gradients of padding and of sliding windows.
+// Padding and roll, and the backward passes of padding and of unfold.
 #pragma once
 
 #include "kernels/copy/pad.hpp"

@@ -1,4 +1,5 @@
-// Rearranging the axes of tensors for a launch, and what else this folder's launchers share.
+// Rearranging the axes of tensors for a launch, and what else the launchers for every plain type
+// share.
 #pragma once
 
 #include <span>

@@ -1,4 +1,4 @@
-// Planning a launch that gives a team of threads to each line along one axis.
+// Planning a row-wise launch, which gives a team of threads to each line along one axis.
 #pragma once
 
 #include "ops/core/real_tensors.hpp"

@@ -5,8 +5,8 @@
 //   void run(Context&, const Op&) queues it. Throws std::invalid_argument if it is refused.
 //
 // Addresses are aligned to the element size (2 bytes for quantised types, but for MXFP4). An output
-// may be exactly an input of the same layout, except in QGemm, Attention and the row gathers and
-// scatters.
+// may be exactly an input of the same layout, except in QGemm, FlashAttention and the row gathers
+// and scatters.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,5 @@
-// What this family's launchers share.
+// What the launchers on real tensors share, whose kernels have FP32, FP64 and vectorised forms with
+// 32-bit offsets.
 #pragma once
 
 #include <initializer_list>

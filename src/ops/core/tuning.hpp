@@ -7,14 +7,14 @@
 namespace oldflame::ops {
 
 struct Tuning {
-  // Up to this many columns, passes of mat-vec beat a tile that is mostly padding. At least 8.
+  // Up to this many columns, passes of GEMV beat a tile that is mostly padding. At least 8.
   int matvec_columns_quantised;
   int matvec_columns_float;
-  // What a mat-vec thread spends outside its loop, in percent of one trip of the loop. More gives
-  // each row fewer threads, with more trips each.
+  // What a GEMV thread spends outside its loop, in percent of one trip of the loop. More gives each
+  // row fewer threads, with more trips each.
   int matvec_overhead_quantised;
   int matvec_overhead_float;
-  // The most threads in a mat-vec block whose rows need fewer: 32, 64 or 128.
+  // The most threads in a GEMV block whose rows need fewer: 32, 64 or 128.
   int matvec_block_threads;
   // Attention splits its keys until each multiprocessor has this many blocks,
   int attention_decode_blocks;

@@ -1,5 +1,4 @@
-// Operators that choose each element by its coordinates. They take F32, F16 and BF16 tensors of any
-// strides, unless they say otherwise.
+// arange, for F32, F16 and BF16 tensors of any strides.
 #pragma once
 
 #include "ops/core/operation.hpp"

@@ -1,4 +1,4 @@
-// Putting the tensors of an elementwise job into the form that is cheapest to index.
+// Broadcasting, and merging axes so that an elementwise job is cheapest to index.
 #pragma once
 
 #include <span>

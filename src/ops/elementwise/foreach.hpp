@@ -1,5 +1,6 @@
-// Operators on lists of contiguous tensors, which take one launch for 64 entries. All the inputs
-// of one have the same type: F32, F16 or BF16. The tensors of an entry have equally many elements.
+// The foreach operators and fused optimisers, on lists of contiguous tensors. They take one launch
+// for 64 entries. All the inputs of one have the same type: F32, F16 or BF16. The tensors of an
+// entry have equally many elements.
 #pragma once
 
 #include <vector>

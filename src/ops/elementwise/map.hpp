@@ -1,3 +1,4 @@
+// Unary, binary and gated functions, as ggml has them.
 #pragma once
 
 #include "kernels/elementwise/map_functions.hpp"

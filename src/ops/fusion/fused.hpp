@@ -1,5 +1,6 @@
-// The launches that do the work of several operators, for run_sequence(). Their operators have been
-// accepted, are not empty, and do not write what another of the same launch reads or writes.
+// The fused launches, which do the work of several operators, for run_sequence(). Their operators
+// have been accepted, are not empty, and do not write what another of the same launch reads or
+// writes.
 #pragma once
 
 #include <span>
@@ -17,15 +18,13 @@ namespace oldflame::ops {
 
 using kernels::Handover;
 
-// Whether the operator's output is `in`, the input of a mat-vec, and it can also write it to
-// `next`.
+// Whether the operator's output is `in`, the input of a GEMV, and it can also write it to `next`.
 bool can_hand_over(const Context& context, const Norm& op, const Tensor& in);
 bool can_hand_over(const Context& context, const FlashAttention& op, const Tensor& in);
 void run(Context& context, const Norm& op, const Handover& next);
 void run(Context& context, const FlashAttention& op, const Handover& next);
 
-// A rotation, a write to a cache, or a rotation and the write of its result. A rotation may start
-// with a norm.
+// RoPE, a write to the KV cache, or RoPE and the write of its result. RoPE may start with a norm.
 struct RopeJob {
   const Tensor& input() const {
     return norm != nullptr ? norm->in : rope != nullptr ? rope->in : store->in;
@@ -46,7 +45,7 @@ bool is_norm_of_heads(const Norm& norm, const Rope& rope);
 bool is_plain_cache_write(const ScatterRows& op);
 void run(Context& context, std::span<const RopeJob> jobs);
 
-// Products of one input by weights of one type, all ready for mat-vec.
+// GEMVs of one input by weights of one type, all ready for the kernel.
 struct FusedGemv {
   std::span<const QGemm* const> products;
   const Tensor* choices = nullptr;  // if the weights are experts
@@ -57,20 +56,20 @@ struct FusedGemv {
 
 // Whether so few columns choose each expert that they are not worth sorting.
 bool has_few_columns(const MoeGemm& op);
-// Its operands, with an input for every slot. Only with the choices do they make a product.
+// Its operands, with an input for every slot. Only with the choices do they make a GEMM.
 QGemm operands_of(const MoeGemm& op);
 
 // Whether the kernels take it as it lies, and in one tile of columns unless there are choices.
 bool is_plain_gemv(const Context& context, const QGemm& op, const Tensor* choices);
 // Whether it is a gate that the kernels know, on whole groups of rows.
 bool is_plain_gate(const Map& op);
-// Where to hand over the input of a plain mat-vec; empty if it is too large.
+// Where to hand over the input of a plain GEMV; empty if it is too large.
 Handover handover_for(Context& context, const QGemm& op, const Tensor* choices, int area);
 void run(Context& context, const FusedGemv& op);
 
-// Whether the tiled kernel takes it whole and as it lies.
+// Whether the GEMM kernel takes it whole and as it lies.
 bool is_plain_tiled(const Context& context, const QGemm& op);
-// `is_prepared`: the last operator was such a product too, of this input and this type of weights.
+// `is_prepared`: the last operator was such a GEMM too, of this input and this type of weights.
 void run_tiled(Context& context, const QGemm& op, bool is_prepared);
 
 }  // namespace oldflame::ops

@@ -75,7 +75,7 @@ class Sequencer {
     return op != nullptr && !refusal(*op) ? op : nullptr;
   }
 
-  // Null unless that step is a product of experts.
+  // Null unless that step is an MoE GEMM.
   const Tensor* choices_at(size_t ahead) const {
     const auto* const op = std::get_if<MoeGemm>(&rest_[ahead]);
     return op != nullptr ? &op->choices : nullptr;

@@ -1,4 +1,4 @@
-// Running operators one after another in as few launches as can be.
+// Kernel fusion: runs operators one after another in as few launches as can be.
 #pragma once
 
 #include <span>
@@ -11,12 +11,12 @@ namespace oldflame::ops {
 // transient, so a caller need not know which are read later. Neighbouring steps share a launch
 // where their addresses allow:
 //
-//   up to three mat-vecs of one input         the projections to queries, keys and values
-//   two such mat-vecs and their gate          a feed-forward layer's first half, or its experts'
-//   rotations and writes to a cache           of queries, keys and values, with norms of heads
-//   a norm, attention or gate before mat-vec  it also lays its result out for that mat-vec
+//   up to three GEMVs of one input            the projections to queries, keys and values
+//   two such GEMVs and their gate             a feed-forward layer's first half, or its experts'
+//   RoPE and writes to the KV cache           of queries, keys and values, with norms of heads
+//   a norm, attention or gate before a GEMV   it also lays its result out for that GEMV
 //
-// Larger products of one input share its preparation.
+// Larger GEMMs of one input share its preparation.
 void run_sequence(Context& context, std::span<const Step> steps);
 
 }  // namespace oldflame::ops

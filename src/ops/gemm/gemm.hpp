@@ -1,3 +1,4 @@
+// General matrix multiplication (GEMM), batched and with a fused epilogue.
 #pragma once
 
 #include "kernels/elementwise/activation.hpp"
@@ -7,7 +8,7 @@ namespace oldflame::ops {
 
 using kernels::Activation;
 
-// How to compute a product, for checks and benchmarks. A method that does not apply is ignored.
+// How to compute a GEMM, for checks and benchmarks. A method that does not apply is ignored.
 struct Method {
   enum Kind {
     kFastest,
@@ -21,7 +22,7 @@ struct Method {
   };
 
   Kind kind = kFastest;
-  int splits = 0;  // of the depth, at most; 0 leaves it open
+  int splits = 0;  // for split-K, at most; 0 leaves it open
 };
 
 // out = activation(alpha * a b + beta * addend + residual), for each batch. The axes are those of
@@ -33,7 +34,7 @@ struct Method {
 //   both F64                         FP64      F64
 //   any integers or bool             wrapping  any integers or bool
 //
-// In a large product the P100 adds 16 terms at a time in FP16, unless `out` is F32 or the operands'
+// In a large GEMM the P100 adds 16 terms at a time in FP16, unless `out` is F32 or the operands'
 // magnitudes are too uneven. Only FP32 sums take an activation. For integers, alpha and beta are
 // whole numbers.
 struct Gemm {

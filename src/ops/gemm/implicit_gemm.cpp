@@ -1,4 +1,4 @@
-// Brings a contraction into the simplest form that the kernels' indices can hold.
+// Brings an implicit GEMM into the simplest form that the kernels' indices can hold.
 #include "ops/gemm/implicit_gemm.hpp"
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// The one form that every product and convolution takes on its way to a kernel:
+// The implicit GEMM, the one form that every GEMM and convolution takes on its way to a kernel:
 //
 //   result[row, column] = sum over the depth of left[row, depth] * right[column, depth]
 //
@@ -73,7 +73,7 @@ Refusal refuse_unless_broadcasts(std::string_view role, const std::optional<Tens
 // An estimate of how long the busiest multiprocessor works on it.
 double clocks_of(const Context& context, ImplicitGemm c);
 
-// One launch, or three for scaled halves; more if the rows or columns span 4 GiB or there are over
+// One launch, or three for scaled FP16; more if the rows or columns span 4 GiB or there are over
 // four axes of batches.
 void run_implicit_gemm(Context& context, ImplicitGemm c);
 

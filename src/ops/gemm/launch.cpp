@@ -1,4 +1,4 @@
-// A contraction and its plan, as a kernel's parameters.
+// An implicit GEMM and its plan, as a kernel's parameters.
 #include <algorithm>
 #include <bit>
 #include <cstdlib>

@@ -40,8 +40,9 @@ Sizes sizes_of(const ImplicitGemm& c) {
   return {count_of(c.rows), count_of(c.columns), count_of(c.depth), count_of(c.batches)};
 }
 
-// Splits the depth as far as that shortens the busiest multiprocessor's work. That is bound by
-// issuing instructions if it has many blocks, and by the latency of each step if it has few.
+// Split-K: splits the depth as far as that shortens the busiest multiprocessor's work. That is
+// bound by issuing instructions if it has many blocks, and by the latency of each step if it has
+// few.
 Plan with_best_splits(const Context& context, const Sizes& sizes, const Candidate& candidate,
                       int wanted_splits) {
   const TileShape tile = candidate.plan.tile;
@@ -222,7 +223,7 @@ std::optional<Candidate> scaled_tile(const Context& context, const ImplicitGemm&
   return candidate;
 }
 
-// The fastest of the candidates, for which it may mirror the contraction.
+// The fastest of the candidates, for which it may mirror the implicit GEMM.
 Plan best_of(const Context& context, ImplicitGemm& c, std::span<const Candidate> candidates) {
   const Sizes sizes = sizes_of(c);
   const Sizes mirrored = {sizes.columns, sizes.rows, sizes.depth, sizes.batches};

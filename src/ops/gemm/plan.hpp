@@ -1,4 +1,4 @@
-// Which kernel takes a contraction, and in what blocks.
+// Which kernel takes an implicit GEMM, and in what blocks.
 #pragma once
 
 #include "ops/core/context.hpp"
@@ -25,7 +25,7 @@ struct Plan {
 // From the first element to the last, in bytes.
 int64_t span_of(const Digits& digits, Role role);
 
-// For a simplified contraction, which it may mirror or regroup to suit the kernel.
+// For a simplified implicit GEMM, which it may mirror or regroup to suit the kernel.
 Plan choose_plan(const Context& context, ImplicitGemm& c);
 
 // What goes before and after a plan that is kScaled.

@@ -1,5 +1,6 @@
-// Reading and writing a table at places that tensors of indices choose, for every plain type and
-// any strides. No index makes a kernel leave the table; find_bad_index() is for reporting them.
+// Gather and scatter, which read and write a table at places that tensors of indices choose, for
+// every plain type and any strides. No index makes a kernel leave the table; find_bad_index() is
+// for reporting them.
 #pragma once
 
 #include <span>

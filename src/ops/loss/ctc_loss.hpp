@@ -1,6 +1,6 @@
-// Connectionist temporal classification: the negative logarithm of the chance that a sequence of
-// frames spells its labels, once repeats and then blanks are dropped. All tensors are contiguous,
-// and the real ones are all F32 or all F64.
+// The connectionist temporal classification (CTC) loss: the negative logarithm of the probability
+// that a sequence of frames spells its labels, once repeats and then blanks are dropped. All
+// tensors are contiguous, and the real ones are all F32 or all F64.
 #pragma once
 
 #include "ops/core/operation.hpp"
@@ -11,7 +11,7 @@ namespace oldflame::ops {
 struct CtcLoss {
   Tensor losses;     // output, [batches]
   Tensor log_alpha;  // output for the gradient, [2 * most labels + 1, frames, batches]
-  Tensor scores;     // logarithms of chances, [classes, batches, frames]
+  Tensor scores;     // logarithms of probabilities, [classes, batches, frames]
   Tensor labels;     // I32 [most labels, batches]
   Tensor lengths;    // I32 [2, batches]: the frames and the labels of each
   int64_t blank = 0;

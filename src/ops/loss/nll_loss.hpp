@@ -1,4 +1,5 @@
-// Losses that pick classes. Real tensors are all F64, or each any of F32, F16 and BF16.
+// The negative log likelihood (NLL) loss and its backward pass. Real tensors are all F64, or each
+// any of F32, F16 and BF16.
 #pragma once
 
 #include "ops/core/operation.hpp"

@@ -52,7 +52,7 @@ Tensor in_columns(Tensor tensor) {
   return tensor;
 }
 
-// Some tokens' product, whose input is ready and evenly spaced.
+// Some tokens' GEMM, whose input is ready and evenly spaced.
 class Job {
  public:
   Job(Context& context, const MoeGemm& op, Scratch scratch)

@@ -1,12 +1,12 @@
+// The grouped GEMM of a mixture of experts (MoE), which is ggml's MUL_MAT_ID.
 #pragma once
 
 #include "ops/core/operation.hpp"
 
 namespace oldflame::ops {
 
-// A mixture of experts' product: out[m, s, t] = sum over k of weights[k, m, choices[s, t]] *
-// in[k, s, t]. The choices are read on the card. A negative one gives zeros, and one past the last
-// expert writes nothing.
+// out[m, s, t] = sum over k of weights[k, m, choices[s, t]] * in[k, s, t]. The choices are read on
+// the card. A negative one gives zeros, and one past the last expert writes nothing.
 struct MoeGemm {
   Tensor out;      // F32 [rows, slots, tokens], contiguous
   Tensor weights;  // [depth, rows, experts], as QGemm takes them

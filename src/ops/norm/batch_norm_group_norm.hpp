@@ -44,7 +44,7 @@ struct ChannelNormBackward {
   std::optional<Tensor> weight;
   Statistics statistics;
   Tensor mean;
-  Tensor spread;  // the inverse deviation, or if frozen the running variance
+  Tensor spread;  // the inverse standard deviation, or if frozen the running variance
 };
 
 Refusal refusal(const ChannelNormBackward& op);

@@ -1,5 +1,6 @@
-// Norms that keep their statistics, and their gradients. All tensors of an operator are F64, or
-// each is any of F32, F16 and BF16. Parameters and statistics are contiguous, of any shape.
+// Layer norm and RMS norm that keep their statistics, and their backward pass. All tensors of an
+// operator are F64, or each is any of F32, F16 and BF16. Parameters and statistics are contiguous,
+// of any shape.
 #pragma once
 
 #include "ops/core/operation.hpp"

@@ -1,3 +1,4 @@
+// RMS norm, layer norm and L2 norm for inference, which can be fused with a GEMV or RoPE.
 #pragma once
 
 #include "ops/core/operation.hpp"

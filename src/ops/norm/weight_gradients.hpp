@@ -1,11 +1,11 @@
-// What row norms borrow from channel norms.
+// What layer norm's backward pass borrows from batch norm's.
 #pragma once
 
 #include "ops/norm/layer_norm.hpp"
 
 namespace oldflame::ops {
 
-// The gradients of a row norm's weight and bias.
+// The gradients of a layer norm's weight and bias.
 void sum_row_gradients(Context& context, const LayerNormBackward& op);
 
 }  // namespace oldflame::ops

@@ -1,5 +1,5 @@
-// Pooling over the first one to three axes of [x, (y, (z,)) channels, batches]. Tensors have any
-// strides, and are all F64, or each any of F32, F16 and BF16.
+// Max, average and Lp pooling over the first one to three axes of [x, (y, (z,)) channels, batches].
+// Tensors have any strides, and are all F64, or each any of F32, F16 and BF16.
 #pragma once
 
 #include "ops/conv/window.hpp"
@@ -37,14 +37,14 @@ struct Pool {
   PoolKind kind = PoolKind::kMax;
   PoolWindows shape;
   double power = 2;
-  std::optional<Tensor> indices;  // I64, shaped as `out`: where each greatest element was
+  std::optional<Tensor> indices;  // I64, shaped as `out`: where each maximum was
   Numbering numbering = Numbering::kInChannel;
 };
 
 Refusal refusal(const Pool& op);
 void run(Context& context, const Pool& op);
 
-// Of the greatest element if there are `indices`, numbered in their channel; else of the mean.
+// Of max pooling if there are `indices`, numbered in their channel; else of average pooling.
 struct PoolBackward {
   Tensor in_gradient;
   Tensor out_gradient;

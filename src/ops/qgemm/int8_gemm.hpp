@@ -1,3 +1,4 @@
+// int8 GEMM with zero points, scales and a fused epilogue.
 #pragma once
 
 #include "kernels/elementwise/activation.hpp"

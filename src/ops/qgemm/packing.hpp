@@ -1,4 +1,4 @@
-// Rearranging quantised weights, in place and reversibly, for the matrix kernels.
+// Repacking quantised weights, in place and reversibly, for the qgemm kernels.
 #pragma once
 
 #include "ops/core/operation.hpp"

@@ -1,5 +1,5 @@
-// Brings any product to what the kernels take: awkward operands are staged in scratch memory, and a
-// product that needs more scratch than there is, is halved until it fits.
+// Brings any QGemm to what the kernels take: awkward operands are staged in scratch memory, and one
+// that needs more scratch than there is, is halved until it fits.
 #include "ops/qgemm/qgemm.hpp"
 
 #include <algorithm>

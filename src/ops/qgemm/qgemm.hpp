@@ -1,3 +1,4 @@
+// Quantised GEMM and GEMV (qgemm): the weights of a language model times float activations.
 #pragma once
 
 #include "ops/core/operation.hpp"

@@ -1,4 +1,4 @@
-// Launching the matrix kernels on operands that are already as they want them: one axis of batches,
+// Launching the qgemm kernels on operands that are already as they want them: one axis of batches,
 // ready weights, and a ready F32 input.
 #pragma once
 
@@ -19,9 +19,9 @@ Refusal refuse_weights(const Tensor& weights);
 int64_t scratch_needed(const Context& context, const QGemm& op);
 void launch_qgemm(Context& context, const QGemm& op, DevicePtr scratch);
 
-// The rest is shared by the launchers of the tiled kernel, of mat-vec and of experts.
+// The rest is shared by the launchers of the GEMM kernel, of GEMV and of MoE.
 
-// The columns of a product, in tiles.
+// The columns of a GEMM, in tiles.
 struct ColumnTiles {
   ColumnTiles(const QGemm& op, int64_t tile_width);
 

@@ -1,4 +1,4 @@
-// Shaping and launching mat-vec, for one product or for several of one input.
+// Shapes and launches the quantised GEMV, for one matrix or for several with one input.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -14,7 +14,7 @@ namespace {
 
 using kernels::kGroupSize;
 
-// Mat-vec threads that a multiprocessor holds at once.
+// GEMV threads that a multiprocessor holds at once.
 constexpr int kResidentThreads = 512;
 
 ColumnTiles tiles_of(const QGemm& op, const Tensor* choices) {

@@ -1,4 +1,4 @@
-// Tensors of integer codes, where a value is (code - zero) * scale.
+// Linear (affine) quantisation, where a value is (code - zero) * scale.
 #pragma once
 
 #include "ops/core/operation.hpp"

@@ -1,4 +1,4 @@
-// Copies, in scratch memory, of operands that the matrix kernels cannot read where they lie.
+// Copies, in scratch memory, of operands that the qgemm kernels cannot read where they lie.
 #pragma once
 
 #include "ops/core/operation.hpp"

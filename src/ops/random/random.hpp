@@ -30,7 +30,7 @@ struct Random {
 Refusal refusal(const Random& op);
 void run(Context& context, const Random& op);
 
-// Zeroes each element with the chance given, and scales the others so that the mean stays. The
+// Zeroes each element with the probability given, and scales the others so that the mean stays. The
 // tensors are contiguous; `kept` is Bool, and the others have one float type.
 struct Dropout {
   Tensor out;

@@ -1,5 +1,5 @@
-// The operators of recurrent layers. All tensors are F32 with contiguous rows, and no output may
-// overlap an input.
+// The recurrence of linear attention layers (Gated DeltaNet). All tensors are F32 with contiguous
+// rows, and no output may overlap an input.
 #pragma once
 
 #include "ops/core/operation.hpp"

@@ -1,4 +1,4 @@
-// What a step of an LSTM or a GRU does after its two matrix products. Tensors are contiguous and of
+// The fused LSTM and GRU cells: what a step does after its two GEMMs. Tensors are contiguous and of
 // one real type. States are [size, batches], and gates [size * count, batches].
 #pragma once
 

@@ -1,5 +1,5 @@
-// Resizing the first one to three axes of [x, (y, (z,)) channels, batches] to the output's extents.
-// Tensors have any strides, and are all F64, or each any of F32, F16 and BF16.
+// Resizing (interpolating) the first one to three axes of [x, (y, (z,)) channels, batches] to the
+// output's extents. Tensors have any strides, and are all F64, or each any of F32, F16 and BF16.
 #pragma once
 
 #include "kernels/resize/interpolation.hpp"

@@ -1,3 +1,4 @@
+// Rotary position embedding (RoPE), with YaRN and multimodal sections (M-RoPE).
 #pragma once
 
 #include "kernels/rope/mrope.hpp"

@@ -1,3 +1,4 @@
+// RoPE from tables of cosines and sines.
 #pragma once
 
 #include "ops/core/operation.hpp"

@@ -1,3 +1,4 @@
+// Softmax of attention scores, with a scale, a mask, ALiBi and sinks.
 #pragma once
 
 #include "ops/core/operation.hpp"

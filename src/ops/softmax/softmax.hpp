@@ -1,4 +1,5 @@
-// Softmax along any axis of F32, F16, BF16 or F64 tensors of any strides. The first three may mix.
+// Softmax and log softmax along any axis of F32, F16, BF16 or F64 tensors of any strides. The first
+// three may mix.
 #pragma once
 
 #include "ops/core/operation.hpp"

@@ -1,4 +1,4 @@
-// The order of rows, of F32, F16 and BF16 tensors with any strides.
+// Argsort and top-k of the rows of F32, F16 and BF16 tensors with any strides.
 #pragma once
 
 #include "ops/core/operation.hpp"

@@ -1,4 +1,4 @@
-// Sorting and searching, for every plain type and any strides. NaN is above every number, and the
+// Sort, argsort and top-k, for every plain type and any strides. NaN is above every number, and the
 // two zeros are equal.
 #pragma once
 

@@ -1,6 +1,6 @@
-// Reading images at places that a tensor gives. Tensors have any strides, and are all F64, or each
-// any of F32, F16 and BF16. The gradients are added to F32 or F64 tensors that the caller has
-// cleared, in an order that varies from run to run.
+// grid_sample, which interpolates images at the points of a grid, and its backward pass. Tensors
+// have any strides, and are all F64, or each any of F32, F16 and BF16. The gradients are added to
+// F32 or F64 tensors that the caller has cleared, in an order that varies from run to run.
 #pragma once
 
 #include "kernels/resize/interpolation.hpp"

@@ -1,3 +1,4 @@
+// Non-maximum suppression (NMS) of boxes.
 #pragma once
 
 #include "ops/core/operation.hpp"

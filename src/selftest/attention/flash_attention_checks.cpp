@@ -1,4 +1,4 @@
-// Attention and softmax, which share a reference.
+// Flash attention and flash decoding over a KV cache.
 #include <fmt/format.h>
 
 #include <cmath>

@@ -1,4 +1,4 @@
-// Attention on float tensors, with its gradients.
+// Scaled dot-product attention on float tensors, and its backward pass.
 #include "ops/attention/flash_sdpa.hpp"
 #include "selftest/reference.hpp"
 

@@ -1,4 +1,4 @@
-// Ramps, bands, sorting and sliding windows.
+// arange, tril and triu.
 
 #include "ops/elementwise/arange.hpp"
 #include "ops/elementwise/tril_triu.hpp"

@@ -1,4 +1,4 @@
-// Functions, norms and optimiser steps over lists of tensors.
+// The foreach operators and the fused optimiser step.
 #include <cmath>
 #include <numeric>
 

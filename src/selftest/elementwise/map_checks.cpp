@@ -1,4 +1,4 @@
-// Elementwise functions, norms and rotary embedding.
+// The unary and binary functions of Map.
 
 #include <algorithm>
 #include <cmath>

@@ -62,7 +62,7 @@ void add_gemm_checks(std::vector<Check>& checks) {
     add({type, 35, 37, 21, {kSmallTiles}, layout++, 2, false, true}, type == kF32);
     add({type, 131, 67, 21, {kMediumTiles, 2}, layout++ % 8}, true);
     add({type, 131, 130, 11, {kLargeTiles}, layout++ % 8, 1, false, true}, type == kF32);
-    // Mat-vec, along the matrix's rows and across them.
+    // GEMV, along the matrix's rows and across them.
     add({type, 1, 37, 300, {kFastest, 2}, 2, 2, false, true}, type == kF32);
     add({type, 6, 19, 40, {}, 2});
     add({type, 1, 44, 150, {kFastest, 2}, 0, 2, false, true});

@@ -1,4 +1,4 @@
-// Checks of matrix products and convolutions of any shape, against sums in double precision.
+// The check of a GEMM of any shape, against sums in double precision.
 #pragma once
 
 #include "ops/gemm/gemm.hpp"

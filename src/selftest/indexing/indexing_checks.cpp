@@ -1,4 +1,4 @@
-// Gathers, scatters, joining and padding.
+// Gather, scatter, nonzero and embedding_bag.
 
 #include "ops/indexing/embedding_bag.hpp"
 #include "ops/indexing/gather_scatter.hpp"

@@ -67,7 +67,7 @@ void add_moe_checks(std::vector<Check>& checks) {
   for (const DType type : kWeightTypes) {
     checks.push_back(moe_check({type, awkward_depth(type), 8, 4, 3, 1, is_float(type)}));
   }
-  // Columns sorted for mat-vec, and for the tiled kernel.
+  // Columns sorted for GEMV, and for the GEMM kernel.
   for (const int64_t tokens : {7, 70}) {
     for (const DType type : {DType::kF16, DType::kQ4_K}) {
       checks.push_back(moe_check({type, 256, 24, 4, 2, tokens, type == DType::kF16}));

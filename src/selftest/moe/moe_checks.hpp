@@ -1,4 +1,4 @@
-// The check of a mixture of experts' product, for tests to sweep.
+// The check of an MoE GEMM, for tests to sweep.
 #pragma once
 
 #include "selftest/lab.hpp"

@@ -1,4 +1,4 @@
-// Norms by row and by channel, with their gradients and running statistics.
+// Layer, RMS, batch and group norm, with their backward passes and running statistics.
 #include "ops/norm/batch_norm_group_norm.hpp"
 #include "ops/norm/layer_norm.hpp"
 #include "selftest/reference.hpp"

@@ -1,4 +1,4 @@
-// Integer codes with a scale and a zero point, and their products.
+// Linear quantisation, and the int8 GEMM.
 #include "selftest/checks.hpp"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The quantised GEMM and GEMV, for every type of weights.
 #include <fmt/format.h>
 
 #include <cmath>

@@ -1,4 +1,4 @@
-// The kernels of recurrent layers.
+// The causal conv1d, the gated delta rule and the triangular solve.
 #include <cmath>
 
 #include "ops/recurrent/gated_delta_rule.hpp"

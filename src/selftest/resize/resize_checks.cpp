@@ -1,4 +1,4 @@
-// Pooling, resizing and sampling, with their gradients.
+// Resizing and its backward pass.
 
 #include "ops/resize/resize.hpp"
 #include "selftest/resize/reference.hpp"

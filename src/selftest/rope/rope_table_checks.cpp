@@ -1,3 +1,4 @@
+// RoPE from tables of cosines and sines.
 #include "ops/rope/rope_table.hpp"
 #include "selftest/checks.hpp"
 

@@ -1,4 +1,4 @@
-// Softmax along an axis, and the losses that follow it.
+// Softmax and log softmax along an axis, and their backward passes.
 #include "ops/softmax/softmax.hpp"
 #include "selftest/reference.hpp"
 

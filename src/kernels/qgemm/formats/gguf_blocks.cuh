@@ -1,4 +1,4 @@
-// Where the bits of each quantised type lie in a model file's blocks. Each layout is told once, as
+// Where the bits of each quantised type lie in a GGUF file's blocks. Each layout is told once, as
 // visits to its fields, and serves both reading and writing.
 #pragma once
 

@@ -1,4 +1,4 @@
-// Reading the packed layout that params/packed.hpp describes.
+// Reading the packed layout that packed.hpp describes.
 #pragma once
 
 #include "codes.cuh"
