@@ -21,10 +21,7 @@ DEVICE int32_t own_set() { return thread_index() / kSetLanes; }
 
 // Hides a value from the compiler, which would otherwise work out every offset and condition that
 // follows from it ahead of the loop over tiles, and spill them.
-DEVICE int32_t afresh(int32_t value) {
-  asm volatile("" : "+r"(value));
-  return value;
-}
+DEVICE int32_t afresh(int32_t value) { return opaque(value); }
 
 // How many of first, first + step, ... are below `end`; it may be negative.
 template <int kStep>
@@ -88,10 +85,7 @@ struct Scores {
 
   // Has the compiler work them out here, and not keep their ingredients until they are used.
   DEVICE void settle() {
-    each([](float x, int, int) INLINED {
-      asm volatile("" : "+f"(x));
-      return x;
-    });
+    each([](float x, int, int) INLINED { return opaque(x); });
   }
 
   float at[kRows][kColumns] = {};
@@ -130,8 +124,7 @@ struct Tile {
   // A bit for each score that dropout keeps. Two calls of Philox serve four queries by four keys,
   // both 16 apart, which is half of a thread's scores whichever way round the tile is.
   DEVICE uint32_t draw_kept(const SdpaParams& p) const {
-    uint64_t seed = p.seed;
-    asm volatile("" : "+l"(seed));
+    const uint64_t seed = opaque(p.seed);
     uint32_t kept = 0;
     NO_UNROLL for (int n = 3; n >= 0; --n) {
       const uint32_t row = afresh(first_row) / 4 + own_set();

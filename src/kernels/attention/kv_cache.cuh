@@ -76,7 +76,7 @@ struct AnyElements {
   template <DType kType, int kCount>
   static DEVICE void dequantise(Address row, uint32_t first, AnyElements* octets) {
     // Otherwise every type's offsets are worked out ahead of the caller's loop, and spill.
-    asm volatile("" : "+r"(first));
+    first = opaque(first);
     // Blocks are aligned to two bytes only. An octet's codes lie in eight consecutive bytes, and
     // their fifth bits in one.
     const Address block = row + first / 4 * Block<kType>::kBytes;

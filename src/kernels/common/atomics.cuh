@@ -7,30 +7,6 @@
 
 namespace oldflame::kernels {
 
-// For a word that other threads update atomically meanwhile.
-template <typename T>
-DEVICE T load_volatile(Address address) {
-  return *reinterpret_cast<const volatile __attribute__((address_space(1))) T*>(address);
-}
-
-#define REDUCTION(name, T, instruction, constraint)                                       \
-  DEVICE void name(Address address, T value) {                                            \
-    asm volatile("red.global." instruction " [%0], %1;" ::"l"(address), constraint(value) \
-                 : "memory");                                                             \
-  }
-REDUCTION(atomic_add, uint32_t, "add.u32", "r")
-REDUCTION(atomic_add_half2, uint32_t, "add.noftz.f16x2", "r")
-REDUCTION(atomic_add_double, double, "add.f64", "d")
-REDUCTION(atomic_min, int32_t, "min.s32", "r")
-REDUCTION(atomic_max, int32_t, "max.s32", "r")
-REDUCTION(atomic_min, uint32_t, "min.u32", "r")
-REDUCTION(atomic_max, uint32_t, "max.u32", "r")
-REDUCTION(atomic_min, int64_t, "min.s64", "l")
-REDUCTION(atomic_max, int64_t, "max.s64", "l")
-REDUCTION(atomic_min, uint64_t, "min.u64", "l")
-REDUCTION(atomic_max, uint64_t, "max.u64", "l")
-#undef REDUCTION
-
 // A compare-and-swap loop before Pascal, so the launcher must give its grid a Contention there.
 DEVICE void atomic_add(Address address, double value) {
   if constexpr (kTarget >= kFirstWithDoubleAtomics) {

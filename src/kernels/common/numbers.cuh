@@ -76,24 +76,6 @@ DEVICE T shuffle_xor(T value, int lanes) {
 
 // Atomic updates of global memory ----------------------------------------------------------------
 
-// Each returns what the address held.
-DEVICE uint32_t swap_if_equal(Address address, uint32_t expected, uint32_t value) {
-  uint32_t held;
-  asm volatile("atom.global.cas.b32 %0, [%1], %2, %3;"
-               : "=r"(held)
-               : "l"(address), "r"(expected), "r"(value)
-               : "memory");
-  return held;
-}
-DEVICE uint64_t swap_if_equal(Address address, uint64_t expected, uint64_t value) {
-  uint64_t held;
-  asm volatile("atom.global.cas.b64 %0, [%1], %2, %3;"
-               : "=l"(held)
-               : "l"(address), "l"(expected), "l"(value)
-               : "memory");
-  return held;
-}
-
 template <typename Word, typename Change>
 DEVICE void update_word(Address address, Change change) {
   for (Word seen = load<Word>(address), expected = ~seen; seen != expected;) {
@@ -149,19 +131,10 @@ DEVICE void atomic_update(DType type, Address address, Change change) {
   });
 }
 
-// Flushes denormals, as the hardware does.
-DEVICE void atomic_add(Address address, float value) {
-  asm volatile("red.global.add.f32 [%0], %1;" ::"l"(address), "f"(value) : "memory");
-}
-
 template <typename T>
 DEVICE void atomic_add(DType type, Address address, T value) {
   if (type == DType::kF32) return atomic_add(address, static_cast<float>(value));
-  if (type == DType::kI64) {
-    asm volatile("red.global.add.u64 [%0], %1;" ::"l"(address), "l"(static_cast<int64_t>(value))
-                 : "memory");
-    return;
-  }
+  if (type == DType::kI64) return atomic_add(address, static_cast<int64_t>(value));
   atomic_update<T>(type, address, [&](T x) __attribute__((always_inline)) { return x + value; });
 }
 

@@ -94,6 +94,12 @@ DEVICE bool is_last_to_arrive(Address ticket, uint32_t blocks) {
 // Adds 1 to a word of shared memory, and returns what it held.
 DEVICE int32_t count_up(int32_t& counter) { return __nvvm_atom_add_gen_i(&counter, 1); }
 
+// For a word that other threads update atomically meanwhile.
+template <typename T>
+DEVICE T load_volatile(Address address) {
+  return *reinterpret_cast<const volatile __attribute__((address_space(1))) T*>(address);
+}
+
 // Past the L1 cache, which other blocks' writes do not reach.
 DEVICE Float4 load_from_other_blocks(Address address) {
   float x, y, z, w;
@@ -102,6 +108,12 @@ DEVICE Float4 load_from_other_blocks(Address address) {
                : "l"(address)
                : "memory");
   return {x, y, z, w};
+}
+
+DEVICE uint32_t load_word_from_other_blocks(Address address) {
+  uint32_t word;
+  asm volatile("ld.global.cg.u32 %0, [%1];" : "=r"(word) : "l"(address) : "memory");
+  return word;
 }
 
 // Four words of shared memory at once; `first` is aligned to 16 bytes.
@@ -150,6 +162,82 @@ DEVICE Float4 fetch_floats(Address address) { return bit_cast<Float4>(fetch4(add
 
 #undef LOAD_CONSTANT
 
+// Adds to the low word alone, which saves an instruction where the sum cannot carry.
+DEVICE Address add_without_carry(Address address, uint32_t bytes) {
+  uint32_t low, high;
+  asm("mov.b64 {%0, %1}, %2;" : "=r"(low), "=r"(high) : "l"(address));
+  asm("mov.b64 %0, {%1, %2};" : "=l"(address) : "r"(low + bytes), "r"(high));
+  return address;
+}
+
+// Atomics on global memory -----------------------------------------------------------------------
+
+// Each returns what the address held.
+DEVICE uint32_t swap_if_equal(Address address, uint32_t expected, uint32_t value) {
+  uint32_t held;
+  asm volatile("atom.global.cas.b32 %0, [%1], %2, %3;"
+               : "=r"(held)
+               : "l"(address), "r"(expected), "r"(value)
+               : "memory");
+  return held;
+}
+DEVICE uint64_t swap_if_equal(Address address, uint64_t expected, uint64_t value) {
+  uint64_t held;
+  asm volatile("atom.global.cas.b64 %0, [%1], %2, %3;"
+               : "=l"(held)
+               : "l"(address), "l"(expected), "l"(value)
+               : "memory");
+  return held;
+}
+
+// Flushes denormals, as the hardware does.
+DEVICE void atomic_add(Address address, float value) {
+  asm volatile("red.global.add.f32 [%0], %1;" ::"l"(address), "f"(value) : "memory");
+}
+DEVICE void atomic_add(Address address, int64_t value) {
+  asm volatile("red.global.add.u64 [%0], %1;" ::"l"(address), "l"(value) : "memory");
+}
+
+// atomics.hpp says which targets have each of these.
+#define REDUCTION(name, T, instruction, constraint)                                       \
+  DEVICE void name(Address address, T value) {                                            \
+    asm volatile("red.global." instruction " [%0], %1;" ::"l"(address), constraint(value) \
+                 : "memory");                                                             \
+  }
+REDUCTION(atomic_add, uint32_t, "add.u32", "r")
+REDUCTION(atomic_add_half2, uint32_t, "add.noftz.f16x2", "r")
+REDUCTION(atomic_add_double, double, "add.f64", "d")
+REDUCTION(atomic_min, int32_t, "min.s32", "r")
+REDUCTION(atomic_max, int32_t, "max.s32", "r")
+REDUCTION(atomic_min, uint32_t, "min.u32", "r")
+REDUCTION(atomic_max, uint32_t, "max.u32", "r")
+REDUCTION(atomic_min, int64_t, "min.s64", "l")
+REDUCTION(atomic_max, int64_t, "max.s64", "l")
+REDUCTION(atomic_min, uint64_t, "min.u64", "l")
+REDUCTION(atomic_max, uint64_t, "max.u64", "l")
+#undef REDUCTION
+
+// Barriers against the optimiser -----------------------------------------------------------------
+
+// Hides where a value came from, so that it is kept, or found again, just where the source says.
+template <typename T>
+DEVICE T opaque(T value) {
+  if constexpr (__is_same(T, float)) {
+    asm volatile("" : "+f"(value));
+  } else if constexpr (sizeof(T) == 8) {
+    asm volatile("" : "+l"(value));
+  } else {
+    asm volatile("" : "+r"(value));
+  }
+  return value;
+}
+
+// Likewise, but the compiler may still move it, and share it among its uses.
+DEVICE uint32_t opaque_movable(uint32_t value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
 // Bits and integers ------------------------------------------------------------------------------
 
 // Four of the eight bytes of (high, low), chosen by the low four nibbles of `selector`. A nibble's
@@ -183,6 +271,16 @@ DEVICE float reciprocal(float x) { return __nvvm_rcp_approx_ftz_f(x); }
 DEVICE float sine(float x) { return __nvvm_sin_approx_ftz_f(x); }
 DEVICE float cosine(float x) { return __nvvm_cos_approx_ftz_f(x); }
 
+// The compiler never fuses these into a multiply-add.
+DEVICE float rounded_product(float a, float b) {
+  asm("mul.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+DEVICE double rounded_product(double a, double b) {
+  asm("mul.rn.f64 %0, %0, %1;" : "+d"(a) : "d"(b));
+  return a;
+}
+
 constexpr float power_of_two(int exponent) {
   return __builtin_bit_cast(float, static_cast<uint32_t>(exponent + 127) << 23);
 }
@@ -204,6 +302,13 @@ DEVICE uint16_t narrow_to_half(float value) {
 DEVICE uint32_t make_half2(float low, float high) {
   uint32_t result;
   asm("mov.b32 %0, {%1, %2};" : "=r"(result) : "h"(narrow_to_half(low)), "h"(narrow_to_half(high)));
+  return result;
+}
+
+// One half of a word in both halves. ptxas folds this into the multiplication that uses it.
+DEVICE uint32_t broadcast_half(uint32_t pair, int which) {
+  uint32_t result;
+  asm("mov.b32 %0, {%1, %1};" : "=r"(result) : "h"(static_cast<uint16_t>(pair >> 16 * which)));
   return result;
 }
 
@@ -239,6 +344,20 @@ DEVICE void multiply_8x8x4(float (&sums)[8], Word2 a, Word2 b) {
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]), "+f"(sums[4]), "+f"(sums[5]),
         "+f"(sums[6]), "+f"(sums[7])
       : "r"(a.x), "r"(a.y), "r"(b.x), "r"(b.y));
+}
+
+// Four 8 x 8 x 4 products, one for each eight lanes. A lane gives four rows, and four columns, of
+// one depth.
+DEVICE void multiply_by_depth(Float4& low, Float4& high, Word2 rows, Word2 columns) {
+  float s[] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+  asm volatile(
+      "mma.sync.aligned.m8n8k4.col.row.f32.f16.f16.f32 {%0, %1, %2, %3, %4, %5, %6, %7}, "
+      "{%8, %9}, {%10, %11}, {%0, %1, %2, %3, %4, %5, %6, %7};"
+      : "+f"(s[0]), "+f"(s[1]), "+f"(s[2]), "+f"(s[3]), "+f"(s[4]), "+f"(s[5]), "+f"(s[6]),
+        "+f"(s[7])
+      : "r"(rows.x), "r"(rows.y), "r"(columns.x), "r"(columns.y));
+  low = {s[0], s[1], s[2], s[3]};
+  high = {s[4], s[5], s[6], s[7]};
 }
 
 }  // namespace oldflame::kernels

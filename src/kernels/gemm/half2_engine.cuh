@@ -49,7 +49,7 @@ class Half2Engine {
         UNROLL for (int turn = 0; turn < 8; ++turn) {
           // To and fro, which leaves ptxas the fewest register conflicts.
           const int c = r % 2 == 1 ? 7 - turn : turn;
-          const uint32_t column = twice(columns[c / 2], c % 2);
+          const uint32_t column = broadcast_half(columns[c / 2], c % 2);
           pairs[c][r] =
               k == 0 ? multiply_half2(rows[r], column) : fma_half2(rows[r], column, pairs[c][r]);
         }
@@ -80,13 +80,6 @@ class Half2Engine {
 
  private:
   static_assert(kShape.rows == 128 && kShape.columns == 64 && Order::kApart == 8);
-
-  // ptxas folds this into the multiplication.
-  static DEVICE uint32_t twice(uint32_t pair, int which) {
-    uint32_t result;
-    asm("mov.b32 %0, {%1, %1};" : "=r"(result) : "h"(static_cast<uint16_t>(pair >> 16 * which)));
-    return result;
-  }
 
   // Lanes share loads as those of SimtEngine do.
   static DEVICE uint32_t row_octet() { return thread_index() / 2 % 8 + thread_index() / 64 * 8; }

@@ -6,20 +6,6 @@
 
 namespace oldflame::kernels {
 
-// Four 8 x 8 x 4 products, one for each eight lanes. A lane gives four rows, and four columns, of
-// one depth.
-DEVICE void multiply_by_depth(Float4& low, Float4& high, Word2 rows, Word2 columns) {
-  float s[] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
-  asm volatile(
-      "mma.sync.aligned.m8n8k4.col.row.f32.f16.f16.f32 {%0, %1, %2, %3, %4, %5, %6, %7}, "
-      "{%8, %9}, {%10, %11}, {%0, %1, %2, %3, %4, %5, %6, %7};"
-      : "+f"(s[0]), "+f"(s[1]), "+f"(s[2]), "+f"(s[3]), "+f"(s[4]), "+f"(s[5]), "+f"(s[6]),
-        "+f"(s[7])
-      : "r"(rows.x), "r"(rows.y), "r"(columns.x), "r"(columns.y));
-  low = {s[0], s[1], s[2], s[3]};
-  high = {s[4], s[5], s[6], s[7]};
-}
-
 // A warp has 64 rows by 64 columns, which are eight octets of each. An octet is 16 bytes: of those
 // 64, quad i and quad i + 8.
 class TensorCoreEngine {

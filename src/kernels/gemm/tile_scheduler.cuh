@@ -12,23 +12,6 @@ namespace oldflame::kernels {
 template <typename T>
 using Quad = T __attribute__((ext_vector_type(4)));
 
-// Hides where a value came from, so that it is kept, or found again, just where the source says.
-DEVICE uint32_t opaque(uint32_t value) {
-  asm volatile("" : "+r"(value));
-  return value;
-}
-DEVICE Address opaque(Address value) {
-  asm volatile("" : "+l"(value));
-  return value;
-}
-
-DEVICE Address add_without_carry(Address address, uint32_t bytes) {
-  uint32_t low, high;
-  asm("mov.b64 {%0, %1}, %2;" : "=r"(low), "=r"(high) : "l"(address));
-  asm("mov.b64 %0, {%1, %2};" : "=l"(address) : "r"(low + bytes), "r"(high));
-  return address;
-}
-
 template <typename T>
 DEVICE T* moved(T* pointer, uint32_t bytes) {
   return reinterpret_cast<T*>(reinterpret_cast<char*>(pointer) + bytes);

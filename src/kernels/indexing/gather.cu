@@ -9,7 +9,7 @@ KERNEL(kPointwiseThreads, 4) check_indices(IndexCheckParams p, uint32_t first_bl
   if (i >= p.count) return;
   int64_t index = load_index(p.index.indices.type, p.index.indices.at(i));
   if ((p.ignores && index == p.index.ignored) || resolve(p.index, index)) return;
-  asm volatile("red.global.max.u32 [%0], %1;" ::"l"(p.verdict), "r"(~i) : "memory");
+  atomic_max(p.verdict, ~i);
 }
 
 KERNEL(kPointwiseThreads, 8) gather(GatherScatterParams p, uint32_t first_block) {

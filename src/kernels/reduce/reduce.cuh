@@ -91,10 +91,7 @@ DEVICE State merge_partials(const ReduceParams& p, const Seat& seat, uint32_t co
   NO_UNROLL for (uint32_t split = seat.lane; seat.has_row && split < count; split += seat.lanes) {
     WordsOf<State> words;
     UNROLL for (int i = 0; i < words.kCount; ++i) {
-      asm volatile("ld.global.cg.u32 %0, [%1];"
-                   : "=r"(words.word[i])
-                   : "l"(seat.partial(p, split) + 4 * i)
-                   : "memory");
+      words.word[i] = load_word_from_other_blocks(seat.partial(p, split) + 4 * i);
     }
     state = Reducer::merge(p.rule, state, bit_cast<State>(words));
   }

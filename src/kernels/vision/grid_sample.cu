@@ -4,16 +4,6 @@
 
 namespace oldflame::kernels {
 
-// Never fused into a sum, so that a place rounds as in PyTorch and picks the same pixels.
-DEVICE float rounded_product(float a, float b) {
-  asm("mul.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-  return a;
-}
-DEVICE double rounded_product(double a, double b) {
-  asm("mul.rn.f64 %0, %0, %1;" : "+d"(a) : "d"(b));
-  return a;
-}
-
 // The taps along one axis.
 template <typename T>
 class GridTaps {
@@ -24,6 +14,7 @@ class GridTaps {
     const auto extent = static_cast<T>(extent_);
     const T given = element_of<T>(p.places.elements, place_offset(p.places, pixel, a));
     rate = (p.align_corners ? extent - 1 : extent) / 2;
+    // Never fused into a sum, so that a place rounds as in PyTorch and picks the same pixels.
     at_ = p.align_corners ? rounded_product(given + 1, rate)
                           : (rounded_product(given + 1, extent) - 1) / 2;
     // The cubic filter brings each tap inside instead.

@@ -113,8 +113,8 @@ template <DType kType>
 struct LevelCodes {
   DEVICE uint32_t quad(int j) const { return levels_of<kType>(words[j / 2], j % 2 * 4); }
   DEVICE float denormal(int i) const {
-    uint32_t bytes = quad(i / 4);
-    asm("" : "+r"(bytes));  // or the compiler works each byte out by itself
+    // Otherwise the compiler works each byte out by itself.
+    const uint32_t bytes = opaque_movable(quad(i / 4));
     return Codes<8>{{bytes}}.denormal(i % 4);
   }
   DEVICE float summand(int i) const { return denormal(i); }
