@@ -1,11 +1,49 @@
-// The atomics that the hardware has. Under collisions they take time in proportion to the number of
-// threads, where a compare-and-swap loop takes time in proportion to its square.
+// Atomic updates of every plain type. Under collisions the hardware's atomics take time in
+// proportion to the number of threads, and a compare-and-swap loop in proportion to its square.
 #pragma once
 
 #include "atomics.hpp"
 #include "numbers.cuh"
 
 namespace oldflame::kernels {
+
+template <typename Word, typename Change>
+DEVICE void update_word(Address address, Change change) {
+  for (Word seen = load_volatile<Word>(address), expected = ~seen; seen != expected;) {
+    expected = seen;
+    seen = swap_if_equal(address, expected, change(expected));
+  }
+}
+
+// Replaces an element x by change(x), both as T. An element of 1 or 2 bytes is updated through the
+// word that holds it, so all of that word must be allocated.
+template <typename T, typename Change>
+DEVICE void atomic_update(DType type, Address address, Change change) {
+  if (type == DType::kF64 || type == DType::kI64) {
+    return update_word<uint64_t>(address, [&](uint64_t bits) __attribute__((always_inline)) {
+      const bool real = type == DType::kF64;
+      const T value = change(real ? static_cast<T>(bit_cast<double>(bits))
+                                  : static_cast<T>(static_cast<int64_t>(bits)));
+      return real ? bit_cast<uint64_t>(static_cast<double>(value))
+                  : static_cast<uint64_t>(static_cast<int64_t>(value));
+    });
+  }
+  const bool whole = type == DType::kF32 || type == DType::kI32 || type == DType::kU32;
+  const bool byte = type == DType::kI8 || type == DType::kU8 || type == DType::kBool;
+  const uint32_t mask = whole ? 0xFFFFFFFF : byte ? 0xFF : 0xFFFF;
+  const uint32_t shift = address % 4 * 8;
+  update_word<uint32_t>(address & ~Address{3}, [&](uint32_t word) __attribute__((always_inline)) {
+    const uint32_t bits = to_bits<T>(type, change(from_bits<T>(type, word >> shift & mask)));
+    return (word & ~(mask << shift)) | (bits & mask) << shift;
+  });
+}
+
+template <typename T>
+DEVICE void atomic_add(DType type, Address address, T value) {
+  if (type == DType::kF32) return atomic_add(address, static_cast<float>(value));
+  if (type == DType::kI64) return atomic_add(address, static_cast<int64_t>(value));
+  atomic_update<T>(type, address, [&](T x) __attribute__((always_inline)) { return x + value; });
+}
 
 // A compare-and-swap loop before Pascal, so the launcher must give its grid a Contention there.
 DEVICE void atomic_add(Address address, double value) {

@@ -1,4 +1,4 @@
-// Reading, writing and updating every plain type. T, the type of the arithmetic, is float, double
+// Reading and writing every plain type. T, the type of the arithmetic, is float, double
 // or int64_t.
 #pragma once
 
@@ -74,16 +74,6 @@ DEVICE T shuffle_xor(T value, int lanes) {
   }
 }
 
-// Atomic updates of global memory ----------------------------------------------------------------
-
-template <typename Word, typename Change>
-DEVICE void update_word(Address address, Change change) {
-  for (Word seen = load<Word>(address), expected = ~seen; seen != expected;) {
-    expected = seen;
-    seen = swap_if_equal(address, expected, change(expected));
-  }
-}
-
 // The value of a type of up to 4 bytes from the low bits of a word, and back.
 template <typename T>
 DEVICE T from_bits(DType type, uint32_t bits) {
@@ -106,36 +96,6 @@ DEVICE uint32_t to_bits(DType type, T value) {
     case DType::kBool: return value != 0;
     default: return static_cast<int64_t>(value);
   }
-}
-
-// Replaces an element x by change(x), both as T. An element of 1 or 2 bytes is updated through the
-// word that holds it, so all of that word must be allocated.
-template <typename T, typename Change>
-DEVICE void atomic_update(DType type, Address address, Change change) {
-  if (type == DType::kF64 || type == DType::kI64) {
-    return update_word<uint64_t>(address, [&](uint64_t bits) __attribute__((always_inline)) {
-      const bool real = type == DType::kF64;
-      const T value = change(real ? static_cast<T>(bit_cast<double>(bits))
-                                  : static_cast<T>(static_cast<int64_t>(bits)));
-      return real ? bit_cast<uint64_t>(static_cast<double>(value))
-                  : static_cast<uint64_t>(static_cast<int64_t>(value));
-    });
-  }
-  const bool whole = type == DType::kF32 || type == DType::kI32 || type == DType::kU32;
-  const bool byte = type == DType::kI8 || type == DType::kU8 || type == DType::kBool;
-  const uint32_t mask = whole ? 0xFFFFFFFF : byte ? 0xFF : 0xFFFF;
-  const uint32_t shift = address % 4 * 8;
-  update_word<uint32_t>(address & ~Address{3}, [&](uint32_t word) __attribute__((always_inline)) {
-    const uint32_t bits = to_bits<T>(type, change(from_bits<T>(type, word >> shift & mask)));
-    return (word & ~(mask << shift)) | (bits & mask) << shift;
-  });
-}
-
-template <typename T>
-DEVICE void atomic_add(DType type, Address address, T value) {
-  if (type == DType::kF32) return atomic_add(address, static_cast<float>(value));
-  if (type == DType::kI64) return atomic_add(address, static_cast<int64_t>(value));
-  atomic_update<T>(type, address, [&](T x) __attribute__((always_inline)) { return x + value; });
 }
 
 }  // namespace oldflame::kernels
