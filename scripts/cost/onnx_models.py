@@ -2,12 +2,12 @@
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 from typing import Any
 
 from scripts import layout
+from scripts.cost.operators import isolated
 from scripts.models.fetch import FetchError
 from scripts.onnx_models import files
 
@@ -18,13 +18,14 @@ MEGABYTE_COLUMNS = ("bytes_loaded", "bytes_stored", "card_bytes")
 def measure(name: str) -> dict[str, Any]:
     files.model_file(name)
     script = [str(layout.tool("python")), "-s", "-m", "scripts.onnx_models.measure", name]
-    result = subprocess.run(
-        [layout.OLDFLAME, "--emulate", CARD, "run", "--strict", "--", *script],
-        env=os.environ | {"PYTHONPATH": files.python_path("newest")},
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+    with isolated() as variables:
+        result = subprocess.run(
+            [layout.OLDFLAME, "--emulate", CARD, "run", "--strict", "--", *script],
+            env=variables | {"PYTHONPATH": files.python_path("newest")},
+            capture_output=True,
+            text=True,
+            check=False,
+        )
     if result.returncode != 0:
         sys.exit(f"{name} failed:\n{result.stderr[-2000:]}")
     return {"card": CARD, **json.loads(result.stdout)}

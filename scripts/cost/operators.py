@@ -4,6 +4,8 @@ import json
 import os
 import subprocess
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from scripts import layout
 from scripts.cost.facts import WARP, Figures
@@ -37,13 +39,22 @@ def _figures_of(case: Figures) -> Figures:
     return figures
 
 
+@contextmanager
+def isolated() -> Iterator[dict[str, str]]:
+    """An environment in which no setting, tuning cache or other tenant can change a count."""
+    variables = {
+        name: value
+        for name, value in os.environ.items()
+        if "OLDFLAME" not in name and name != "CUDA_VISIBLE_DEVICES"
+    }
+    with tempfile.TemporaryDirectory() as empty:
+        yield variables | {"XDG_CACHE_HOME": empty, "OLDFLAME_SHARE_DIR": empty}
+
+
 def count(card: str) -> Figures:
     """By the name of the case."""
-    # Neither the caller's settings nor a tuning cache may change the counts.
-    variables = {name: value for name, value in os.environ.items() if "OLDFLAME" not in name}
     command = [str(layout.OLDFLAME), "--emulate", card, "bench", "--json"]
-    with tempfile.TemporaryDirectory() as empty:
-        variables["XDG_CACHE_HOME"] = empty
+    with isolated() as variables:
         done = subprocess.run(command, capture_output=True, text=True, env=variables, check=False)
     devices = json.loads(done.stdout)["devices"] if done.stdout else []
     cases = [case for device in devices for case in device["cases"]]

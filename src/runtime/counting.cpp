@@ -11,6 +11,8 @@ cuda::Counts count_work(Stream& stream, DevicePtr watched, size_t watched_bytes,
     throw std::runtime_error(
         "this driver cannot count instructions. Use --emulate, with the emulator of this build.");
   }
+  // Otherwise the count of launches would depend on whether the card has other tenants.
+  const WholeLaunches whole(stream);
   cuda::Counts counts{};
   stream.synchronize();
   api.start_counting(watched, watched_bytes);

@@ -147,7 +147,8 @@ void Stream::launch(const Launch& launch) {
   unsigned left = launch.blocks;
   do {
     const double seconds = launch.seconds * left / std::max(launch.blocks, 1U);
-    const unsigned blocks = gate_.enter(stream_.get(), seconds, left);
+    const unsigned admitted = gate_.enter(stream_.get(), seconds, whole_launches_ ? 1 : left);
+    const unsigned blocks = whole_launches_ ? left : admitted;
     OLDFLAME_DRIVER_CALL(cuLaunchKernel, launch.function, blocks, 1, 1, launch.threads, 1, 1, 0,
                          stream_.get(), arguments.data(), nullptr);
     gate_.leave(stream_.get());

@@ -84,6 +84,7 @@ class Stream {
  private:
   friend class Link;
   friend class Recording;
+  friend class WholeLaunches;
   void spoil_recording();
   // False, with nothing queued, if the driver cannot take these runs in one call.
   bool copy_at_once(const cuda::Copy2D& copy);
@@ -93,6 +94,19 @@ class Stream {
   Gate& gate_;
   driver::OwnedStream stream_;
   Recording* recording_ = nullptr;
+  bool whole_launches_ = false;
+};
+
+// While this lives, the stream's launches still wait for their turns, but none is cut to fit one.
+class WholeLaunches {
+ public:
+  explicit WholeLaunches(Stream& stream) : stream_(stream) { stream.whole_launches_ = true; }
+  WholeLaunches(const WholeLaunches&) = delete;
+  WholeLaunches& operator=(const WholeLaunches&) = delete;
+  ~WholeLaunches() { stream_.whole_launches_ = false; }
+
+ private:
+  Stream& stream_;
 };
 
 }  // namespace oldflame::runtime
