@@ -30,3 +30,6 @@ target_link_libraries(oldflame PRIVATE oldflame_bench)
 target_sources(oldflame PRIVATE inspect_command.cpp judged_machine.cpp output.cpp repair_command.cpp)
 target_link_libraries(oldflame PRIVATE oldflame_binaries)
 add_dependencies(oldflame oldflame_redirect)
+
+target_sources(oldflame PRIVATE report_command.cpp)
+target_link_libraries(oldflame PRIVATE oldflame_report)

@@ -62,6 +62,8 @@ constexpr auto kExamples = std::to_array<Example>({
     {"bench", "Time everything, and keep the report", "oldflame bench --json > bench.json"},
     {"bench", "Time one weight type", "oldflame bench --only q4_0"},
     {"tune", "Tune once, while the card is otherwise idle", "oldflame tune"},
+    {"report", "Write oldflame-report.md, in five minutes at most", "oldflame report"},
+    {"report", "Take a first look", "oldflame report --quick --output first.md"},
 
     {"completion", "In ~/.bashrc", "source <(oldflame completion bash)"},
     {"completion", "In ~/.zshrc, after compinit", "source <(oldflame completion zsh)"},

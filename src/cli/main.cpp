@@ -21,6 +21,7 @@
 #include "cli/metrics_command.hpp"
 #include "cli/output.hpp"
 #include "cli/repair_command.hpp"
+#include "cli/report_command.hpp"
 #include "cli/selftest_command.hpp"
 #include "cli/status.hpp"
 #include "cli/status_command.hpp"
@@ -43,6 +44,7 @@ struct Options {
   DoctorOptions doctor;
   Words paths;
   RepairOptions repair;
+  report::Options report;
   bool strict = false;
   bool as_cuda = false;
   bool json = false;
@@ -108,6 +110,17 @@ void add_binary_commands(CLI::App& app, Options& options) {
                   "Print commands that also serve a library opened by its full path");
 }
 
+void add_report_command(CLI::App& app, Options& options) {
+  CLI::App& command = *app.add_subcommand("report", "Run every check, and write a file to post");
+  command.add_flag("--quick", options.report.quick, "Run only a sample of the checks and cases");
+  command.add_option("--output", options.report.output, "Write here, not to oldflame-report.md")
+      ->type_name("FILE");
+  command.add_option("--timeout", options.report.timeout_seconds, "How long it may take in all")
+      ->check(CLI::Range(1, 86400).description(""))
+      ->type_name("SECONDS");
+  command.add_flag("--json", options.json, "Put JSON alone on standard output");
+}
+
 CLI::App& add_examiner(CLI::App& app, DoctorOptions& options, const char* name,
                        const char* description) {
   CLI::App& command = *app.add_subcommand(name, description);
@@ -157,6 +170,7 @@ void describe(CLI::App& app, Options& options) {
   bench.add_flag("--json", options.json, "Put JSON alone on standard output");
   app.add_subcommand("tune", "Find and keep the fastest settings for this card")
       ->add_flag("--json", options.json, "Put JSON alone on standard output");
+  add_report_command(app, options);
   app.add_subcommand("completion", "Print the script that completes these commands in a shell")
       ->add_option("shell", options.shell)
       ->required()
@@ -248,6 +262,7 @@ int run(const Words& words) {
   }
   if (app.got_subcommand("bench")) return run_bench(options.only, options.json);
   if (app.got_subcommand("tune")) return run_tune(options.json);
+  if (app.got_subcommand("report")) return run_report(options.report, options.json);
   Words names;
   for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
   throw UsageError(

@@ -36,6 +36,7 @@ Results check_aloud(const std::string& name, runtime::Device& device, selftest::
   fmt::print("{}: {}{}, compute capability {}, {} kernels for sm_{}\n", name, card.name,
              card.emulated ? " (emulated)" : "", capability_of(card),
              cards::name_of(card.kernel_set), card.target);
+  std::fflush(stdout);  // the first check may crash
   Results results = selftest::run(device, scope, print_result);
   fmt::print("{}: {} of {} checks passed\n", name, results.size() - failures_in(results),
              results.size());
