@@ -6,10 +6,12 @@
 
 namespace oldflame::kernels {
 
+enum class Spread { kAverage, kWorst };
+
 // Scaled magnitudes are under 2^kLimitLog2. A row or column is unfit if those that are not 0 lie,
-// on average, over kMostSpread binades below its greatest: they would come too near FP16's
-// denormals.
-template <int kLimitLog2, int kMostSpread>
+// on average or at worst, over kMostSpread binades below its greatest: they would come too near
+// FP16's denormals.
+template <int kLimitLog2, int kMostSpread, Spread kSpread>
 class Ranges {
  public:
   // The tiles of the columns follow those of the rows.
@@ -42,7 +44,10 @@ class Ranges {
       const float binade = half ? 1024 : 128;
       // Within these bounds, undoing the scales one after the other stays within FP32.
       const bool in_bounds = greatest >= power_of_two(-90) && greatest < power_of_two(60);
-      unfit = bits != 0 && !(in_bounds && (tally.x - kMostSpread * binade) * tally.z <= tally.y);
+      const float least_allowed = tally.x - kMostSpread * binade;
+      const bool even =
+          kWorst ? least_allowed <= kSignBit - tally.y : least_allowed * tally.z <= tally.y;
+      unfit = bits != 0 && !(in_bounds && even);
       store((is_left ? p.scales[kLeft] : p.scales[kRight]) + 4 * (work.batch * count + index),
             bits == 0 ? 1 : range_scale(greatest, kLimitLog2));
     }
@@ -50,6 +55,8 @@ class Ranges {
   }
 
  private:
+  static constexpr bool kWorst = kSpread == Spread::kWorst;
+  static constexpr uint32_t kSignBit = 0x8000;
   static constexpr TileShape kShape = kRangeTile;
   static constexpr int kLanes = kShape.rows / 4;
   static constexpr int kDepths = kShape.threads / kLanes;
@@ -58,12 +65,13 @@ class Ranges {
     DepthTable<kShape.threads> table;
     uint32_t offsets[kShape.rows], coordinates[kShape.rows];
     // Of the bits of magnitudes, which grow as logarithms do: the greatest, their sum, and how many
-    // are not 0.
+    // are not 0. For the worst spread, the second is how far below kSignBit the least but 0 lies.
     Float4 tallies[kDepths][kShape.rows + 1];
   };
 
   static DEVICE void merge(Float4& tally, Float4 more) {
-    tally = {max(tally.x, more.x), tally.y + more.y, tally.z + more.z, 0};
+    tally = {max(tally.x, more.x), kWorst ? max(tally.y, more.y) : tally.y + more.y,
+             tally.z + more.z, 0};
   }
 
   template <Role kRole>
@@ -85,7 +93,7 @@ class Ranges {
     const Starts starts(p, work.batch);
     const uint32_t first = work.split * p.split_depth;
     const uint32_t end = min(first + p.split_depth, p.depth.count);
-    uint32_t greatest[4] = {}, counts[4] = {};
+    uint32_t greatest[4] = {}, counts[4] = {}, farthest[4] = {};
     uint64_t totals[4] = {};
     NO_UNROLL for (uint32_t step = first; step < end; step += kShape.depth) {
       const uint32_t entry = (step - first) % kShape.threads;
@@ -113,16 +121,21 @@ class Ranges {
         UNROLL for (const Word4& quad : bits) {
           const uint32_t magnitude = opaque(quad[i] & 0x7FFF);
           greatest[i] = max(greatest[i], magnitude);
-          total += magnitude;
-          counts[i] += min(magnitude, 1U);
+          if constexpr (kWorst) {
+            farthest[i] = max(farthest[i], (kSignBit - magnitude) % kSignBit);
+          } else {
+            total += magnitude;
+            counts[i] += min(magnitude, 1U);
+          }
         }
         totals[i] += total;
       }
     }
     UNROLL for (int i = 0; i < 4; ++i) {
-      memory.tallies[own.depth][own.lane + i * kLanes] = {static_cast<float>(greatest[i]),
-                                                          static_cast<float>(totals[i]),
-                                                          static_cast<float>(counts[i]), 0};
+      memory.tallies[own.depth][own.lane + i * kLanes] = {
+          static_cast<float>(greatest[i]),
+          kWorst ? static_cast<float>(farthest[i]) : static_cast<float>(totals[i]),
+          static_cast<float>(counts[i]), 0};
     }
   }
 

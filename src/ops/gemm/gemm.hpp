@@ -23,6 +23,9 @@ struct Method {
 
   Kind kind = kFastest;
   int splits = 0;  // for split-K, at most; 0 leaves it open
+  // Whether the P100 may use half2, in which terms far below their row's or column's greatest
+  // vanish.
+  bool fp16_accumulation = true;
 };
 
 // out = activation(alpha * a b + beta * addend + residual), for each batch. The axes are those of

@@ -204,7 +204,8 @@ std::optional<Candidate> scaled_tile(const Context& context, const ImplicitGemm&
   const int target = context.info().target;
   const bool bfloat = c.type[kLeft] == DType::kBF16;
   // The errors of sums in FP16 would show in a wider result.
-  const bool half2 = target == 60 && c.type[kLeft] != DType::kF32 && c.type[kResult] != DType::kF32;
+  const bool half2 = target == 60 && c.method.fp16_accumulation && c.type[kLeft] != DType::kF32 &&
+                     c.type[kResult] != DType::kF32;
   if (!(half2 || (target >= 70 && bfloat)) || count_of(c.depth) == 0 ||
       2 * scale_bytes(c) > static_cast<int64_t>(context.scratch_bytes())) {
     return {};

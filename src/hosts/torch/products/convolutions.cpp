@@ -2,6 +2,7 @@
 #include "ops/conv/convolution.hpp"
 #include "torch/native.hpp"
 #include "torch/operators.hpp"
+#include "torch/products/method.hpp"
 
 namespace oldflame::pytorch {
 namespace convolutions {
@@ -37,7 +38,8 @@ void check_type(const Tensor& input, const char* name, const Tensor& other) {
 
 // These operators have no kernel on the CPU to fall back on.
 template <typename Op>
-void convolve(const Op& op) {
+void convolve(Op op) {
+  op.method = allowed_method();
   try {
     run(op);
   } catch (const Unsupported& why) {

@@ -8,6 +8,7 @@
 #include "ops/gemm/gemm.hpp"
 #include "torch/native.hpp"
 #include "torch/operators.hpp"
+#include "torch/products/method.hpp"
 #include "torch/shaped.hpp"
 
 namespace oldflame::pytorch {
@@ -34,7 +35,7 @@ void check_same_type(const Tensor& a, const Tensor& b) {
 void multiply(const Tensor& out, const Tensor& a, const Tensor& b, const Terms* terms = nullptr) {
   check_same_type(a, b);
   at::assert_no_internal_overlap(out);
-  ops::Gemm op{view_of(out), view_of(a), view_of(b)};
+  ops::Gemm op{.out = view_of(out), .a = view_of(a), .b = view_of(b), .method = allowed_method()};
   if (terms != nullptr) {
     TORCH_CHECK(at::is_expandable_to(terms->addend.sizes(), out.sizes()), "the addend, of size ",
                 terms->addend.sizes(), ", cannot be expanded to the product's size ", out.sizes());
@@ -124,7 +125,10 @@ Tensor dot(const Tensor& a, const Tensor& b) {
   TORCH_CHECK(a.numel() == b.numel(), "inconsistent tensor size, expected tensor [", a.numel(),
               "] and src [", b.numel(), "] to have the same number of elements");
   Tensor out = at::empty({}, a.options());
-  run(ops::Gemm{view_of(out), view_of(a), view_of(b).transposed(0, 1)});
+  run(ops::Gemm{.out = view_of(out),
+                .a = view_of(a),
+                .b = view_of(b).transposed(0, 1),
+                .method = allowed_method()});
   return out;
 }
 
