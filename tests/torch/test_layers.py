@@ -269,3 +269,23 @@ def test_nms(count):
     boxes = torch.cat([corners, corners + 10 + 20 * torch.rand(count, 2)], 1)
     scores = torch.rand(count)
     assert torch.equal(nms(boxes.to(DEVICE), scores.to(DEVICE), 0.3).cpu(), nms(boxes, scores, 0.3))
+
+
+def test_roi_align_refuses_a_box_of_an_image_that_is_not_there():
+    from torchvision.ops import roi_align
+
+    with pytest.raises(IndexError, match="names image 2, but the batch has 2"):
+        roi_align(
+            torch.ones(2, 1, 4, 4).to(DEVICE), torch.tensor([[2.0, 0, 0, 2, 2]]).to(DEVICE), 1
+        )
+
+
+@pytest.mark.parametrize("scale", [1.15, 2.15])
+@pytest.mark.parametrize("axes", [1, 3])
+def test_nearest_follows_a_scale_that_the_size_does_not_show(axes, scale):
+    """As CUDA does. The CPU takes a shortcut here for some layouts and sizes."""
+    x = torch.randn(1, 2, *[6] * axes)
+    expected = x
+    for dim in range(2, 2 + axes):
+        expected = expected.index_select(dim, (torch.arange(int(6 * scale)) / scale).long())
+    assert torch.equal(F.interpolate(x.to(DEVICE), scale_factor=scale).cpu(), expected)

@@ -146,21 +146,31 @@ void serve_special_functions() {
       "special_airy_ai.out");
 }
 
+template <Function kFunction, int... kNumbers>
+void polynomial_with(at::TensorIteratorBase& iterator) {
+  constexpr int kHighestDegree = 65536;  // the kernel's, which a display's watchdog sets
+  const at::Tensor degrees = iterator.input(1).to(at::kDouble);
+  if (degrees.gt(kHighestDegree).any().item<bool>()) {
+    throw Unsupported(c10::str("a degree is above ", kHighestDegree));
+  }
+  apply_with<kFunction, kNumbers...>(iterator);
+}
+
 void serve_polynomials() {
   using namespace at::native;
   using enum Function;
-  serve(chebyshev_polynomial_t_stub, apply_with<kChebyshev, 1, 1, 0>);
-  serve(chebyshev_polynomial_u_stub, apply_with<kChebyshev, 1, 2, 0>);
-  serve(chebyshev_polynomial_v_stub, apply_with<kChebyshev, 1, 2, -1>);
-  serve(chebyshev_polynomial_w_stub, apply_with<kChebyshev, 1, 2, 1>);
-  serve(shifted_chebyshev_polynomial_t_stub, apply_with<kChebyshev, 2, 1, 0>);
-  serve(shifted_chebyshev_polynomial_u_stub, apply_with<kChebyshev, 2, 2, 0>);
-  serve(shifted_chebyshev_polynomial_v_stub, apply_with<kChebyshev, 2, 2, -1>);
-  serve(shifted_chebyshev_polynomial_w_stub, apply_with<kChebyshev, 2, 2, 1>);
-  serve(hermite_polynomial_h_stub, apply_with<kHermite, 2>);
-  serve(hermite_polynomial_he_stub, apply_with<kHermite, 1>);
-  serve<kLaguerre>(laguerre_polynomial_l_stub);
-  serve<kLegendre>(legendre_polynomial_p_stub);
+  serve(chebyshev_polynomial_t_stub, polynomial_with<kChebyshev, 1, 1, 0>);
+  serve(chebyshev_polynomial_u_stub, polynomial_with<kChebyshev, 1, 2, 0>);
+  serve(chebyshev_polynomial_v_stub, polynomial_with<kChebyshev, 1, 2, -1>);
+  serve(chebyshev_polynomial_w_stub, polynomial_with<kChebyshev, 1, 2, 1>);
+  serve(shifted_chebyshev_polynomial_t_stub, polynomial_with<kChebyshev, 2, 1, 0>);
+  serve(shifted_chebyshev_polynomial_u_stub, polynomial_with<kChebyshev, 2, 2, 0>);
+  serve(shifted_chebyshev_polynomial_v_stub, polynomial_with<kChebyshev, 2, 2, -1>);
+  serve(shifted_chebyshev_polynomial_w_stub, polynomial_with<kChebyshev, 2, 2, 1>);
+  serve(hermite_polynomial_h_stub, polynomial_with<kHermite, 2>);
+  serve(hermite_polynomial_he_stub, polynomial_with<kHermite, 1>);
+  serve(laguerre_polynomial_l_stub, polynomial_with<kLaguerre>);
+  serve(legendre_polynomial_p_stub, polynomial_with<kLegendre>);
   for (const char* const kind : {"t", "u", "v", "w"}) {
     through_stubs(c10::str("aten::special_chebyshev_polynomial_", kind, ".out"));
     through_stubs(c10::str("aten::special_shifted_chebyshev_polynomial_", kind, ".out"));

@@ -19,6 +19,9 @@ ops::Resampling resampling_of(const Method& method, const Tensor& in, const Tens
   const bool nearest = method.filter == ops::Filter::kNearest;
   const bool smooth = !nearest && method.careful;
   const bool align_corners = !nearest && (options++)->toBool();
+  // These are the methods for which PyTorch ignores the scale of an axis that keeps its size.
+  const bool copies_unchanged_axes = nearest ? method.axes == 2 && !method.careful
+                                             : method.filter != ops::Filter::kCubic || smooth;
   ops::Resampling how = {.axes = method.axes,
                          .filter = method.filter,
                          .cubic_slope = smooth ? -0.5 : -0.75,
@@ -28,11 +31,7 @@ ops::Resampling resampling_of(const Method& method, const Tensor& in, const Tens
     const auto to = static_cast<double>(out.size(-1 - axis));
     const double scale = options[method.axes - 1 - axis].toOptional<double>().value_or(0);
     ops::PixelMap& map = how.maps.at(axis);
-    // PyTorch copies such an axis whatever its scale, except for the cubic filter.
-    if (from == to && (method.filter != ops::Filter::kCubic || smooth) &&
-        !(nearest && method.careful)) {
-      continue;
-    }
+    if (from == to && copies_unchanged_axes) continue;
     map.times = align_corners ? (to > 1 ? (from - 1) / (to - 1) : 0)
                 : scale > 0   ? 1 / scale
                               : from / to;

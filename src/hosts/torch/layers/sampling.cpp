@@ -3,6 +3,7 @@
 
 #include "ops/vision/nms.hpp"
 #include "ops/vision/roi_align.hpp"
+#include "torch/arrays/bounds.hpp"
 #include "torch/layers/layers.hpp"
 
 namespace oldflame::pytorch::layers {
@@ -66,6 +67,9 @@ Tensor roi_align(const Tensor& input, const Tensor& rois, double scale, int64_t 
                  int64_t width, int64_t samples, bool aligned) {
   TORCH_CHECK(input.dim() == 4, "input must have shape as Tensor[N, C, H, W]");
   const ops::Rois regions = regions_of(rois, scale, samples, aligned);
+  const auto bad = first_bad_index(rois.select(1, 0), input.size(0));
+  TORCH_CHECK_INDEX(!bad, "roi_align: a box names image ", *bad, ", but the batch has ",
+                    input.size(0), ". The first column of the boxes is the index of their image.");
   Tensor out = at::empty({rois.size(0), input.size(1), height, width}, input.options());
   run(ops::RoiAlign{view_of(out), view_of(input), regions});
   return out;
