@@ -5,6 +5,7 @@
 #include "runtime/stats.hpp"
 #include "torch/allocator.hpp"
 #include "torch/card.hpp"
+#include "torch/collectives.hpp"
 #include "torch/generator.hpp"
 #include "torch/operators.hpp"
 #include "torch/pinned.hpp"
@@ -36,6 +37,7 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     return before;
   }
   void synchronizeDevice(c10::DeviceIndex index) const override {
+    finish_collectives();
     card(index).synchronize();
     runtime::flush_stats_if_due();
   }
@@ -133,6 +135,7 @@ class Hooks final : public at::PrivateUse1HooksInterface {
   }
 
   const at::Generator& getDefaultGenerator(c10::DeviceIndex index) const override {
+    card(index);
     return default_generator(index);
   }
   at::Generator getNewGenerator(c10::DeviceIndex index) const override {

@@ -1,7 +1,10 @@
 // torch.distributed: each collective runs on host copies, through the group's backend for the CPU.
 // The caller does not wait for it, so gradients travel while the backward pass goes on.
+#include "torch/collectives.hpp"
+
 #include <c10/core/StreamGuard.h>
 
+#include <list>
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
 #include "torch/native.hpp"
@@ -69,24 +72,96 @@ class Staging {
   bool written_back_ = false;
 };
 
+// The collectives whose results have yet to reach the card, oldest first. NCCL runs a group's
+// collectives in order on one stream, so scripts wait for only the last, or synchronize the card.
+class Backlog {
+ public:
+  struct Entry {
+    const void* group;
+    c10::intrusive_ptr<c10d::Work> work;
+    std::shared_ptr<Staging> staging;
+  };
+
+  void add(Entry entry) {
+    const std::scoped_lock lock(mutex_);
+    entries_.push_back(std::move(entry));
+  }
+
+  void remove(const Staging* staging) {
+    std::list<Entry> removed;  // outlives the lock, since freeing a tensor may take Python's
+    const std::scoped_lock lock(mutex_);
+    const auto found = find(staging);
+    if (found != entries_.end()) removed.splice(removed.end(), entries_, found);
+  }
+
+  // Finishes those of the same group that began before `last`, or with null all of every group.
+  void finish_before(const Staging* last) {
+    for (const Entry& entry : entries_before(last)) {
+      try {
+        entry.work->wait();
+        entry.staging->write_back();
+      } catch (...) {
+        remove(entry.staging.get());
+        throw;
+      }
+      remove(entry.staging.get());
+    }
+  }
+
+ private:
+  std::list<Entry>::iterator find(const Staging* staging) {
+    return std::ranges::find(entries_, staging, [](const Entry& e) { return e.staging.get(); });
+  }
+
+  std::vector<Entry> entries_before(const Staging* last) {
+    const std::scoped_lock lock(mutex_);
+    const auto end = find(last);
+    std::vector<Entry> earlier;
+    if (last != nullptr && end == entries_.end()) return earlier;
+    std::copy_if(entries_.begin(), end, std::back_inserter(earlier),
+                 [&](const Entry& entry) { return last == nullptr || entry.group == end->group; });
+    return earlier;
+  }
+
+  std::mutex mutex_;
+  std::list<Entry> entries_;
+};
+
+Backlog& backlog() {
+  static auto& unfinished = *new Backlog;
+  return unfinished;
+}
+
+// For a collective that has ended.
+void deliver(Staging& staging) {
+  staging.write_back();
+  backlog().remove(&staging);
+}
+
 class StagedWork final : public c10d::Work {
  public:
   StagedWork(c10::intrusive_ptr<c10d::Work> work, std::shared_ptr<Staging> staging)
       : work_(std::move(work)), staging_(std::move(staging)) {}
 
   bool wait(std::chrono::milliseconds timeout) override {
-    if (!work_->wait(timeout)) return false;
-    staging_->write_back();
+    try {
+      backlog().finish_before(staging_.get());
+      if (!work_->wait(timeout)) return false;
+    } catch (...) {
+      backlog().remove(staging_.get());
+      throw;
+    }
+    deliver(*staging_);
     return true;
   }
   bool isCompleted() override {
     if (!work_->isCompleted()) return false;
-    staging_->write_back();
+    deliver(*staging_);
     return true;
   }
   int sourceRank() const override { return work_->sourceRank(); }
   std::vector<at::Tensor> result() override {
-    staging_->write_back();
+    if (work_->isCompleted()) deliver(*staging_);
     return staging_->on_card(work_->result()).toTensorVector();
   }
   c10::intrusive_ptr<c10::ivalue::Future> getFuture() override {
@@ -94,7 +169,7 @@ class StagedWork final : public c10d::Work {
     return future->then(
         [staging = staging_](c10::ivalue::Future& done) {
           const c10::IValue value = done.value();
-          staging->write_back();
+          deliver(*staging);
           return staging->on_card(value);
         },
         future->elementType());
@@ -110,9 +185,11 @@ void run_collective(const c10::OperatorHandle& op, c10::Stack* stack) {
   const c10::FunctionSchema& schema = op.schema();
   const auto staging = std::make_shared<Staging>();
   const size_t first = stack->size() - schema.arguments().size();
+  const void* group = nullptr;
   for (size_t i = 0; i < schema.arguments().size(); ++i) {
     const std::string& name = schema.arguments()[i].name();
     c10::IValue& argument = (*stack)[first + i];
+    if (name == "process_group") group = argument.toObjectRef().getSlot(0).toCapsule().get();
     argument = staging->to_host(argument, !name.starts_with("output"),
                                 schema.name().ends_with('_') && !name.starts_with("input"));
   }
@@ -122,10 +199,18 @@ void run_collective(const c10::OperatorHandle& op, c10::Stack* stack) {
   for (size_t i = first; i + 1 < stack->size(); ++i) (*stack)[i] = staging->on_card((*stack)[i]);
   auto work = stack->back().toCustomClass<c10d::Work>();
   if (!work) return staging->write_back();
+  // Sends and receives keep no order with collectives, and gloo lets each be waited for only once.
+  if (schema.name() != "c10d::send" && !schema.name().starts_with("c10d::recv")) {
+    backlog().add({group, work, staging});
+  }
   stack->back() = c10::intrusive_ptr<c10d::Work>(c10::make_intrusive<StagedWork>(work, staging));
 }
 
 }  // namespace
+
+void finish_collectives() {
+  if (!in_bad_fork()) backlog().finish_before(nullptr);
+}
 
 void add_collective_operators() {
   // PyTorch has kernels for a plug-in that brings its own backend, and warns when we replace them.
