@@ -25,6 +25,33 @@ def test_children_may_use_the_card_until_their_parent_has():
 
 
 @pytest.mark.parametrize(
+    ("flags", "device"), [(["--as-cuda"], "cuda"), pytest.param([], "oldflame", marks=full)]
+)
+def test_the_calls_that_initialise_cuda_initialise_the_device(flags, device):
+    script = PROGRAMS / "lazy_initialization.py"
+    result, _ = run_with_stats("k80,k80", *python(), script, device, flags=flags)
+    assert "all is well" in result.stdout
+
+
+@full
+def test_checkpointing_and_the_switches_are_right_under_as_cuda():
+    command = (*python(), "-m", "pytest", "-q", "-p", "no:cacheprovider")
+    command += ("tests/torch/test_checkpointing.py", "tests/torch/test_settings.py")
+    result, _ = run_with_stats(
+        "k80,k80", *command, flags=["--as-cuda"], cwd=layout.ROOT, timeout=600
+    )
+    assert " passed" in result.stdout
+
+
+@pytest.mark.parametrize(("card", "launches"), [("p100", 1), ("v100@495", 3)])
+def test_half_products_lose_no_small_values(card, launches):
+    """A product takes three launches if its operands are scaled for FP16 arithmetic."""
+    results = json.loads(run_on(card, *python(), PROGRAMS / "half_products.py", timeout=600).stdout)
+    assert results["near"] == results["far"] == {"exact": True, "launches": launches}
+    assert results["allowed"]["launches"] == 3
+
+
+@pytest.mark.parametrize(
     ("flags", "device", "backend"),
     [(["--as-cuda"], "cuda", "nccl"), pytest.param([], "oldflame", "gloo", marks=full)],
     ids=["nccl", "gloo"],

@@ -9,7 +9,7 @@ import pytest
 
 from scripts import layout
 from tests.support.process import oldflame, run
-from tests.torch_runs.support import python
+from tests.torch_runs.support import PROGRAMS, python
 
 OFFERED = {"PYTHONPATH": layout.LIBRARIES / "python"}
 SHOW = "import torch; print(torch.accelerator.current_accelerator(), torch.ones(2).sum().item())"
@@ -80,6 +80,11 @@ def test_a_fallback_is_right_counted_and_named_once(tmp_path):
     assert result.stdout == "[[2.0, 0.0], [1.0, 3.0]]\n" * 3
     assert json.loads(stats.read_text())["fallbacks"] == {"aten::linalg_cholesky_ex.L": 3}
     assert len([line for line in result.stderr.splitlines() if "no kernel for it" in line]) == 1
+
+
+def test_what_the_kernels_leave_to_the_cpu_is_right():
+    script = PROGRAMS / "fallbacks.py"
+    assert "all is well" in oldflame("--emulate=k80", "run", "--", *python(), script).stdout
 
 
 def test_a_fallback_is_an_error_under_strict():

@@ -5,12 +5,21 @@ import functools
 import inspect
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
 from oldflame import settings
-from oldflame.torch import NAME, device, device_names, memory, parallel_copies, tensor_types
+from oldflame.torch import (
+    NAME,
+    autocast,
+    device,
+    device_names,
+    initialization,
+    memory,
+    parallel_copies,
+    tensor_types,
+)
 from oldflame.torch.places import Place, device_at
 
 
@@ -38,13 +47,27 @@ def _nothing(*arguments: Any, **options: Any) -> None:
     pass
 
 
+def _refuse_graph(*arguments: Any, **options: Any) -> NoReturn:
+    """A CUDA build would capture none of our kernels, and each replay would do nothing."""
+    raise NotImplementedError(
+        "CUDA graphs do not work on this card. Turn them off in the script's settings."
+    )
+
+
+def _set_sync_debug_mode(debug_mode: int | str) -> None:
+    if debug_mode not in (0, "default"):
+        raise NotImplementedError(
+            f"the sync debug mode {debug_mode!r} does not work on this card. Leave it at 'default'."
+        )
+
+
 def _redirect_module() -> None:
     own = {name: value for name, value in vars(device).items() if callable(value)}
     own |= {
         "_get_device_index": torch._utils._get_device_index,
-        "_lazy_init": device.init,
-        "_lazy_call": lambda function, **options: function(),
         "ipc_collect": _nothing,
+        "get_sync_debug_mode": lambda: 0,
+        "set_sync_debug_mode": _set_sync_debug_mode,
         "is_current_stream_capturing": lambda: False,
         "is_tf32_supported": lambda: False,
         "max_memory_cached": memory.max_memory_reserved,
@@ -56,6 +79,8 @@ def _redirect_module() -> None:
     for module in (cuda, cuda._utils, cuda.memory, cuda.random, cuda.streams):
         for name in own.keys() & vars(module).keys():
             setattr(module, name, own[name])
+    initialization.publish_state(cuda)
+    cuda.CUDAGraph.__new__ = _refuse_graph
     for name in ("mark", "range_push", "range_pop", "range_start", "range_end"):
         setattr(torch.cuda.nvtx, name, _nothing)
     torch.cuda.nvtx.range = lambda *arguments, **options: contextlib.nullcontext()
@@ -73,10 +98,10 @@ def _redirect_tensors() -> None:
 def _redirect_autocast() -> None:
     torch.autocast.__init__ = _renaming(torch.autocast.__init__, "device_type")
     torch.amp.GradScaler.__init__ = _renaming(torch.amp.GradScaler.__init__, "device")
-    torch.amp.autocast_mode._cast = _renaming(torch.amp.autocast_mode._cast, "device_type")
-    is_enabled = torch.is_autocast_enabled
-    torch.is_autocast_enabled = lambda device_type=NAME: is_enabled(device_type)
-    torch.get_autocast_gpu_dtype = lambda: torch.get_autocast_dtype(NAME)
+    # These cast the inputs of custom functions and operators, if their device has the given name.
+    for module in (torch.amp.autocast_mode, torch._library.custom_ops, torch.library):
+        module._cast = _renaming(module._cast, "device_type")
+    autocast.make_ours_the_default()
 
 
 def _redirect_checkpoints() -> None:

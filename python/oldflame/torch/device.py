@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import torch
 
 from oldflame import settings, survey
-from oldflame.torch import NAME
+from oldflame.torch import NAME, initialization, memory, random  # noqa: F401
+from oldflame.torch.initialization import init, is_initialized  # noqa: F401
 from oldflame.torch.memory import (  # noqa: F401
     empty_cache,
+    get_per_process_memory_fraction,
     max_memory_allocated,
     max_memory_reserved,
     mem_get_info,
@@ -18,9 +20,11 @@ from oldflame.torch.memory import (  # noqa: F401
     memory_summary,
     reset_accumulated_memory_stats,
     reset_peak_memory_stats,
+    set_per_process_memory_fraction,
 )
 from oldflame.torch.places import Place, current_device, index_of, set_device
 from oldflame.torch.random import (  # noqa: F401
+    _get_generator,
     get_rng_state,
     get_rng_state_all,
     initial_seed,
@@ -43,6 +47,9 @@ from oldflame.torch.streams import (  # noqa: F401
 )
 
 _adapter = torch.ops.oldflame
+_is_in_bad_fork = initialization.is_in_bad_fork
+_lazy_call = initialization.lazy_call
+_lazy_init = init
 
 
 @dataclass(frozen=True)
@@ -60,7 +67,7 @@ class Properties:
 def device_count() -> int:
     """As with CUDA, it does not start the driver, so a launcher may count cards and then fork."""
     # Forced kernels may not suit every card, which only the runtime knows.
-    if _adapter.is_initialized() or settings.text_of("OLDFLAME_KERNELS"):
+    if _adapter.driver_started() or settings.text_of("OLDFLAME_KERNELS"):
         return int(_adapter.device_count())
     return survey.count_cards() or int(_adapter.device_count())
 
@@ -71,26 +78,8 @@ def is_available() -> bool:
     return int(_adapter.device_count()) > 0
 
 
-def is_initialized() -> bool:
-    return bool(_adapter.is_initialized()) and not _is_in_bad_fork()
-
-
-def init() -> None:
-    _adapter.device_count()
-
-
-def _lazy_init() -> None:
-    """Without this, PyTorch 2.11 takes the device for unused, and skips synchronize().
-
-    There is nothing to do: the adapter starts the driver when it needs it.
-    """
-
-
-def _is_in_bad_fork() -> bool:
-    return bool(_adapter.in_bad_fork())
-
-
 def get_device_properties(device: Place = None) -> Properties:
+    init()
     name, uuid, capability, multiprocessors, size = _adapter.properties(index_of(device))
     return Properties(name, uuid, capability // 10, capability % 10, multiprocessors, size)
 
@@ -132,7 +121,7 @@ class device:
         self._before: list[int] = []
 
     def __enter__(self) -> None:
-        self._before.append(current_device())
+        self._before.append(current_device() if self.idx >= 0 else -1)
         set_device(self.idx)
 
     def __exit__(self, *exception: object) -> None:

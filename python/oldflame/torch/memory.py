@@ -1,10 +1,15 @@
 """The memory functions of `torch.oldflame`. Sizes are in bytes."""
 
+import os
+import re
 from typing import Any
 
 import torch
 
+from oldflame.torch.initialization import init, is_initialized
 from oldflame.torch.places import Place, index_of
+
+_adapter = torch.ops.oldflame
 
 
 def empty_cache() -> None:
@@ -12,23 +17,23 @@ def empty_cache() -> None:
 
 
 def memory_stats(device: Place = None) -> dict[str, Any]:
-    return dict(torch.accelerator.memory_stats(index_of(device)))
+    return dict(torch.accelerator.memory_stats(index_of(device))) if is_initialized() else {}
 
 
 def memory_allocated(device: Place = None) -> int:
-    return int(torch.accelerator.memory_allocated(index_of(device)))
+    return int(memory_stats(device).get("allocated_bytes.all.current", 0))
 
 
 def max_memory_allocated(device: Place = None) -> int:
-    return int(torch.accelerator.max_memory_allocated(index_of(device)))
+    return int(memory_stats(device).get("allocated_bytes.all.peak", 0))
 
 
 def memory_reserved(device: Place = None) -> int:
-    return int(torch.accelerator.memory_reserved(index_of(device)))
+    return int(memory_stats(device).get("reserved_bytes.all.current", 0))
 
 
 def max_memory_reserved(device: Place = None) -> int:
-    return int(torch.accelerator.max_memory_reserved(index_of(device)))
+    return int(memory_stats(device).get("reserved_bytes.all.peak", 0))
 
 
 def reset_peak_memory_stats(device: Place = None) -> None:
@@ -43,6 +48,27 @@ def mem_get_info(device: Place = None) -> tuple[int, int]:
     """Free and total."""
     free, total = torch.accelerator.get_memory_info(index_of(device))
     return free, total
+
+
+def get_per_process_memory_fraction(device: Place = None) -> float:
+    init()
+    return float(_adapter.memory_fraction(index_of(device)))
+
+
+def set_per_process_memory_fraction(fraction: float, device: Place = None) -> None:
+    """Beyond this share of the card's memory, an allocation raises `torch.OutOfMemoryError`."""
+    if not 0 <= fraction <= 1:
+        raise ValueError(f"Invalid fraction value: {fraction}. It must be from 0 to 1.")
+    init()
+    _adapter.set_memory_fraction(index_of(device), float(fraction))
+
+
+def apply_allocator_settings() -> None:
+    """The other settings in these variables tune CUDA's cache, and promise nothing."""
+    text = os.environ.get("PYTORCH_CUDA_ALLOC_CONF") or os.environ.get("PYTORCH_ALLOC_CONF", "")
+    for fraction in re.findall(r"\bper_process_memory_fraction\s*:([^,]*)", text):
+        for index in range(_adapter.device_count()):
+            set_per_process_memory_fraction(float(fraction), index)
 
 
 def memory_summary(device: Place = None, abbreviated: bool = False) -> str:

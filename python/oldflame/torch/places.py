@@ -14,15 +14,18 @@ def current_device() -> int:
     return int(torch._C._accelerator_getDeviceIndex())
 
 
-def index_of(place: Place) -> int:
-    if isinstance(place, int):
+def given_index(place: Place) -> int | None:
+    if place is None or isinstance(place, int):
         return place
-    if place is None:
-        return current_device()
     device = torch.device(place)
     if device.type != NAME:
         raise ValueError(f"Expected an {NAME} device, but got: {place}")
-    return current_device() if device.index is None else int(device.index)
+    return None if device.index is None else int(device.index)
+
+
+def index_of(place: Place) -> int:
+    index = given_index(place)
+    return current_device() if index is None else index
 
 
 def device_at(place: Place) -> torch.device:

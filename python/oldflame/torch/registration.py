@@ -34,12 +34,25 @@ def register() -> None:
     if problem := entry():
         raise adapter.AdapterError(problem.decode(errors="replace"))
 
-    from oldflame.torch import compilation, decompositions, device, distributed
+    from oldflame.torch import (
+        autocast,
+        compilation,
+        decompositions,
+        device,
+        distributed,
+        initialization,
+        memory,
+        storage_types,
+    )
 
     torch.utils.rename_privateuse1_backend(NAME)
+    initialization.publish_state(device)
+    initialization.lazy_call(memory.apply_allocator_settings)
+    storage_types.add_to(device)
     torch._register_device_module(NAME, device)
     sys.modules[f"torch.{NAME}"] = device
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    autocast.register()
     decompositions.register()
     distributed.register()
     compilation.register()

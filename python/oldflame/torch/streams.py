@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from oldflame.torch import NAME
+from oldflame.torch.initialization import init
 from oldflame.torch.places import Place, current_device, device_at, index_of, set_device
 
 
@@ -12,6 +13,7 @@ class Stream(torch.Stream):
     def __new__(cls, device: Place = None, priority: int = 0, **identity: int) -> Any:
         if identity:
             return super().__new__(cls, **identity)
+        init()
         return super().__new__(cls, device_at(device), priority=priority)
 
 
@@ -71,4 +73,5 @@ def stream(stream: torch.Stream | None) -> StreamContext:
 
 
 def synchronize(device: Place = None) -> None:
+    init()
     torch.accelerator.synchronize(index_of(device))

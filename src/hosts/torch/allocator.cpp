@@ -33,6 +33,7 @@ class CardAllocator final : public c10::DeviceAllocator {
     if (bytes == 0) return {nullptr, device};
 
     const std::scoped_lock lock(mutex_);
+    initialize();
     collect(/*wait=*/false);
     auto* const allocation = new Allocation{take(queue, bytes), index, &queue};
     DeviceStats& stats = stats_[index];
@@ -42,6 +43,9 @@ class CardAllocator final : public c10::DeviceAllocator {
     stats.active[kAllSizes].increase(1);
     stats.active_bytes[kAllSizes].increase(allocation->buffer.capacity());
     count_reserved(index);
+    if (exceeds_fraction(index, stats.reserved_bytes[kAllSizes].current)) {
+      queue.context.device().allocator().empty_cache();
+    }
     return {reinterpret_cast<void*>(allocation->buffer.address()), allocation, &release, device};
   }
 
@@ -50,7 +54,17 @@ class CardAllocator final : public c10::DeviceAllocator {
                                   reinterpret_cast<runtime::DevicePtr>(from), bytes);
   }
 
-  bool initialized() override { return driver_started() && !in_bad_fork(); }
+  void initialize() { initialized_ = true; }
+  bool initialized() override { return initialized_ && !in_bad_fork(); }
+
+  double fraction(c10::DeviceIndex index) {
+    const std::scoped_lock lock(mutex_);
+    return fractions_.contains(index) ? fractions_[index] : 1;
+  }
+  void set_fraction(c10::DeviceIndex index, double fraction) {
+    const std::scoped_lock lock(mutex_);
+    fractions_[index] = fraction;
+  }
 
   void emptyCache(c10::MempoolId_t /*pool*/) override {
     const std::scoped_lock lock(mutex_);
@@ -114,24 +128,44 @@ class CardAllocator final : public c10::DeviceAllocator {
     self.waiting_.push_back(std::move(allocation));
   }
 
+  static std::string in_mib(double bytes) {
+    std::ostringstream text;
+    text << std::fixed << std::setprecision(1) << bytes / (1 << 20) << " MiB";
+    return text.str();
+  }
+
+  double allowed_bytes(c10::DeviceIndex index) {
+    return fractions_.at(index) * static_cast<double>(card(index).device().info().memory_bytes);
+  }
+
+  bool exceeds_fraction(c10::DeviceIndex index, size_t bytes) {
+    return fractions_.contains(index) && static_cast<double>(bytes) > allowed_bytes(index);
+  }
+
   runtime::Buffer take(Queue& queue, size_t bytes) {
-    try {
-      return {queue.stream(), bytes};
-    } catch (const runtime::OutOfMemory& error) {
-      if (!waiting_.empty()) {
-        collect(/*wait=*/true);
-        return take(queue, bytes);
+    const c10::DeviceIndex index = current_card();
+    DeviceStats& stats = stats_[index];
+    std::string cause;
+    if (exceeds_fraction(index, stats.active_bytes[kAllSizes].current + bytes)) {
+      cause = c10::str(queue.context.info().name, " is out of memory: ", in_mib(bytes),
+                       " more would exceed the ", in_mib(allowed_bytes(index)),
+                       " that this process's memory fraction allows");
+    } else {
+      try {
+        return {queue.stream(), bytes};
+      } catch (const runtime::OutOfMemory& error) {
+        cause = error.what();
       }
-      DeviceStats& stats = stats_[current_card()];
-      ++stats.num_ooms;
-      constexpr double kMiB = 1 << 20;
-      std::ostringstream message;
-      message << std::fixed << std::setprecision(1) << error.what() << ". Tensors hold "
-              << static_cast<double>(stats.allocated_bytes[kAllSizes].current) / kMiB
-              << " MiB of its " << static_cast<double>(queue.context.info().memory_bytes) / kMiB
-              << " MiB. Use a smaller batch or model, or float16 or bfloat16.";
-      out_of_memory(message.str());
     }
+    if (!waiting_.empty()) {
+      collect(/*wait=*/true);
+      return take(queue, bytes);
+    }
+    ++stats.num_ooms;
+    out_of_memory(c10::str(cause, ". Tensors hold ",
+                           in_mib(stats.allocated_bytes[kAllSizes].current), " of its ",
+                           in_mib(queue.context.info().memory_bytes),
+                           ". Use a smaller batch or model, or float16 or bfloat16."));
   }
 
   // Gives back the memory that other streams have finished with.
@@ -167,17 +201,26 @@ class CardAllocator final : public c10::DeviceAllocator {
             &s.reserved_bytes[kAllSizes], &s.requested_bytes[kAllSizes]};
   }
 
+  std::atomic<bool> initialized_ = false;
   std::mutex mutex_;
+  std::map<c10::DeviceIndex, double> fractions_;
   std::map<c10::DeviceIndex, DeviceStats> stats_;
   std::list<std::unique_ptr<Allocation>> waiting_;
 };
 
-}  // namespace
-
-c10::DeviceAllocator& card_allocator() {
+CardAllocator& own_allocator() {
   // Never destroyed: tensors are released from other libraries' static destructors.
   static auto& allocator = *new CardAllocator;
   return allocator;
+}
+
+}  // namespace
+
+c10::DeviceAllocator& card_allocator() { return own_allocator(); }
+void initialize_allocator() { own_allocator().initialize(); }
+double memory_fraction(c10::DeviceIndex index) { return own_allocator().fraction(index); }
+void set_memory_fraction(c10::DeviceIndex index, double fraction) {
+  own_allocator().set_fraction(index, fraction);
 }
 
 }  // namespace oldflame::pytorch

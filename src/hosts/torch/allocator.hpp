@@ -7,4 +7,11 @@ namespace oldflame::pytorch {
 
 c10::DeviceAllocator& card_allocator();
 
+// Until this or the first tensor, PyTorch's memory functions leave the cards alone.
+void initialize_allocator();
+
+// The share of a card's memory that its tensors and its cache may hold.
+double memory_fraction(c10::DeviceIndex index);
+void set_memory_fraction(c10::DeviceIndex index, double fraction);
+
 }  // namespace oldflame::pytorch

@@ -12,6 +12,7 @@ constexpr c10::DispatchKey kAutocastKey = c10::DispatchKey::AutocastPrivateUse1;
 enum class Precision {
   kLow,
   kFloat,
+  kFloatInside,  // and the first result has the first argument's type, as in torchvision
   kFloatResult,  // through the dtype argument, unless the caller gave one
   kWidest,       // of the arguments
 };
@@ -20,9 +21,11 @@ bool may_cast(const c10::IValue& value) {
   return value.isTensor() && at::autocast::is_eligible(value.toTensor(), kDeviceType);
 }
 
-bool holds_float(const c10::IValue& value) {
-  if (value.isTensorList()) return std::ranges::any_of(value.toListRef(), holds_float);
-  return may_cast(value) && value.toTensor().scalar_type() == at::kFloat;
+// The other 16-bit type counts too, since neither holds all of the other's values.
+bool needs_float(const c10::IValue& value) {
+  if (value.isTensorList()) return std::ranges::any_of(value.toListRef(), needs_float);
+  return may_cast(value) &&
+         value.toTensor().scalar_type() != at::autocast::get_autocast_dtype(kDeviceType);
 }
 
 void cast_argument(c10::IValue& value, at::ScalarType type) {
@@ -37,19 +40,23 @@ template <Precision kPrecision>
 void call_with(const c10::OperatorHandle& op, c10::Stack* stack) {
   const c10::impl::ExcludeDispatchKeyGuard once(kAutocastKey);
   const size_t count = op.schema().arguments().size();
-  const std::span arguments(stack->data() + stack->size() - count, count);
+  const size_t first = stack->size() - count;
+  const std::span arguments(stack->data() + first, count);
+  std::optional<at::ScalarType> result_type;
+  if (kPrecision == Precision::kFloatInside) result_type = arguments[0].toTensor().scalar_type();
   if (kPrecision == Precision::kFloatResult) {
     c10::IValue& type = arguments[op.schema().argumentIndexWithName("dtype").value()];
     if (may_cast(arguments[0]) && type.isNone()) type = at::kFloat;
   } else {
     const bool wide =
-        kPrecision == Precision::kFloat ||
-        (kPrecision == Precision::kWidest && std::ranges::any_of(arguments, holds_float));
+        kPrecision == Precision::kFloat || kPrecision == Precision::kFloatInside ||
+        (kPrecision == Precision::kWidest && std::ranges::any_of(arguments, needs_float));
     for (c10::IValue& argument : arguments) {
       cast_argument(argument, wide ? at::kFloat : at::autocast::get_autocast_dtype(kDeviceType));
     }
   }
   op.callBoxed(stack);
+  if (result_type) (*stack)[first] = (*stack)[first].toTensor().to(*result_type);
 }
 
 template <Precision kPrecision>
@@ -72,8 +79,10 @@ void add_autocast_rules() {
   add_rules<Precision::kWidest>({AT_FORALL_PROMOTE(OLDFLAME_NAME)});
 #undef OLDFLAME_NAME
   add_rules<Precision::kFloat>({"aten::norm.Scalar", "aten::norm.ScalarOpt_dim",
-                                "aten::binary_cross_entropy", "torchvision::nms",
-                                "torchvision::roi_align"});
+                                "aten::binary_cross_entropy", "torchvision::nms"});
+  add_rules<Precision::kFloatInside>({"torchvision::roi_align", "torchvision::roi_pool",
+                                      "torchvision::ps_roi_align", "torchvision::ps_roi_pool",
+                                      "torchvision::deform_conv2d"});
 }
 
 }  // namespace oldflame::pytorch

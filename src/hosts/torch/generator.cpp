@@ -74,7 +74,6 @@ at::Generator new_generator(c10::DeviceIndex index) {
 }
 
 const at::Generator& default_generator(c10::DeviceIndex index) {
-  card(index);
   if (index < 0) index = current_card();
   CardGenerators& all = card_generators();
   const std::scoped_lock lock(all.mutex);

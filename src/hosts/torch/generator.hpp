@@ -16,6 +16,7 @@ struct RandomState {
 RandomState next_random(const std::optional<at::Generator>& generator, uint64_t count);
 
 at::Generator new_generator(c10::DeviceIndex index);
+// It does not start the driver, nor check that the card exists. -1 stands for the current one.
 const at::Generator& default_generator(c10::DeviceIndex index);
 // Seeds every card's own generator, without starting the driver.
 void seed_all(uint64_t seed);

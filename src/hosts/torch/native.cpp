@@ -60,6 +60,8 @@ class NativeKernel final : public c10::OperatorKernel {
 
     Results results;
     try {
+      // Autocast has had its say on this operator. The ones that compose it keep their types.
+      const c10::impl::ExcludeDispatchKeyGuard no_casts(c10::DispatchKey::AutocastPrivateUse1);
       body_(op, arguments, results);
     } catch (const Unsupported& why) {
       return fall_back(op, *stack, why.what());

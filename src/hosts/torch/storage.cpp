@@ -20,12 +20,33 @@ c10::Device place_of_new(std::optional<at::Device> device, std::optional<bool> p
   return device.value_or(c10::Device(kDeviceType));
 }
 
+// torch.use_deterministic_algorithms() promises NaN, or the greatest integer, in new memory.
+void fill_if_deterministic(const at::Tensor& like, size_t first_byte = 0) {
+  const at::Context& context = at::globalContext();
+  if (!context.deterministicAlgorithms() || !context.deterministicFillUninitializedMemory()) return;
+  const auto first = static_cast<int64_t>(first_byte / like.itemsize());
+  const auto count = static_cast<int64_t>(like.storage().nbytes() / like.itemsize()) - first;
+  if (count <= 0) return;
+  const at::AutoDispatchBelowADInplaceOrView unrecorded;
+  const at::Tensor fresh = like.as_strided({count}, {1}, first);
+  // The CPU's allocation has filled itself.
+  const at::Tensor element = at::empty({}, like.options().device(at::kCPU));
+  if (!like.is_complex()) {
+    fresh.fill_(element);
+    return;
+  }
+  at::real(fresh).fill_(at::real(element));
+  at::imag(fresh).fill_(at::imag(element));
+}
+
 at::Tensor make_empty(at::IntArrayRef sizes, std::optional<at::ScalarType> type,
                       std::optional<at::Layout> /*layout*/, std::optional<at::Device> device,
                       std::optional<bool> pinned, std::optional<at::MemoryFormat> format) {
   const c10::DeviceGuard guard(place_of_new(device, pinned));
-  return at::detail::empty_generic(sizes, &card_allocator(), kTensorKeys,
-                                   c10::dtype_or_default(type), format);
+  at::Tensor made = at::detail::empty_generic(sizes, &card_allocator(), kTensorKeys,
+                                              c10::dtype_or_default(type), format);
+  fill_if_deterministic(made);
+  return made;
 }
 
 at::Tensor make_empty_strided(at::IntArrayRef sizes, at::IntArrayRef strides,
@@ -33,8 +54,10 @@ at::Tensor make_empty_strided(at::IntArrayRef sizes, at::IntArrayRef strides,
                               std::optional<at::Layout> /*layout*/,
                               std::optional<at::Device> device, std::optional<bool> pinned) {
   const c10::DeviceGuard guard(place_of_new(device, pinned));
-  return at::detail::empty_strided_generic(sizes, strides, &card_allocator(), kTensorKeys,
-                                           c10::dtype_or_default(type));
+  at::Tensor made = at::detail::empty_strided_generic(sizes, strides, &card_allocator(),
+                                                      kTensorKeys, c10::dtype_or_default(type));
+  fill_if_deterministic(made);
+  return made;
 }
 
 // The storage grows first, so that running out of memory leaves the tensor as it was.
@@ -55,8 +78,10 @@ void lay_out(const at::Tensor& self, at::IntArrayRef sizes, at::IntArrayRef stri
 const at::Tensor& resize_tensor(const at::Tensor& self, at::IntArrayRef sizes,
                                 std::optional<at::MemoryFormat> format) {
   TORCH_CHECK(format != at::MemoryFormat::Preserve, "Unsupported memory format ", *format);
-  if (self.sizes() != sizes || self.storage().nbytes() == 0) lay_out(self, sizes, {});
+  const size_t old_bytes = self.storage().nbytes();
+  if (self.sizes() != sizes || old_bytes == 0) lay_out(self, sizes, {});
   if (format) self.unsafeGetTensorImpl()->empty_tensor_restride(*format);
+  fill_if_deterministic(self, old_bytes);
   return self;  // NOLINT(bugprone-return-const-ref-from-parameter): the schema asks for it
 }
 

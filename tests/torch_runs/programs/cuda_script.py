@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 from torch import nn
 from torch.cuda import is_available
+from torch.utils.checkpoint import checkpoint
 
 assert is_available()
 assert torch.cuda.device_count() == 2
@@ -64,6 +65,51 @@ def trains_in_mixed_precision():
         assert losses[-1] < losses[0]
 
 
+def switches_autocast_by_hand():
+    x = torch.ones(2, 2, device="cuda")
+    torch.set_autocast_enabled(True)
+    assert (x @ x).dtype == torch.float16
+    torch.set_autocast_gpu_dtype(torch.bfloat16)
+    assert (x @ x).dtype == torch.get_autocast_gpu_dtype() == torch.bfloat16
+    torch.set_autocast_gpu_dtype(torch.float16)
+    torch.set_autocast_enabled(False)
+    assert (x @ x).dtype == torch.float32
+
+
+@torch.library.custom_op("script::twice", mutates_args=())
+def twice(x: torch.Tensor) -> torch.Tensor:
+    return x * 2
+
+
+twice.register_autocast("cuda", torch.float32)
+
+
+def casts_for_a_custom_operator():
+    with torch.autocast("cuda"):
+        assert twice(torch.full((1,), 6e4, device="cuda").half()).item() == 12e4
+
+
+def recomputes_the_same_dropout():
+    assert torch.cuda._initialized, "reversible layers ask this before they save the generator"
+    for reentrant in (False, True):
+        x = torch.ones(1, 99, device="cuda", requires_grad=True)
+        with torch.autocast("cuda"):
+            block = lambda x: nn.functional.dropout(x @ torch.eye(99).cuda())  # noqa: E731
+            y = checkpoint(block, x, use_reentrant=reentrant)
+        y.sum().backward()
+        assert y.dtype == torch.float16
+        assert torch.equal(x.grad, y.float())
+
+
+def refuses_what_would_do_nothing():
+    for call in (torch.cuda.CUDAGraph, lambda: torch.cuda.set_sync_debug_mode("error")):
+        try:
+            call()
+        except NotImplementedError:
+            continue
+        raise AssertionError(f"{call} was accepted")
+
+
 def times_a_stream():
     start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
     with torch.cuda.stream(torch.cuda.Stream()), torch.cuda.nvtx.range("work"):
@@ -98,6 +144,15 @@ def compiles():
     inputs = torch.randn(6, 3).cuda()
     torch.testing.assert_close(torch.compile(model)(inputs), model(inputs))
 
+    @torch.compile(fullgraph=True)
+    def mixed(x):
+        with torch.autocast("cuda"):
+            return model(x) + torch.is_autocast_enabled()
+
+    with torch.autocast("cuda"):
+        expected = model(inputs) + 1
+    torch.testing.assert_close(mixed(inputs), expected)
+
 
 torch.manual_seed(0)
 compiles()
@@ -106,6 +161,10 @@ with ThreadPoolExecutor(1) as thread:
         makes_tensors,
         repeats_random_numbers,
         trains_in_mixed_precision,
+        switches_autocast_by_hand,
+        casts_for_a_custom_operator,
+        recomputes_the_same_dropout,
+        refuses_what_would_do_nothing,
         times_a_stream,
         saves_and_loads,
         uses_data_parallel,

@@ -10,8 +10,13 @@ from torch import nn
 
 kind, backend = sys.argv[1:]
 device = torch.device(kind, int(os.environ["LOCAL_RANK"]))
-getattr(torch, kind).set_device(device)
+module = getattr(torch, kind)
+assert module.is_available()
+module.manual_seed(0)
 dist.init_process_group(backend)
+dist.barrier()
+dist.init_device_mesh(kind, (dist.get_world_size(),))
+assert module.current_device() == device.index, "DeviceMesh gives each rank its own card"
 rank, ranks = dist.get_rank(), dist.get_world_size()
 
 torch.manual_seed(rank)  # DistributedDataParallel must hand out the first process's weights
@@ -38,6 +43,17 @@ torch.testing.assert_close(model.state_dict(), alone.state_dict(), check_device=
 gathered = [torch.empty(2, device=device) for _ in range(ranks)]
 dist.all_gather(gathered, torch.full((2,), rank + 1.0, device=device))
 assert torch.cat(gathered).tolist() == [1, 1, 2, 2]
+
+# With NCCL, either of these is enough to finish every collective that began before.
+for finish in (lambda last: last.wait(), lambda last: module.synchronize()):
+    sums = [torch.full((3,), rank + 1.0, device=device) for _ in range(3)]
+    finish([dist.all_reduce(each, async_op=True) for each in sums][-1])
+    assert torch.cat(sums).tolist() == [3] * 9
+passed = torch.full((2,), rank + 1.0, device=device)
+(dist.recv if rank else dist.send)(passed, 1 - rank)
+module.synchronize()
+assert passed.tolist() == [1, 1]
+
 names = [None] * ranks
 dist.all_gather_object(names, f"rank {rank}")
 assert names == ["rank 0", "rank 1"]

@@ -21,11 +21,15 @@ def compute():
 
 def fail_to_compute():
     torch.cuda.empty_cache()
+    torch.cuda.manual_seed(1)  # as many a worker_init_fn does
+    assert not torch.cuda.is_initialized()
+    assert torch.cuda.memory_allocated() == 0
     with pytest.raises(RuntimeError, match="'spawn'"):
         compute()
 
 
 torch.manual_seed(0)
+torch.cuda.manual_seed(0)
 assert torch.cuda.device_count() == 2
 in_child(compute)
 

@@ -93,7 +93,8 @@ auto fused_attention(const Tensor& query, const Tensor& key, const Tensor& value
   Attended job(query, key, value, mask, causal, scale);
   TORCH_CHECK(dropout >= 0 && dropout <= 1,
               "dropout probability has to be between 0 and 1, but got ", dropout);
-  const RandomState random = dropout > 0 ? next_random({}, 1) : RandomState{};
+  // CUDA's generator takes a saved state only if its offset is a multiple of 4.
+  const RandomState random = dropout > 0 ? next_random({}, 4) : RandomState{};
   job.in.dropout = dropout;
   job.in.seed = random.seed;
   job.in.offset = random.offset;
