@@ -74,7 +74,6 @@ def test_pinned_memory_is_not_reused_while_a_copy_needs_it():
     assert not torch.ones(1).is_pinned()
 
 
-@pytest.mark.skipif(not hasattr(torch.accelerator, "empty_host_cache"), reason="an older PyTorch")
 def test_emptying_the_host_cache_unpins_free_blocks_after_their_copies():
     kept = torch.ones(999).pin_memory()
     dropped = torch.arange(999.0).pin_memory()

@@ -42,11 +42,11 @@ def assert_a_cuda_script_runs(programs, folder, **variables):
     assert_only_the_card_computed(stats)
 
 
-def assert_the_operators_work(programs, **variables):
+def assert_the_operators_work(programs, *flags, **variables):
     launcher = (programs / "oldflame", "--emulate=k80,k80", "run", "--strict", "--")
     files = (f"test_{name}.py" for name in ("device", "elements", "products", "arrays"))
     tests = [layout.ROOT / "tests" / "torch" / name for name in files]
-    command = (*launcher, programs / "python", "-m", "pytest", "-q", *tests)
+    command = (*launcher, programs / "python", "-m", "pytest", "-q", *flags, *tests)
     assert " passed" in run(*command, env=variables, timeout=900).stdout
 
 
@@ -65,4 +65,5 @@ def test_one_command_builds_the_adapter_for_the_first_release(environments, tmp_
     env = {"XDG_CACHE_HOME": tmp_path, "CXX": layout.tool("x86_64-conda-linux-gnu-g++")}
     run(programs / "python", "-m", "oldflame.torch", "build", env=env, timeout=1800)
     assert_a_cuda_script_runs(programs, tmp_path, **env)
-    assert_the_operators_work(programs, **env)
+    # That release has no torch.accelerator.empty_host_cache.
+    assert_the_operators_work(programs, "-k", "not host_cache", **env)
