@@ -9,18 +9,15 @@ from torch._decomp import decomposition_table
 
 from oldflame.torch import shared_norm
 
-# Each name stands for all of its overloads that have a rule and no kernel; one with a dot, for
-# that overload alone.
-NAMES = ("_fused_dropout", "linalg_cross", "narrow_copy.out")
+# Each name stands for all of its overloads that have a rule and no kernel.
+NAMES = ("_fused_dropout", "linalg_cross")
 
 _library = torch.library.Library("aten", "IMPL")
 
 
 def _overloads(name: str) -> list[Any]:
-    base, _, overload = name.partition(".")
-    packet = getattr(torch.ops.aten, base, None)
-    own = packet.overloads() if packet else []
-    return [getattr(packet, each) for each in own if overload in ("", each)]
+    packet = getattr(torch.ops.aten, name)
+    return [getattr(packet, each) for each in packet.overloads()]
 
 
 def _kernel(rule: Callable[..., Any]) -> Callable[..., Any]:

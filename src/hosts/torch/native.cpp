@@ -140,9 +140,4 @@ void through_stubs(const std::string& name) {
              });
 }
 
-void on_cpu(const std::string& name) {
-  if (is_missing(name)) return;
-  library_for(name).impl(name.c_str(), torch::CppFunction::makeFromBoxedFunction<&lacks_kernel>());
-}
-
 }  // namespace oldflame::pytorch

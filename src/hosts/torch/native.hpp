@@ -79,9 +79,6 @@ void out_from(const std::string& name, const std::string& functional);
 // operators, or dispatch stubs for which we have registered.
 void through_stubs(const std::string& name);
 
-// The CPU fallback, in place of a composite kernel that cannot work on our device.
-void on_cpu(const std::string& name);
-
 // For kernels that need none of the above. The library lasts for the process.
 torch::Library& library_for(const std::string& name,
                             c10::DispatchKey key = c10::DispatchKey::PrivateUse1);

@@ -162,63 +162,11 @@ Triple group_norm_backward(const Tensor& gradient, const Tensor& input, const Te
   return differentiate(gradient, input, weight, mean, scale, {.groups = groups}, wanted);
 }
 
-// The steps of SyncBatchNorm ---------------------------------------------------------------------
-
-Pair batch_statistics(const Tensor& input, double epsilon) {
-  const auto [none, mean, scale] = normalise_batch(input, {}, {}, {}, {}, true, 0, epsilon, false);
-  return {mean, scale};
-}
-
 Pair update_statistics(const Tensor& input, const Optional& running_mean,
                        const Optional& running_variance, double momentum) {
   const auto [none, mean, scale] =
       normalise_batch(input, {}, {}, running_mean, running_variance, true, momentum, 0, false);
   return {mean, scale.pow(-2).masked_fill_(scale == 0, 0)};
-}
-
-Tensor apply_statistics(const Tensor& input, const Optional& weight, const Optional& bias,
-                        const Tensor& mean, const Tensor& scale, double /*epsilon*/) {
-  const Tensor factor = is_given(weight) ? scale * *weight : scale;
-  return std::get<0>(batch_norm(input, factor, bias, mean, at::ones_like(mean), false, 0, 0));
-}
-
-// `means` and `scales` have a row for each process.
-Pair gather_statistics(const Tensor& /*input*/, const Tensor& means, const Tensor& scales,
-                       const Optional& running_mean, const Optional& running_variance,
-                       double momentum, double epsilon, const Tensor& given_counts) {
-  const Tensor counts = given_counts.to(means.scalar_type()).reshape({-1, 1});
-  const Tensor count = counts.sum();
-  const Tensor mean = (means * counts).sum(0) / count;
-  const Tensor spreads = scales.pow(-2).masked_fill_(counts == 0, 0) - epsilon;
-  const Tensor squares = ((spreads + (means - mean).square()) * counts).sum(0);
-  if (is_given(running_mean)) running_mean->mul_(1 - momentum).add_(mean, momentum);
-  if (is_given(running_variance)) {
-    running_variance->mul_(1 - momentum).add_(squares / (count - 1), momentum);
-  }
-  return {mean, (squares / count + epsilon).rsqrt()};
-}
-
-// The sums of dy and of dy (x - mean), then the gradients of the weight and the bias.
-std::tuple<Tensor, Tensor, Tensor, Tensor> reduce_gradient(
-    const Tensor& gradient, const Tensor& input, const Tensor& mean, const Tensor& scale,
-    const Optional& weight, bool /*for_input*/, bool for_weight, bool for_bias) {
-  const auto [none, slope, level] =
-      differentiate(gradient, input, {}, mean, at::ones_like(scale), {}, {false, true, true});
-  const at::ScalarType type = (is_given(weight) ? *weight : mean).scalar_type();
-  return {level, slope, for_weight ? (slope * scale).to(type) : Tensor(),
-          for_bias ? level.to(type, false, true) : Tensor()};
-}
-
-Tensor apply_gradient(const Tensor& gradient, const Tensor& input, const Tensor& mean,
-                      const Tensor& scale, const Optional& weight, const Tensor& level,
-                      const Tensor& slope, const Tensor& counts) {
-  const Tensor count = counts.sum();
-  const Tensor factor = is_given(weight) ? scale * *weight : scale;
-  const Tensor rest = apply_statistics(input, -slope * scale * scale / count,
-                                       -level * factor / count, mean, factor, 0);
-  at::DimVector sizes(input.dim(), 1);
-  sizes[1] = input.size(1);
-  return rest.addcmul_(gradient, factor.reshape(sizes));
 }
 
 }  // namespace
@@ -254,13 +202,9 @@ void add_channel_norms() {
   native("aten::native_group_norm", group_norm);
   native("aten::native_group_norm_backward", group_norm_backward);
 
-  native("aten::batch_norm_stats", batch_statistics);
   native("aten::batch_norm_update_stats", update_statistics);
-  native("aten::batch_norm_elemt", apply_statistics);
+  // The steps of SyncBatchNorm are composed in Python.
   out_from("aten::batch_norm_elemt.out", "aten::batch_norm_elemt");
-  native("aten::batch_norm_gather_stats_with_counts", gather_statistics);
-  native("aten::batch_norm_backward_reduce", reduce_gradient);
-  native("aten::batch_norm_backward_elemt", apply_gradient);
 }
 
 }  // namespace oldflame::pytorch::layers
