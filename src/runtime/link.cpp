@@ -67,11 +67,18 @@ bool Link::pattern_arrives(DevicePtr to, DevicePtr from) {
   std::vector<uint32_t> seen(pattern.size());
   std::ranges::transform(pattern, seen.begin(), std::bit_not());
 
-  source_.upload(from, pattern.data(), kProbeBytes);
-  target_.upload(to, seen.data(), kProbeBytes);
-  copy_directly(to, from, kShortBytes);
-  copy_directly(to + kShortBytes, from + kShortBytes, kProbeBytes - kShortBytes);
-  target_.download(seen.data(), to, kProbeBytes);
+  try {
+    source_.upload(from, pattern.data(), kProbeBytes);
+    target_.upload(to, seen.data(), kProbeBytes);
+    copy_directly(to, from, kShortBytes);
+    copy_directly(to + kShortBytes, from + kShortBytes, kProbeBytes - kShortBytes);
+    target_.download(seen.data(), to, kProbeBytes);
+  } catch (const driver::Error&) {
+    // The uploads that were queued may not have read the vectors yet.
+    source_.synchronize();
+    target_.synchronize();
+    throw;
+  }
   target_.synchronize();
   return seen == pattern;
 }

@@ -53,8 +53,8 @@ class Event {
   driver::OwnedEvent event_;
 };
 
-// Calls queue work and return; only synchronize() waits, unless the card has other tenants. Pinned
-// host memory is read or written when the copy runs, so it must stay untouched until then.
+// Calls queue work and return; only synchronize() waits, unless the card has other tenants. Host
+// memory, pinned or not, may be used when the copy runs, so it must stay untouched until then.
 class Stream {
  public:
   explicit Stream(Device& device);

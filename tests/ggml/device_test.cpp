@@ -129,6 +129,17 @@ TEST(Device, TransfersAndGraphsQueueUntilAnEventIsAwaited) {
   EXPECT_EQ(values[2], 4);
 }
 
+// llama.cpp may free such memory without waiting.
+TEST(Device, ADownloadToOrdinaryMemoryIsCompleteOnReturn) {
+  Inputs in;
+  ggml_tensor* const tensor = in.given(GGML_TYPE_F32, {2}, {2, 3});
+  in.place(memory_of("k80"));
+  const ggml_backend_ptr backend = open_backend(device_of("k80"));
+  Floats values(2);
+  ggml_backend_tensor_get_async(backend.get(), tensor, values.data(), 0, 8);
+  EXPECT_EQ(values, (Floats{2, 3}));
+}
+
 TEST(Device, CopiesWithinAndBetweenCards) {
   for (const std::string_view target_card : {"k80", "p40"}) {
     Inputs source;

@@ -4,7 +4,9 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <map>
 #include <memory>
+#include <mutex>
 
 #include "ggml/host.hpp"
 #include "ggml/names.hpp"
@@ -17,6 +19,17 @@ namespace {
 // Enough for any vector load of the CPU backend, which computes in this memory.
 constexpr size_t kPinnedAlignment = 64;
 
+struct PinnedRanges {
+  std::mutex mutex;
+  std::map<uintptr_t, size_t> bytes_by_start;
+};
+
+// Never destroyed, since a host may free its buffers while it exits.
+PinnedRanges& pinned_ranges() {
+  static auto& ranges = *new PinnedRanges;
+  return ranges;
+}
+
 // A system may refuse to pin much. Ordinary memory serves then, with slower transfers.
 class HostMemory {
  public:
@@ -27,12 +40,16 @@ class HostMemory {
       if (posix_memalign(&data_, kPinnedAlignment, bytes) != 0) throw;
       runtime::log_warning(fmt::format("{}; transfers will be slower", error.what()));
     }
+    const std::scoped_lock lock(pinned_ranges().mutex);
+    pinned_ranges().bytes_by_start[reinterpret_cast<uintptr_t>(data_)] = bytes;
   }
   HostMemory(const HostMemory&) = delete;
   HostMemory& operator=(const HostMemory&) = delete;
   ~HostMemory() {
     // Any card may still be copying to it or from it.
     for (Card* card : all_cards()) card->synchronize();
+    const std::scoped_lock lock(pinned_ranges().mutex);
+    pinned_ranges().bytes_by_start.erase(reinterpret_cast<uintptr_t>(data_));
     if (!pinned_) std::free(data_);
   }
 
@@ -107,6 +124,14 @@ Object make_pinned_buffer_type(Card& card) {
                    {Slot::kIsHost, is_host}},
                   &card.device_object),
           &card};
+}
+
+bool is_in_pinned_buffer(const void* address) {
+  const auto at = reinterpret_cast<uintptr_t>(address);
+  const std::scoped_lock lock(pinned_ranges().mutex);
+  const auto& ranges = pinned_ranges().bytes_by_start;
+  const auto after = ranges.upper_bound(at);
+  return after != ranges.begin() && at - std::prev(after)->first < std::prev(after)->second;
 }
 
 }  // namespace oldflame::ggml

@@ -4,6 +4,7 @@
 #include "ggml/fallbacks.hpp"
 #include "ggml/graph.hpp"
 #include "ggml/host.hpp"
+#include "ggml/pinned_buffer.hpp"
 #include "ggml/reorder.hpp"
 #include "runtime/log.hpp"
 #include "runtime/settings.hpp"
@@ -47,6 +48,9 @@ void get_runs_async(Object* stream, const Tensor* tensor, void* to, size_t offse
   card.attempt("a download", [&] {
     queue_download(card, *tensor, to, offset, {bytes, count, tensor_stride, host_stride});
   });
+  // llama.cpp frees ordinary memory without waiting for the logits that it asked for. Drivers
+  // finish such a copy before they return, so this costs nothing, but they do not promise to.
+  if (!is_in_pinned_buffer(to)) card.synchronize();
 }
 
 void set_tensor_async(Object* stream, Tensor* tensor, const void* from, size_t offset,
