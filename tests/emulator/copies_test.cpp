@@ -41,6 +41,7 @@ class Cards : public Gpu {
     Words words(kWords);
     must(cuCtxPushCurrent_v2(peer));
     must(cuMemcpyDtoHAsync_v2(words.data(), target, kBytes, nullptr));
+    must(cuStreamSynchronize(nullptr));
     must(cuCtxPopCurrent_v2(nullptr));
     return std::ranges::count(words, 7U);
   }
@@ -143,10 +144,11 @@ TEST(RowCopies, LeaveTheGapsAlone) {
   Words host = {1, 2, 9, 3, 4};
   Copy2D copy = rows_to_card(host.data(), card);
   must(gpu.cuMemcpy2DAsync_v2(&copy, gpu.stream));
-  std::ranges::fill(host, 8);
   EXPECT_EQ(gpu.download(card, 7), (Words{0, 1, 2, 0, 0, 3, 4}));
+  std::ranges::fill(host, 8);
   std::swap(copy.from, copy.to);
   must(gpu.cuMemcpy2DAsync_v2(&copy, gpu.stream));
+  must(gpu.cuStreamSynchronize(gpu.stream));
   EXPECT_EQ(host, (Words{1, 2, 8, 3, 4}));
 }
 
@@ -188,7 +190,10 @@ TEST(Surveys, TellWhatIsHeldAndWhenTheHostWaited) {
   EXPECT_EQ(after.host_waits, 0);
   for (int i = 0; i < 2; ++i) must(gpu.cuStreamSynchronize(gpu.stream));
   EXPECT_EQ(survey_of(gpu).host_waits, 1);
-  gpu.download(card, 1);
+  uint32_t pageable = 0;
+  must(gpu.cuMemcpyDtoHAsync_v2(&pageable, card, 4, gpu.stream));
+  EXPECT_EQ(survey_of(gpu).host_waits, 2);
+  must(gpu.cuStreamSynchronize(gpu.stream));
   EXPECT_EQ(survey_of(gpu).host_waits, 2);
 }
 

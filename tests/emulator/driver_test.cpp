@@ -259,9 +259,9 @@ TEST(CardMemory, StartsAsNansHoweverLarge) {
 }
 
 TEST(CardMemory, CopiesKeepToTheRequestedSize) {
+  std::array<char, 16> host{};
   Gpu gpu;
   const DevicePtr data = gpu.allocate(10);
-  std::array<char, 16> host{};
   EXPECT_EQ(gpu.cuMemcpyHtoDAsync_v2(data, host.data(), 10, gpu.stream), Result::kSuccess);
   EXPECT_EQ(gpu.cuMemcpyHtoDAsync_v2(data, host.data(), 11, gpu.stream), Result::kInvalidValue);
   EXPECT_EQ(gpu.cuMemcpyDtoHAsync_v2(host.data(), data - 1, 2, gpu.stream), Result::kInvalidValue);
@@ -324,14 +324,20 @@ TEST_F(Queues, AMissingWaitBetweenStreamsShows) {
   EXPECT_EQ(download(data, 32), Words(32, 6));
 }
 
-TEST_F(Queues, PinnedMemoryIsReadLateAndPageableAtOnce) {
+TEST_F(Queues, PinnedAndPageableMemoryAreReadAndWrittenLate) {
   const DevicePtr data = allocate(8);
   uint32_t* locked = pinned(1);
   uint32_t pageable = 0;
   must(cuMemcpyHtoDAsync_v2(data, locked, 4, stream));
   must(cuMemcpyHtoDAsync_v2(data + 4, &pageable, 4, stream));
   *locked = pageable = 9;
-  EXPECT_EQ(download(data, 2), (Words{9, 0}));
+  EXPECT_EQ(download(data, 2), (Words{9, 9}));
+
+  pageable = 0;
+  must(cuMemcpyDtoHAsync_v2(&pageable, data, 4, stream));
+  EXPECT_EQ(pageable, 0);
+  must(cuStreamSynchronize(stream));
+  EXPECT_EQ(pageable, 9);
 }
 
 TEST_F(Queues, TheDefaultStreamOrdersOnlyBlockingStreams) {

@@ -130,13 +130,15 @@ DevicePtr Gpu::allocate(size_t bytes) {
 
 DevicePtr Gpu::upload(const Words& words) {
   const DevicePtr address = allocate(words.size() * 4);
-  must(cuMemcpyHtoDAsync_v2(address, words.data(), words.size() * 4, stream));
+  must(cuMemcpyHtoDAsync_v2(address, uploaded_.emplace_back(words).data(), words.size() * 4,
+                            stream));
   return address;
 }
 
 Words Gpu::download(DevicePtr address, size_t count) {
   Words words(count);
   must(cuMemcpyDtoHAsync_v2(words.data(), address, count * 4, stream));
+  must(cuStreamSynchronize(stream));
   return words;
 }
 

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <cstdint>
+#include <list>
 #include <map>
 #include <optional>
 #include <string>
@@ -83,6 +84,7 @@ class Gpu : public Driver {
   ~Gpu();
 
   DevicePtr allocate(size_t bytes);
+  // The first only queues its copy, and the second waits for the stream.
   DevicePtr upload(const Words& words);
   Words download(DevicePtr address, size_t count);
   uint32_t* pinned(size_t count);
@@ -107,6 +109,9 @@ class Gpu : public Driver {
   cuda::Stream stream = nullptr;
   cuda::Module module = nullptr;
   std::string log;
+
+ private:
+  std::list<Words> uploaded_;
 };
 
 // function(0), function(1), ...

@@ -1,11 +1,11 @@
 // Work that is queued on a card holds plain pointers to that card's memory and to pinned memory.
-// They stay valid because freeing either first finishes the work, as a driver does.
+// They stay valid because freeing either first finishes the work, as a driver does. Keeping
+// pageable memory alive is up to the caller.
 #include "emulator/device/copies.hpp"
 
 #include <algorithm>
 #include <cstring>
 #include <tuple>
-#include <vector>
 
 #include "emulator/settings.hpp"
 
@@ -69,22 +69,10 @@ void upload(Machine& machine, cuda::Stream stream, cuda::DevicePtr to, const std
   Stream& queue = context.ordered_stream(stream);
   if (rows.bytes == 0 || rows.count == 0) return;
   std::byte* const target = context.memory.find(to, span_of(rows, rows.card_pitch));
-  const size_t bytes = rows.count * rows.bytes;
+  // For its refusals of a bad range.
+  std::ignore = is_pinned(machine, from, rows);
   ++machine.asked.copies;
-  if (is_pinned(machine, from, rows)) {
-    queue.push([=] { write_rows(target, from, rows); });
-  } else if (bytes <= Stream::kMaxHeldBytes) {
-    std::vector<std::byte> staged(bytes);
-    for (size_t i = 0; i < rows.count; ++i) {
-      std::memcpy(&staged[i * rows.bytes], from + i * rows.host_pitch, rows.bytes);
-    }
-    const Rows dense = {rows.bytes, rows.count, rows.card_pitch, rows.bytes};
-    queue.push([=, held = std::move(staged)] { write_rows(target, held.data(), dense); }, bytes);
-  } else {
-    machine.host_waits_for(queue.end());
-    context.check();
-    write_rows(target, from, rows);
-  }
+  queue.push([=] { write_rows(target, from, rows); });
 }
 
 void download(Machine& machine, cuda::Stream stream, std::byte* to, cuda::DevicePtr from,
@@ -96,9 +84,8 @@ void download(Machine& machine, cuda::Stream stream, std::byte* to, cuda::Device
   const bool pinned = is_pinned(machine, to, rows);
   ++machine.asked.copies;
   queue.push([=] { read_rows(to, source, rows); });
-  if (pinned) return;
-  machine.host_waits_for(queue.end());
-  context.check();
+  // Drivers do block here, though they do not promise to.
+  if (!pinned) machine.count_wait_for(queue.end());
 }
 
 void copy_rows(Machine& machine, cuda::Stream stream, const cuda::Copy2D& copy) {

@@ -14,10 +14,10 @@ struct Rows {
   size_t host_pitch = 0;
 };
 
-// Pageable memory is read before this returns, but the card may get the bytes later.
+// Both use the host's memory when the copy runs, even if it is pageable. NVIDIA documents only that
+// an asynchronous copy of such memory might wait.
 void upload(Machine& machine, cuda::Stream stream, cuda::DevicePtr to, const std::byte* from,
             const Rows& rows);
-// A copy to pageable memory is complete when this returns.
 void download(Machine& machine, cuda::Stream stream, std::byte* to, cuda::DevicePtr from,
               const Rows& rows);
 // One of the two above.

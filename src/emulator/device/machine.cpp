@@ -229,8 +229,14 @@ bool Machine::is_pinned(const void* address, size_t bytes) const {
 }
 
 void Machine::host_waits_for(const Mark& mark) {
-  if (!mark.is_complete()) ++asked.host_waits;
+  count_wait_for(mark);
   mark.complete();
+}
+
+void Machine::count_wait_for(const Mark& mark) {
+  if (mark.is_complete() || mark.position <= mark.stream->awaited) return;
+  mark.stream->awaited = mark.position;
+  ++asked.host_waits;
 }
 
 cuda::Survey Machine::survey() const {

@@ -63,6 +63,8 @@ class Machine {
 
   // Runs the work before `mark` for a host thread that blocks until then.
   void host_waits_for(const Mark& mark);
+  // Only counts such a wait, once for the same work.
+  void count_wait_for(const Mark& mark);
   [[nodiscard]] cuda::Survey survey() const;
 
   Twins twins;

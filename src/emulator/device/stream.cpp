@@ -12,11 +12,10 @@ void Mark::complete() const {
   if (stream) stream->run_until(position);
 }
 
-void Stream::push(std::function<void()> work, size_t held_bytes) {
+void Stream::push(std::function<void()> work) {
   polls_ = 0;
-  queue_.push_back({std::move(work), held_bytes});
-  held_bytes_ += held_bytes;
-  while (queue_.size() > kMaxItems || held_bytes_ > kMaxHeldBytes) run_until(done_ + 1);
+  queue_.push_back(std::move(work));
+  while (queue_.size() > kMaxItems) run_until(done_ + 1);
 }
 
 // A mark names only work that was queued earlier, so waits cannot form a cycle.
@@ -26,11 +25,10 @@ void Stream::wait_for(const Mark& mark) {
 
 void Stream::run_until(uint64_t position) {
   while (done_ < position) {
-    const Item item = std::move(queue_.front());
+    const std::function<void()> work = std::move(queue_.front());
     queue_.pop_front();
-    held_bytes_ -= item.held_bytes;
     ++done_;
-    context_->attempt(item.work);
+    context_->attempt(work);
   }
 }
 

@@ -27,8 +27,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
   // A blocking stream is ordered with its context's default stream.
   Stream(Context& context, bool blocking) : context_(&context), blocking_(blocking) {}
 
-  // Runs the oldest work once the queue is full. `held_bytes` is host memory that `work` holds.
-  void push(std::function<void()> work, size_t held_bytes = 0);
+  // Runs the oldest work once the queue is full.
+  void push(std::function<void()> work);
   void wait_for(const Mark& mark);
   Mark end() { return {shared_from_this(), done_ + queue_.size()}; }
   // A failure becomes the context's sticky error, and from then on work is dropped.
@@ -43,21 +43,15 @@ class Stream : public std::enable_shared_from_this<Stream> {
   [[nodiscard]] bool is_idle() const { return queue_.empty(); }
   [[nodiscard]] bool is_blocking() const { return blocking_; }
 
-  static constexpr size_t kMaxHeldBytes = size_t{64} << 20U;
+  uint64_t awaited = 0;  // the furthest position for which a wait of the host was counted
 
  private:
-  struct Item {
-    std::function<void()> work;
-    size_t held_bytes;
-  };
-
   static constexpr size_t kMaxItems = 1024;
 
   Context* context_;
   bool blocking_;
-  std::deque<Item> queue_;
+  std::deque<std::function<void()>> queue_;
   uint64_t done_ = 0;
-  size_t held_bytes_ = 0;
   int polls_ = 0;
 };
 
