@@ -27,15 +27,6 @@ constexpr auto kCards = std::to_array<Card>({
     {"fermi", "GeForce GT 730", 21, 2, 1400, 900, 128, 2048, true},
 });
 
-// 0 unless all of `text` is a positive number.
-int positive_number(std::string_view text) {
-  const std::string digits = normalised(text);
-  const char* const last = digits.data() + digits.size();
-  int value = 0;
-  const auto [end, error] = std::from_chars(digits.data(), last, value);
-  return error == std::errc() && end == last ? std::max(value, 0) : 0;
-}
-
 Card parse_card(std::string_view text) {
   const size_t colon = text.find(':');
   const std::string id = normalised(text.substr(0, colon));
@@ -68,6 +59,14 @@ DriverBranch find_branch(int number, std::string_view typed) {
 }
 
 }  // namespace
+
+int positive_number(std::string_view text) {
+  const std::string digits = normalised(text);
+  const char* const last = digits.data() + digits.size();
+  int value = 0;
+  const auto [end, error] = std::from_chars(digits.data(), last, value);
+  return error == std::errc() && end == last ? std::max(value, 0) : 0;
+}
 
 std::span<const Card> emulated_cards() { return kCards; }
 

@@ -33,4 +33,7 @@ struct EmulatedMachine {
 // give the card another memory size. Throws std::invalid_argument, naming the valid choices.
 EmulatedMachine parse_emulated_machine(std::string_view text);
 
+// 0 unless all of `text`, but for white space around it, is a positive number.
+int positive_number(std::string_view text);
+
 }  // namespace oldflame::cards

@@ -74,5 +74,18 @@ TEST(Injection, ListsTheFirstCallFromEachSite) {
   EXPECT_EQ(sites, (std::vector<std::string>{"cuMemAlloc:1", "cuMemAlloc:5"}));
 }
 
+TEST(Injection, AddsSitesOnlyToAListOfThem) {
+  const std::string path = testing::TempDir() + "sites-" + std::to_string(getpid());
+  const auto start_with = [&](const std::string& content) {
+    std::ofstream(path) << content;
+    return Driver("k80", {{"OLDFLAME_EMULATOR_CALL_SITES", path}}).cuInit(0);
+  };
+  EXPECT_EQ(start_with(""), Result::kSuccess);
+  EXPECT_EQ(start_with("cuInit:1\n"), Result::kSuccess);
+  EXPECT_EQ(start_with("notes: 1\n"), Result::kInvalidValue);
+  EXPECT_EQ(std::filesystem::file_size(path), 9);
+  std::filesystem::remove(path);
+}
+
 }  // namespace
 }  // namespace oldflame::emulator_test

@@ -4,14 +4,15 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <map>
 #include <optional>
 #include <set>
 #include <vector>
 
+#include "cards/emulation.hpp"
 #include "emulator/api/call.hpp"
 
 namespace oldflame::emulator {
@@ -44,13 +45,6 @@ struct Injection {
 
 std::string_view without_version(std::string_view name) { return name.substr(0, name.find("_v")); }
 
-// 0 unless the text is a number above 0.
-int positive_number(std::string_view text) {
-  int value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  return error == std::errc() && end == text.end() ? std::max(value, 0) : 0;
-}
-
 std::optional<Rule> parse_rule(const char* set) {
   if (set == nullptr || *set == '\0') return std::nullopt;
   const std::string_view text = set;
@@ -62,11 +56,11 @@ std::optional<Rule> parse_rule(const char* set) {
   if (name != left) {
     rule.onward = left.ends_with('+');
     const std::string_view count = left.substr(name.size() + 1);
-    rule.first = positive_number(count.substr(0, count.size() - (rule.onward ? 1 : 0)));
+    rule.first = cards::positive_number(count.substr(0, count.size() - (rule.onward ? 1 : 0)));
   }
   rule.result = result == "lost"      ? Result::kUnknown
                 : result == "timeout" ? Result::kLaunchTimeout
-                                      : static_cast<Result>(positive_number(result));
+                                      : static_cast<Result>(cards::positive_number(result));
   if (rule.first == 0 || rule.result == Result::kSuccess) {
     refuse(Result::kInvalidValue,
            "OLDFLAME_EMULATOR_FAIL is '{}'. Write CALL[:N[+]]=RESULT, where RESULT is an error "
@@ -81,12 +75,28 @@ std::optional<Rule> parse_rule(const char* set) {
   return rule;
 }
 
+// Several processes add to one list, but no other file may be added to.
+void refuse_unless_site_list(const char* path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored) || std::filesystem::is_empty(path, ignored))
+    return;
+  std::array<char, 64> start{};
+  std::ifstream(path).get(start.data(), start.size(), ':');
+  if (std::ranges::count(kCallNames, std::string_view(start.data()), without_version) == 0) {
+    refuse(Result::kInvalidValue,
+           "OLDFLAME_EMULATOR_CALL_SITES: '{}' holds something other than a list of calls; name "
+           "another file",
+           path);
+  }
+}
+
 Injection& injection() {
   // Never destroyed, as the driver is not.
   static Injection& instance = *[] {
     auto made = std::make_unique<Injection>(parse_rule(std::getenv("OLDFLAME_EMULATOR_FAIL")));
     const char* const path = std::getenv("OLDFLAME_EMULATOR_CALL_SITES");
     if (path != nullptr && *path != '\0') {
+      refuse_unless_site_list(path);
       made->site_list.open(path, std::ios::app);
       if (!made->site_list) {
         refuse(Result::kInvalidValue, "OLDFLAME_EMULATOR_CALL_SITES: cannot write to '{}'", path);
