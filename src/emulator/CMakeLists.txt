@@ -29,6 +29,7 @@ add_library(oldflame_emulator SHARED
   execute/atomic.cpp execute/block_runner.cpp execute/global_memory.cpp execute/launch.cpp
   execute/operation.cpp execute/race_detector.cpp execute/shared_checker.cpp
   execute/thread_pool.cpp execute/warp.cpp execute/watchdog.cpp execute/counter.cpp
+  execute/global_race_detector.cpp
   ptx/availability.cpp ptx/body.cpp ptx/lexer.cpp ptx/mnemonic.cpp ptx/outline.cpp ptx/syntax.cpp)
 oldflame_product(oldflame_emulator)
 # fmt/format.h cannot follow the uses of fmt/base.h that the other files make.

@@ -31,20 +31,28 @@ int usable_cores() {
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
-}  // namespace
-
-const Settings& settings() {
-  static const Settings read = {
+Settings read_settings() {
+  const bool global_races = number("OLDFLAME_EMULATOR_GLOBAL_RACES", 0) != 0;
+  const bool reverse = number("OLDFLAME_EMULATOR_REVERSE", 0) != 0;
+  const double threads = number("OLDFLAME_EMULATOR_THREADS", usable_cores());
+  return {
       .no_avx2 = number("OLDFLAME_EMULATOR_NO_AVX2", 0) != 0,
       .wide_fma = number("OLDFLAME_EMULATOR_WIDE_FMA", 0) != 0,
-      .threads = static_cast<int>(
-          std::clamp(number("OLDFLAME_EMULATOR_THREADS", usable_cores()), 1.0, 256.0)),
+      .global_races = global_races,
+      .reverse = reverse,
+      .threads = global_races || reverse ? 1 : static_cast<int>(std::clamp(threads, 1.0, 256.0)),
       .watchdog_seconds = number("OLDFLAME_EMULATOR_WATCHDOG_MS", 2000) / 1000,
       .no_graphs = number("OLDFLAME_EMULATOR_NO_GRAPHS", 0) != 0,
       .compute_mode = static_cast<int>(std::min(number("OLDFLAME_EMULATOR_COMPUTE_MODE", 0), 3.0)),
       .peer_loss =
           static_cast<uint64_t>(std::min(std::ceil(number("OLDFLAME_EMULATOR_PEER_LOSS", 0)), 1e9)),
   };
+}
+
+}  // namespace
+
+const Settings& settings() {
+  static const Settings read = read_settings();
   return read;
 }
 

@@ -8,7 +8,9 @@ namespace oldflame::emulator {
 struct Settings {
   bool no_avx2;
   bool wide_fma;
-  int threads;
+  bool global_races;
+  bool reverse;  // blocks and warps run from the last to the first
+  int threads;   // one if either of the two above is set
   double watchdog_seconds;
   bool no_graphs;
   int compute_mode;

@@ -111,6 +111,24 @@ TEST(Divergence, KeepsAValueFromAnEarlierPass) {
                [](uint32_t t) { return 3 * t; });
 }
 
+TEST(Spaces, GenericAccessesReachLocalAndSharedVariables) {
+  const std::string variables = ".local .align 16 .b8 first[4]; .local .align 16 .b8 depot[32];";
+  for (const char* body : {
+           "st.u32 [depot+4], %t; ld.local.u32 %r0, [depot+4];",
+           "st.local.u32 [depot], %t; st.u32 [first], 77; ld.u32 %r0, [depot];",
+           "st.v4.u32 [depot+16], {%t,%t,%t,%t}; bar.sync 0; ld.u8 %r0, [depot+28];",
+           "cvta.local.u64 %d0, depot; st.u32 [%d0+8], %t; ld.local.u32 %r0, [depot+8];",
+           "mov.u64 %d0, depot; cvta.local.u64 %d1, %d0; st.u16 [%d1+2], %t; ld.local.u16 %r0, "
+           "[%d0+2];",
+           ".shared .b32 word; setp.eq.u32 %p0, %t, 0; @%p0 st.u32 [word], 1; bar.sync 0;"
+           "red.add.u32 [word], 0; bar.sync 0; ld.shared.u32 %r0, [word]; mul.lo.u32 %r0, %r0, %t;",
+       }) {
+    SCOPED_TRACE(body);
+    EXPECT_TRUE(assemble(module_of(variables + body), 35));
+    expect_lanes(variables + body, [](uint32_t t) { return t; }, {64});
+  }
+}
+
 TEST(Spaces, LocalMemoryIsEachThreadsOwn) {
   expect_lanes(R"(
       .local .align 8 .b8 depot[8];

@@ -135,6 +135,7 @@ class Assembler {
 
   Instruction& add_instruction(const Operation& operation, const Node& node) {
     program_.lines.push_back(node.line);
+    program_.coherences.push_back(node.coherence);
     return program_.code.emplace_back(Instruction{operation.run, {}, node.immediate});
   }
 

@@ -4,6 +4,8 @@
 #include <charconv>
 #include <utility>
 
+#include "emulator/execute/warp.hpp"
+
 namespace oldflame::emulator {
 namespace {
 
@@ -140,14 +142,21 @@ Register Builder::read(const ptx::Operand& operand, bool wide) {
   if (operand.kind != Kind::kName) fail("expected a register or a number");
   std::optional<Register> found = find_register(operand.name);
   if (!found) {
-    if (const uint64_t* address = look_up(symbols_, operand.name))
-      return constant(*address + operand.value, wide);
+    if (const uint64_t* address = look_up(symbols_, operand.name)) {
+      const bool global = space_of(*address) == Space::kGlobal;
+      return constant((global ? *address : static_cast<uint32_t>(*address)) + operand.value, wide);
+    }
     found = read_special(operand.name);
   }
   if (!found) fail(text_of("unknown symbol '{}'", operand.name));
   if (wide && !found->is_wide()) fail(text_of("'{}' is not 64 bits wide", operand.name));
   if (operand.negated) return compute("not.b32", {found->low_word()});
   return wide ? *found : found->low_word();
+}
+
+Register Builder::read_base(std::string_view name, bool wide, bool generic) {
+  const uint64_t* address = generic && !find_register(name) ? look_up(symbols_, name) : nullptr;
+  return address != nullptr ? constant(*address, wide) : read(ptx::Operand{.name = name}, wide);
 }
 
 Register Builder::target(const ptx::Operand& operand) {

@@ -48,6 +48,8 @@ class Builder {
   // low word unless `wide`.
   Register read(const ptx::Operand& operand, bool wide);
   Register read(size_t index, bool wide = false) { return read(operand(index), wide); }
+  // The same for the base of an address. A variable's name gives its generic address if `generic`.
+  Register read_base(std::string_view name, bool wide, bool generic);
   // The register that a result goes to; a throwaway for the sink "_".
   Register target(const ptx::Operand& operand);
   // As declared; 0 if `operand` is no register.
@@ -60,6 +62,10 @@ class Builder {
   void emit(const Operation& operation, std::span<const Register> operands, uint32_t immediate = 0);
   void emit(std::string_view name, std::initializer_list<Register> operands,
             uint32_t immediate = 0);
+  // Of the load or store that was emitted last.
+  void set_coherence(Coherence coherence) {
+    flow_.blocks[block_].nodes.back().coherence = coherence;
+  }
   // Emits an operation with one result, and returns that.
   Register compute(const Operation& operation, std::span<const Register> inputs,
                    uint32_t immediate = 0);

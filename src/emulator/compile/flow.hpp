@@ -22,6 +22,7 @@ struct Node {
   std::array<Value, 2 * Instruction::kOperands> values;
   uint32_t immediate;
   int line;
+  Coherence coherence = Coherence::kWeak;
 
   std::span<Value> outputs() { return std::span(values).first(operation->outputs); }
   std::span<Value> inputs() {

@@ -58,8 +58,8 @@ void lower_barrier(Builder& builder, ptx::Mnemonic& mnemonic) {
 
 void lower_fence(Builder& builder, ptx::Mnemonic& mnemonic) {
   mnemonic.take_any({"sc", "acq_rel"});
-  mnemonic.take_any({"cta", "gl", "gpu", "sys"});
-  builder.emit("fence", {});
+  const bool reaches_other_blocks = mnemonic.take_any({"cta", "gl", "gpu", "sys"}) != "cta";
+  builder.emit("fence", {}, reaches_other_blocks ? 1 : 0);
 }
 
 void lower_shuffle(Builder& builder, ptx::Mnemonic& mnemonic) {

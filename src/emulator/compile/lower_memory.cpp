@@ -23,11 +23,13 @@ Space take_space(ptx::Mnemonic& mnemonic) {
   return mnemonic.take("param") ? Space::kParameter : Space::kGeneric;
 }
 
-// Caching and ordering change nothing here: each access goes straight to memory, in order.
-void take_hints(ptx::Mnemonic& mnemonic) {
-  mnemonic.take_any({"volatile", "weak", "relaxed", "acquire", "release", "acq_rel"});
+// Caching and ordering change no result here: each access goes straight to memory, in order.
+Coherence take_hints(ptx::Mnemonic& mnemonic) {
+  const std::string_view order =
+      mnemonic.take_any({"volatile", "weak", "relaxed", "acquire", "release", "acq_rel"});
   mnemonic.take_any({"cta", "gpu", "sys"});
   mnemonic.take_any({"ca", "cg", "cs", "lu", "cv", "wb", "wt"});
+  return order.empty() || order == "weak" ? Coherence::kWeak : Coherence::kStrong;
 }
 
 struct Address {
@@ -40,7 +42,7 @@ Address read_address(Builder& builder, size_t index, Space space) {
   if (address.kind != ptx::Operand::Kind::kAddress) builder.fail("expected an address in brackets");
   const bool wide = has_wide_address(space);
   if (address.name.empty()) return {builder.constant(address.value, wide), 0};
-  const Register base = builder.read(ptx::Operand{.name = address.name}, wide);
+  const Register base = builder.read_base(address.name, wide, space == Space::kGeneric);
   const auto offset = static_cast<int64_t>(address.value);
   if (!wide || offset == static_cast<int32_t>(offset)) return {base, static_cast<uint32_t>(offset)};
   return {builder.compute("add.b64", {base, builder.constant(address.value, true)}), 0};
@@ -52,6 +54,7 @@ struct Transfer {
   ptx::Type type;
   std::span<const ptx::Operand> elements;
   uint32_t bytes;
+  Coherence coherence;
 
   [[nodiscard]] std::string operation(std::string_view verb) const {
     return text_of("{}.{}.{}", verb, kSpaceNames.at(static_cast<size_t>(space)), bytes);
@@ -60,9 +63,9 @@ struct Transfer {
 
 Transfer take_transfer(Builder& builder, ptx::Mnemonic& mnemonic, size_t data_index) {
   builder.expect_operands(2);
-  take_hints(mnemonic);
   const ptx::Operand& data = builder.operand(data_index);
   Transfer transfer{take_space(mnemonic), builder.type(mnemonic), {&data, 1}};
+  transfer.coherence = take_hints(mnemonic);
   if (data.kind == ptx::Operand::Kind::kVector) transfer.elements = data.elements;
   const std::string_view vector = mnemonic.take_any({"v2", "v4"});
   if (transfer.elements.size() != (vector.empty() ? 1U : vector[1] - '0'))
@@ -90,17 +93,20 @@ void load_words(Builder& builder, const Transfer& transfer, std::vector<Register
   }
   words.push_back(address.base);
   builder.emit(builder.operation(transfer.operation("ld")), words, address.offset);
+  builder.set_coherence(transfer.coherence);
 }
 
 Register window(Builder& builder, Space space) {
-  return builder.constant(uint64_t{window_of(space)} << 32U, true);
+  return builder.constant(generic_address(space, 0), true);
 }
 
 }  // namespace
 
 void lower_load(Builder& builder, ptx::Mnemonic& mnemonic) {
-  const Transfer transfer = take_transfer(builder, mnemonic, 0);
-  if (transfer.space == Space::kGlobal) mnemonic.take("nc");
+  Transfer transfer = take_transfer(builder, mnemonic, 0);
+  if (transfer.space == Space::kGlobal && mnemonic.take("nc")) {
+    transfer.coherence = Coherence::kReadOnly;
+  }
   const ptx::Type& type = transfer.type;
   std::vector<Register> words;
   for (uint32_t byte = 0; byte < transfer.bytes; byte += 4) words.push_back(builder.temporary());
@@ -138,6 +144,7 @@ void lower_store(Builder& builder, ptx::Mnemonic& mnemonic) {
   const Address address = read_address(builder, 0, transfer.space);
   operands.push_back(address.base);
   builder.emit(builder.operation(transfer.operation("st")), operands, address.offset);
+  builder.set_coherence(transfer.coherence);
 }
 
 // atom, and red, which has no result.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "emulator/error.hpp"
+#include "emulator/execute/warp.hpp"
 
 namespace oldflame::emulator {
 namespace {
@@ -28,7 +29,7 @@ Symbols lay_out_symbols(const ptx::Outline& outline, const ptx::Entry& entry, co
                         Symbols globals, Program& program) {
   Symbols symbols = std::move(globals);
   for (const ptx::Parameter& parameter : entry.parameters)
-    symbols[parameter.name] = parameter.offset;
+    symbols[parameter.name] = generic_address(Space::kParameter, parameter.offset);
 
   std::vector<const ptx::Variable*> variables;
   for (const ptx::Variable& variable : outline.variables) {
@@ -42,7 +43,7 @@ Symbols lay_out_symbols(const ptx::Outline& outline, const ptx::Entry& entry, co
   for (const ptx::Variable* variable : variables) {
     if (variable->space == ".local") {
       const uint32_t offset = ptx::round_up(program.local_bytes, variable->alignment);
-      symbols[variable->name] = offset;
+      symbols[variable->name] = generic_address(Space::kLocal, offset);
       program.local_bytes = offset + variable->bytes;
       if (program.local_bytes > kMaxLocalBytes)
         refuse_ptx(entry.body_line, "too much local memory");
@@ -50,7 +51,7 @@ Symbols lay_out_symbols(const ptx::Outline& outline, const ptx::Entry& entry, co
       dynamic.push_back(variable->name);
     } else {
       const uint32_t offset = place_after(shared_end, variable->alignment);
-      symbols[variable->name] = offset;
+      symbols[variable->name] = generic_address(Space::kShared, offset);
       shared_end = offset + variable->bytes;
       program.shared_variables.push_back({std::string(variable->name), offset, variable->bytes});
       program.static_shared_bytes =
@@ -61,7 +62,9 @@ Symbols lay_out_symbols(const ptx::Outline& outline, const ptx::Entry& entry, co
     }
   }
   program.dynamic_shared_offset = place_after(shared_end, kWidestAccess);
-  for (const std::string_view name : dynamic) symbols[name] = program.dynamic_shared_offset;
+  for (const std::string_view name : dynamic) {
+    symbols[name] = generic_address(Space::kShared, program.dynamic_shared_offset);
+  }
   return symbols;
 }
 

@@ -13,8 +13,7 @@ namespace oldflame::emulator {
 using Symbols = std::unordered_map<std::string_view, uint64_t>;
 
 // Lays out the local memory of the kernel and the shared variables that it mentions, records that
-// in `program`, and adds the address of each name within its own space to the `globals` of the
-// module.
+// in `program`, and adds the generic address of each name to the `globals` of the module.
 Symbols lay_out_symbols(const ptx::Outline& outline, const ptx::Entry& entry, const ptx::Body& body,
                         Symbols globals, Program& program);
 

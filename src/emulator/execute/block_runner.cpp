@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "emulator/error.hpp"
+#include "emulator/settings.hpp"
 
 namespace oldflame::emulator {
 namespace {
@@ -80,6 +81,9 @@ void BlockRunner::begin_launch(Launch& launch, const cards::Card& card, const Gl
   block_.global = &memory;
   block_.touched.clear();
   block_.counter = counter_.begin_launch(launch, card) ? &counter_ : nullptr;
+  if (settings().global_races)
+    block_.global_races = &global_races_.emplace(launch, layout.lanes_race);
+  block_.observed = block_.counter != nullptr || block_.global_races != nullptr;
 }
 
 void BlockRunner::end_launch() {
@@ -102,6 +106,7 @@ void BlockRunner::number_threads() {
 void BlockRunner::run_block(uint64_t linear_id) {
   std::ranges::copy(coordinates(linear_id, launch_->grid), block_.values.begin() + kBlockId);
   block_.checker.begin_block();
+  if (global_races_) global_races_->begin_block(linear_id);
   try {
     run_warps();
   } catch (const Fault& fault) {
@@ -117,21 +122,27 @@ void BlockRunner::run_block(uint64_t linear_id) {
 
 void BlockRunner::run_warps() {
   const uint32_t warps = launch_->warps_per_block();
+  const bool reverse = settings().reverse;
+  const uint32_t leader = reverse ? warps - 1 : 0;
   for (uint32_t resume = 0;;) {
-    const Stop first = run_warp(0, resume);
+    const Stop first = run_warp(leader, resume);
     uint32_t votes = std::popcount(first.votes);
-    for (uint32_t warp = 1; warp < warps; ++warp) {
+    for (uint32_t turn = 1; turn < warps; ++turn) {
+      const uint32_t warp = reverse ? leader - turn : turn;
       const Stop stop = run_warp(warp, resume);
       votes += std::popcount(stop.votes);
       if (stop.barrier == first.barrier) continue;
-      if (first.barrier == nullptr) fail_barrier(*stop.barrier, warp * kLanes, "warp 0 has exited");
-      fail_barrier(*first.barrier, 0,
+      if (first.barrier == nullptr) {
+        fail_barrier(*stop.barrier, warp * kLanes, text_of("warp {} has exited", leader));
+      }
+      fail_barrier(*first.barrier, leader * kLanes,
                    stop.barrier == nullptr ? text_of("warp {} has exited", warp)
                                            : text_of("warp {} waits at PTX line {}", warp,
                                                      program_->line_of(end_of(*stop.barrier))));
     }
     block_.checker.end_interval();
     if (first.barrier == nullptr) return;
+    if (global_races_) global_races_->block_barrier();
     block_.values[kBarrierResult] = barrier_result(first.barrier->exit, votes, threads_);
     resume = first.barrier->next;
   }

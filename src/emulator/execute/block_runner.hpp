@@ -3,9 +3,11 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "emulator/execute/counter.hpp"
+#include "emulator/execute/global_race_detector.hpp"
 #include "emulator/execute/launch.hpp"
 #include "emulator/execute/warp.hpp"
 #include "emulator/execute/watchdog.hpp"
@@ -43,6 +45,7 @@ class BlockRunner {
 
   Block block_;
   Counter counter_;
+  std::optional<GlobalRaceDetector> global_races_;
   const Launch* launch_ = nullptr;
   const Program* program_ = nullptr;
   Watchdog* watchdog_ = nullptr;

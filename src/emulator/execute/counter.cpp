@@ -64,13 +64,9 @@ void Counter::add_access(const Instruction* at, LaneMask lanes, const MemoryRequ
   LaneMask shared_lanes = 0;
   for (LaneMask rest = lanes; rest != 0; rest &= rest - 1) {
     const int lane = std::countr_zero(rest);
-    const uint32_t high = request.high[lane];
-    if (high == window_of(Space::kShared)) {
-      shared_lanes |= 1U << lane;
-    } else if (high != window_of(Space::kLocal) && high != window_of(Space::kParameter)) {
-      addresses[global_lanes++] =
-          (uint64_t{high} << 32U | request.low[lane]) + static_cast<int32_t>(at->immediate);
-    }
+    const uint64_t address = request.wide_address(lane, at->immediate);
+    if (space_of(address) == Space::kShared) shared_lanes |= 1U << lane;
+    if (space_of(address) == Space::kGlobal) addresses[global_lanes++] = address;
   }
   if (shared_lanes != 0) add_shared(request.low, at->immediate, shared_lanes, request.bytes);
   add_global(std::span(addresses).first(global_lanes), request);

@@ -35,7 +35,7 @@ class GridRun {
       runner->begin_launch(launch_, card_, memory_, watchdog_);
       for (; block < blocks_; block = next_.fetch_add(batch_)) {
         for (const uint64_t end = std::min(block + batch_, blocks_); block < end; ++block) {
-          runner->run_block(block);
+          runner->run_block(reverse_ ? blocks_ - 1 - block : block);
         }
       }
       runner->end_launch();
@@ -65,6 +65,7 @@ class GridRun {
   const GlobalMemory& memory_;
   Watchdog watchdog_;
   uint64_t blocks_ = volume(launch_.grid);
+  bool reverse_ = settings().reverse;
   // Neighbouring blocks write neighbouring bytes, so a thread takes several at once.
   uint64_t batch_ = std::clamp<uint64_t>(blocks_ / 16 / settings().threads, 1, 64);
   std::atomic<uint64_t> next_ = 0;

@@ -92,11 +92,19 @@ enum BlockValue : uint8_t {
   kBlockValues = 11,
 };
 
+// What a load or store promises about other threads' accesses to the same bytes.
+enum class Coherence : uint8_t {
+  kWeak,
+  kStrong,    // volatile, or with a memory order
+  kReadOnly,  // ld.global.nc
+};
+
 struct Program {
   uint64_t serial = 0;  // unique in the process
   std::string name;
   std::vector<Instruction> code;
-  std::vector<int> lines;  // in the PTX, for each instruction
+  std::vector<int> lines;             // in the PTX, for each instruction
+  std::vector<Coherence> coherences;  // likewise
   // Ordered so that running the earliest waiting block first makes lanes reconverge.
   std::vector<BasicBlock> blocks;
   std::vector<uint32_t> constants;

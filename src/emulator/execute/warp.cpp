@@ -3,6 +3,8 @@
 #include <bit>
 
 #include "emulator/error.hpp"
+#include "emulator/execute/counter.hpp"
+#include "emulator/execute/global_race_detector.hpp"
 
 namespace oldflame::emulator {
 namespace {
@@ -25,10 +27,7 @@ struct LaneAccess {
   }
 
   void leave_generic_space() {
-    space = Space::kGlobal;
-    for (const Space windowed : {Space::kShared, Space::kLocal, Space::kParameter}) {
-      if (address >> 32U == window_of(windowed)) space = windowed;
-    }
+    space = space_of(address);
     if (space != Space::kGlobal) address = static_cast<uint32_t>(address);
   }
 
@@ -81,10 +80,7 @@ void resolve(const Instruction* at, Warp& warp, const MemoryRequest& request, La
   for (LaneMask rest = warp.active; rest != 0; rest &= rest - 1) {
     const unsigned lane = std::countr_zero(rest);
     LaneAccess access{at, warp, request, lane, request.space, request.low[lane] + at->immediate};
-    if (request.high != nullptr) {
-      access.address = (uint64_t{request.high[lane]} << 32U | request.low[lane]) +
-                       static_cast<int32_t>(at->immediate);
-    }
+    if (request.high != nullptr) access.address = request.wide_address(lane, at->immediate);
     if (access.space == Space::kGeneric) access.leave_generic_space();
     found[lane] = access.find();
     if (access.space == Space::kShared) {
@@ -97,6 +93,12 @@ void resolve(const Instruction* at, Warp& warp, const MemoryRequest& request, La
                                 static_cast<uint8_t>(request.bytes), request.access},
                                shared_offsets.data());
   }
+}
+
+void observe(const Instruction* at, const Warp& warp, const MemoryRequest& request) {
+  const Block& block = *warp.block;
+  if (block.counter != nullptr) block.counter->add_access(at, warp.active, request);
+  if (block.global_races != nullptr) block.global_races->examine(at, warp, request);
 }
 
 void check_members(const Instruction* at, const Warp& warp, const uint32_t* members) {

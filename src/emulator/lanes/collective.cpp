@@ -1,5 +1,6 @@
 // Instructions that concern the warp as a whole: shuffles, votes, special registers, and the ends
 // of basic blocks.
+#include "emulator/execute/global_race_detector.hpp"
 #include "emulator/lanes/step.hpp"
 
 namespace oldflame::emulator::OLDFLAME_BUILD {
@@ -92,6 +93,10 @@ void vote(Step step) {
   }
   step.warp.block->checker.record(
       {step.at, step.warp.active, static_cast<uint8_t>(step.warp.index)}, masks.data());
+  if (GlobalRaceDetector* races = step.warp.block->global_races) [[unlikely]] {
+    leave_vector_code();
+    races->warp_barrier();
+  }
 }
 
 void active_mask(Step step) { step.broadcast(0, step.warp.active); }
@@ -104,8 +109,14 @@ void lane_value(Step step) {
   for (int lane = 0; lane < kLanes; lane += kWidth) store(out + lane, load<Words>(values + lane));
 }
 
-// Blocks run on different CPU threads.
-void fence(Step /*unused*/) { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+// Blocks run on different CPU threads. The immediate is whether the fence reaches other blocks.
+void fence(Step step) {
+  __atomic_thread_fence(__ATOMIC_SEQ_CST);
+  if (step.warp.block->global_races == nullptr || step.at->immediate == 0) return;
+  leave_vector_code();
+  step.warp.block->global_races->fence(step.warp.index);
+}
+
 void nothing(Step /*unused*/) {}
 
 template <bool HasCondition>

@@ -1,7 +1,6 @@
 // Loads, stores and atomics. The data words come first, then the address; the immediate is added to
 // the address. Memory holds complemented bytes.
 #include "emulator/execute/atomic.hpp"
-#include "emulator/execute/counter.hpp"
 #include "emulator/lanes/quads.hpp"
 
 namespace oldflame::emulator::OLDFLAME_BUILD {
@@ -113,11 +112,11 @@ MemoryRequest request_of(Step step, Space space, Access access, uint32_t bytes, 
           has_wide_address(space) ? step.slot(address + 1) : nullptr};
 }
 
-[[gnu::noinline]] void count_access(const Instruction* at, std::byte* registers, Warp& warp,
-                                    Space space, Access access, uint32_t bytes, size_t address) {
+[[gnu::noinline]] void observe_access(const Instruction* at, std::byte* registers, Warp& warp,
+                                      Space space, Access access, uint32_t bytes, size_t address) {
   const Step step{at, registers, warp, false};
   leave_vector_code();
-  warp.block->counter->add_access(at, warp.active, request_of(step, space, access, bytes, address));
+  observe(at, warp, request_of(step, space, access, bytes, address));
 }
 
 // The general case, which also finds the lane to blame for a fault.
@@ -245,8 +244,8 @@ void scatter(Step step, const Located& located) {
 
 template <Space In, uint32_t Bytes, Access Kind>
 void transfer(Step step) {
-  if (step.warp.block->counter != nullptr) [[unlikely]] {
-    count_access(step.at, step.registers, step.warp, In, Kind, Bytes, kDataWords<Bytes>);
+  if (step.warp.block->observed) [[unlikely]] {
+    observe_access(step.at, step.registers, step.warp, In, Kind, Bytes, kDataWords<Bytes>);
   }
   Located located;
   if (!locate<In, Bytes>(step, Kind, located)) {
@@ -277,9 +276,9 @@ void parameter_word(Step step) {
 // Operands, in pairs of words: old value; generic address, value, replacement. Then the AtomicForm.
 [[gnu::noinline]] void atomic(Step step) {
   const auto form = as<AtomicForm>(*step.slot(8));
-  if (step.warp.block->counter != nullptr) {
-    count_access(step.at, step.registers, step.warp, Space::kGeneric, Access::kAtomic, form.bytes,
-                 2);
+  if (step.warp.block->observed) {
+    observe_access(step.at, step.registers, step.warp, Space::kGeneric, Access::kAtomic, form.bytes,
+                   2);
   }
   LanePointers found;
   leave_vector_code();
