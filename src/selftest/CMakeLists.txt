@@ -13,7 +13,7 @@ oldflame_layer(oldflame_selftest STATIC
   norm/norm_checks.cpp norm/rms_norm_checks.cpp
   pool/pool_checks.cpp
   probe/probe_checks.cpp
-  qgemm/int8_gemm_checks.cpp qgemm/qgemm_checks.cpp
+  qgemm/int8_gemm_checks.cpp qgemm/matmul_nbits_checks.cpp qgemm/qgemm_checks.cpp
   random/random_checks.cpp
   recurrent/lstm_gru_cell_checks.cpp recurrent/recurrent_checks.cpp
   reduce/reduce_checks.cpp

@@ -72,6 +72,7 @@ void add_rms_norm_checks(std::vector<Check>& checks);
 void add_pool_checks(std::vector<Check>& checks);
 void add_probe_checks(std::vector<Check>& checks);
 void add_int8_gemm_checks(std::vector<Check>& checks);
+void add_matmul_nbits_checks(std::vector<Check>& checks);
 void add_qgemm_checks(std::vector<Check>& checks);
 void add_random_checks(std::vector<Check>& checks);
 void add_lstm_gru_cell_checks(std::vector<Check>& checks);

@@ -67,6 +67,7 @@ std::vector<Check> all_checks() {
   add_pool_checks(checks);
   add_probe_checks(checks);
   add_int8_gemm_checks(checks);
+  add_matmul_nbits_checks(checks);
   add_qgemm_checks(checks);
   add_random_checks(checks);
   add_lstm_gru_cell_checks(checks);

@@ -12,6 +12,16 @@ KERNEL(kPointwiseThreads, 4) check_indices(IndexCheckParams p, uint32_t first_bl
   atomic_max(p.verdict, ~i);
 }
 
+KERNEL(kPointwiseThreads, 4) report_bad_index(IndexReportParams p, uint32_t first_block) {
+  const uint32_t i = grid_thread_index(first_block);
+  if (i >= p.count) return;
+  const int64_t given = load_index(p.index.indices.type, p.index.indices.at(i));
+  if (int64_t index = given; resolve(p.index, index)) return;
+  if (swap_if_equal(p.report, 0U, p.check) == 0) {
+    store(p.report + __builtin_offsetof(BadIndexReport, value), given);
+  }
+}
+
 KERNEL(kPointwiseThreads, 8) gather(GatherScatterParams p, uint32_t first_block) {
   const uint32_t i = grid_thread_index(first_block);
   if (i >= p.count) return;

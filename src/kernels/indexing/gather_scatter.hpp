@@ -67,4 +67,16 @@ struct IndexCheckParams {
   bool ignores = false;
 };
 
+// Starts as zeros, and keeps one bad index of the first check that finds any.
+struct BadIndexReport {
+  uint32_t check = 0;
+  int64_t value = 0;
+};
+
+struct IndexReportParams {
+  IndexOperand index;
+  Address report = 0;
+  uint32_t count = 0, check = 0;
+};
+
 }  // namespace oldflame::kernels

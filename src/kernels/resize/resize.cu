@@ -19,11 +19,7 @@ class Taps {
     outside = middle_ < 0 || middle_ > static_cast<T>(p.in.extent[a] - 1);
     if (p.filter == Filter::kNearest) {
       const T beyond = middle_ - floor(middle_);
-      const bool up = p.rounding == Rounding::kUp ? beyond > 0
-                      : p.rounding == Rounding::kHalfDown
-                          ? beyond > T{0.5}
-                          : p.rounding == Rounding::kHalfUp && beyond >= T{0.5};
-      first = last = pixel(floor_to_int(middle_) + int{up});
+      first = last = pixel(floor_to_int(middle_) + int{rounds_up(p.rounding, beyond)});
       return;
     }
     const T reach = static_cast<T>(static_cast<int>(p.filter)) * axis.stretch;

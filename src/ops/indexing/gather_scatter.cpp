@@ -18,6 +18,14 @@ kernels::IndexOperand index_operand(const Index& index, const Tensor& indices) {
           index.ignored.value_or(INT64_MIN)};
 }
 
+Tensor without_repeats(Tensor indices) {
+  for (int axis = 0; axis < kMaxRank; ++axis) {
+    if (indices.stride[axis] == 0)
+      indices.extent[axis] = std::min<int64_t>(indices.extent[axis], 1);
+  }
+  return indices;
+}
+
 Refusal refuse_places(const Places& places) {
   if (auto no = layout::refuse_quantised("table", places.origin)) return no;
   if (places.indices.size() > kMostIndices) return "at most 6 tensors of indices may be combined";
@@ -207,12 +215,7 @@ std::optional<BadIndex> find_bad_index(Context& context, std::span<const Index> 
   std::vector<Operand> operands;
   for (const Index& index : indices) {
     require("index check", layout::refuse_unless_index("indices", index.indices));
-    // Repeats need no second look.
-    Tensor distinct = index.indices;
-    for (int axis = 0; axis < kMaxRank; ++axis) {
-      if (distinct.stride[axis] == 0)
-        distinct.extent[axis] = std::min<int64_t>(distinct.extent[axis], 1);
-    }
+    const Tensor distinct = without_repeats(index.indices);
     require("index check", refuse_if_too_many(distinct.elements()));
     operands.emplace_back(distinct.elements() > 0 ? make_operand(distinct) : Operand());
     if (distinct.elements() == 0) continue;
@@ -238,6 +241,23 @@ std::optional<BadIndex> find_bad_index(Context& context, std::span<const Index> 
   stream.download(&value, operand.at(~*bad), layout::bytes_of(operand.type));
   stream.synchronize();
   return BadIndex{which, operand.type == DType::kI64 ? value : static_cast<int32_t>(value)};
+}
+
+Refusal refusal(const ReportBadIndex& op) {
+  return layout::refuse_unless_index("indices", op.index.indices);
+}
+
+void run(Context& context, const ReportBadIndex& op) {
+  require("index check", refusal(op));
+  if (op.index.indices.elements() == 0) return;
+  const std::array tensors = {without_repeats(op.index.indices)};
+  for_each_piece(context, tensors, {}, [&](const auto& piece) {
+    context.launch({"gather", "report_bad_index"}, grid_of_items(piece[0].elements(), 0),
+                   kernels::IndexReportParams{.index = index_operand(op.index, piece[0]),
+                                              .report = op.report,
+                                              .count = static_cast<uint32_t>(piece[0].elements()),
+                                              .check = op.check});
+  });
 }
 
 Places slices_at(const Tensor& table, int axis, const Tensor& indices, int rank, bool wrap) {

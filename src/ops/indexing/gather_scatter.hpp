@@ -29,6 +29,18 @@ struct BadIndex {
 // The first index that is out of range. It waits for the stream, so it cannot be replayed.
 std::optional<BadIndex> find_bad_index(Context& context, std::span<const Index> indices);
 
+using kernels::BadIndexReport;
+
+// For work that is replayed: the host reads the report when all of it has finished.
+struct ReportBadIndex {
+  Index index;       // with none ignored
+  DevicePtr report;  // a BadIndexReport
+  uint32_t check;    // not 0
+};
+
+Refusal refusal(const ReportBadIndex& op);
+void run(Context& context, const ReportBadIndex& op);
+
 inline constexpr size_t kMostIndices = kernels::kMaxIndices;
 
 // An array of places in a table. Each is the address of an element of `origin`, plus each index

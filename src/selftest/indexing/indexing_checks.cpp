@@ -28,6 +28,15 @@ void check_gathers(Lab& lab) {
                 {table.at(23, 0), table.at(0, 1), table.at(7, 2)});
   lab.expect(find_bad_index(lab.context(), elements.indices) ? 1 : 0, 0, 0);
 
+  // The first check finds nothing, and the third comes too late.
+  const Tensor report = lab.given(DType::kI64, {2}, {0, 0}).tensor;
+  run(lab.context(), ops::ReportBadIndex{elements.indices[0], report.data, 1});
+  run(lab.context(), ops::ReportBadIndex{{indices.tensor, 6}, report.data, 2});
+  run(lab.context(), ops::ReportBadIndex{{picks, 23}, report.data, 3});
+  const Values reported = lab.values_of(report);
+  lab.expect(reported[0], 2, 0);
+  lab.expect(reported[1], -5.5, 0.5);  // either of the two negative ones
+
   const Tensor counts = lab.given(DType::kI32, {3, 2}, {1, 1, 2, 2, 3, 3}).tensor;
   expect_output(lab, ops::Nonzero{lab.blank(DType::kI64, {2, 3}), counts}, {0, 0, 0, 2, 1, 1});
 }
