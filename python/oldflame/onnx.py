@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import threading
+import weakref
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,25 @@ VENDOR_ID = 0x10DE
 _OLDEST = (1, 24)
 _DEVICE_KEY = f"ep.{PROVIDER.lower()}.device_id"
 _registering = threading.Lock()
+
+
+def _show_added_initializers() -> None:
+    """ONNX Runtime shows a provider the model's own weights, so the plug-in is told of others."""
+    add = onnxruntime.SessionOptions.add_initializer
+    kept: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
+
+    @functools.wraps(add)
+    def add_initializer(options: Any, name: str, value: Any) -> None:
+        add(options, name, value)
+        if value.device_name() == "cpu":
+            kept.setdefault(options, []).append(value)
+            entry = f"{value.data_ptr()} {value.element_type()} {list(value.shape())}"
+            options.add_session_config_entry(f"oldflame.initializer.{name}", entry)
+
+    onnxruntime.SessionOptions.add_initializer = add_initializer
+
+
+_show_added_initializers()
 
 
 def library_path() -> Path:

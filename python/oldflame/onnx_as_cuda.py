@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,39 @@ import onnxruntime
 from oldflame import onnx, survey
 
 CUDA = "CUDAExecutionProvider"
+TENSORRT = "TensorrtExecutionProvider"
+
+_APPLIED = ("device_id", "gpu_mem_limit")
+# These tune NVIDIA's libraries, allow less precision than we use, or ask for what we always do.
+# A run waits for the whole card before it reads foreign memory, and has finished when it returns,
+# so it is in order with any stream.
+_MET = (
+    "arena_extend_strategy",
+    "cudnn_conv1d_pad_to_nc1d",
+    "cudnn_conv_algo_search",
+    "cudnn_conv_use_max_workspace",
+    "do_copy_in_default_stream",
+    "enable_cuda_graph",
+    "enable_skip_layer_norm_strict_mode",
+    "fuse_conv_bias",
+    "has_user_compute_stream",
+    "prefer_nhwc",
+    "sdpa_kernel",
+    "tunable_op_enable",
+    "tunable_op_max_tuning_duration_ms",
+    "tunable_op_tuning_enable",
+    "use_ep_level_unified_stream",
+    "use_tf32",
+    "user_compute_stream",
+)
+# We can meet these only when they are off.
+_LACKED = (
+    "gpu_external_alloc",
+    "gpu_external_empty_cache",
+    "gpu_external_free",
+    "trt_dump_ep_context_model",
+    "trt_extra_plugin_lib_paths",
+)
 
 
 def _wraps(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
@@ -29,16 +63,46 @@ def _wraps(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
     return install
 
 
-def _device_asked_for(providers: Any, provider_options: Any) -> int | None:
-    """None unless a GPU comes before the CPU. Of CUDA's options, only `device_id` applies."""
+def _check_option(provider: str, key: str, value: Any) -> None:
+    if key in _LACKED:
+        is_met = str(value).lower() in ("", "0", "false")
+    else:
+        is_met = key in _APPLIED + _MET or (provider == TENSORRT and key.startswith("trt_"))
+    if not is_met:
+        raise ValueError(f"Oldflame cannot honour the option {key!r} of {provider}. Remove it.")
+
+
+def _gpu_providers(providers: Any, provider_options: Any) -> list[tuple[str, Any]]:
+    """Those that come before the CPU, each with its options."""
+    found = []
     for place, entry in enumerate([providers] if isinstance(providers, str) else providers or ()):
         name, options = entry if isinstance(entry, tuple) else (entry, {})
         if name == "CPUExecutionProvider":
             break
-        if name in (CUDA, "TensorrtExecutionProvider", onnx.PROVIDER):
-            options = provider_options[place] if provider_options else options
-            return int(options.get("device_id", 0))
-    return None
+        if name in (CUDA, TENSORRT, onnx.PROVIDER):
+            found.append((name, provider_options[place] if provider_options else options))
+    return found
+
+
+def _merged_options(providers: list[tuple[str, Any]]) -> dict[str, str]:
+    """The first provider that gives an option decides it."""
+    merged = {"device_id": "0"}
+    for name, options in reversed(providers):
+        for key, value in options.items():
+            _check_option(name, key, value)
+            merged[key] = str(value)
+    return merged
+
+
+def _set_memory_limit(options: Any, limit: str | None) -> None:
+    """In options that may have served an earlier session, with another limit."""
+    key = f"ep.{onnx.PROVIDER.lower()}.gpu_mem_limit"
+    try:
+        before = options.get_session_config_entry(key)
+    except RuntimeError:
+        before = None
+    if limit != before:
+        options.add_session_config_entry(key, str(sys.maxsize) if limit is None else limit)
 
 
 def _has_cards() -> bool:
@@ -69,20 +133,34 @@ def _patch_sessions() -> None:
     # Both the constructor and set_providers() come here.
     @_wraps(onnxruntime.InferenceSession, "_create_inference_session")
     def _(original: Any, self: Any, providers: Any, options: Any, *more: Any, **named: Any) -> None:
-        device = _device_asked_for(providers, options)
-        if device is None:
+        wanted = _gpu_providers(providers, options)
+        if not wanted:
             original(self, providers, options, *more, **named)
             return
         self.disable_fallback()
+        asked = _merged_options(wanted)
+        device = int(asked["device_id"])
         if _takes_provider_by_name(device) and not _has_providers(self._sess_options):
             # That leaves the script's options as they are, for its sessions on other cards.
-            original(self, [onnx.PROVIDER], [{"device_id": str(device)}], *more, **named)
+            ours = {key: asked[key] for key in _APPLIED if key in asked}
+            original(self, [onnx.PROVIDER], [ours], *more, **named)
         else:
             self._sess_options = self._sess_options or onnxruntime.SessionOptions()
             onnx.add_to(self._sess_options, device)
+            _set_memory_limit(self._sess_options, asked.get("gpu_mem_limit"))
             original(self, None, None, *more, **named)
         self._providers = [CUDA if name == onnx.PROVIDER else name for name in self._providers]
-        self._provider_options[CUDA] = {"device_id": str(device)}
+        self._provider_options[CUDA] = asked
+
+    @_wraps(onnxruntime.RunOptions, "add_run_config_entry")
+    def _(original: Any, self: Any, key: str, value: str) -> None:
+        """ONNX Runtime would reject a card in this list, as a plug-in's allocator is no arena."""
+        if key == "memory.enable_memory_arena_shrinkage":
+            devices = value.split(";")
+            others = [device for device in devices if device.partition(":")[0] != "gpu"]
+            original(self, "oldflame.enable_memory_arena_shrinkage", str(int(others != devices)))
+            value = ";".join(others)
+        original(self, key, value)
 
 
 def _patch_tensors() -> None:

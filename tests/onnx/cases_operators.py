@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from scripts.onnx_models.measure import counting
 from tests.onnx.graphs import RANDOM, assert_close, check, codes, floats, model, on_card, on_cpu
 
 HALF = 3e-3  # a few roundings to float16
@@ -391,28 +392,140 @@ def test_qdq_weights_of_four_bits_in_blocks():
     )
 
 
-@pytest.mark.parametrize(
-    ("bits", "block", "depth", "rows", "zeros", "dtype"),
-    [
-        (4, 32, 256, 1, False, np.float32),
-        (4, 64, 192, 40, True, np.float32),
-        (4, 32, 256, 2, True, np.float16),
-        (8, 32, 64, 3, False, np.float32),
-        (4, 16, 40, 3, True, np.float32),
-    ],
-)
-def test_matmul_n_bits(bits, block, depth, rows, zeros, dtype):
-    columns, blocks = 32, -(-depth // block)
-    constants = {
+def n_bit_weights(bits, block, depth, columns, dtype=np.float32):
+    blocks = -(-depth // block)
+    return {
         "w": codes(columns, blocks, block * bits // 8),
         "s": floats(columns, blocks, dtype=dtype, scale=0.01),
         "z": codes(columns, -(-blocks * bits // 8)),
+        "fz": 8 + floats(columns, blocks, dtype=dtype),
         "b": floats(columns, dtype=dtype, scale=0.1),
     }
-    check(
+
+
+def n_bit_product(bits, block, depth, columns, level, zeros=""):
+    return (
         f"p = com.microsoft.MatMulNBits<K = {depth}, N = {columns}, bits = {bits},"
-        f" block_size = {block}>(x, w, s{', z' if zeros else ''}) y = Add(p, b)",
-        {"x": floats(1, rows, depth, dtype=dtype)},
-        constants=constants,
-        tolerance=BYTE_ACTIVATIONS if block >= 32 else 1e-5,
+        f" block_size = {block}, accuracy_level = {level}>(x, w, s{zeros}) y = Add(p, b)"
     )
+
+
+@pytest.mark.parametrize("level", [0, 1, 4])
+@pytest.mark.parametrize(
+    ("bits", "block", "depth", "rows", "zeros", "dtype"),
+    [
+        (4, 32, 256, 1, "", np.float32),
+        (4, 64, 192, 40, ", z", np.float32),
+        (4, 32, 256, 2, ", z", np.float16),
+        (4, 32, 64, 9, "", np.float16),
+        (8, 32, 64, 3, "", np.float32),
+        (4, 16, 40, 3, ", z", np.float32),
+        (4, 16, 37, 1, ", fz", np.float32),
+        (2, 32, 96, 2, ", z", np.float32),
+    ],
+)
+def test_matmul_n_bits_is_as_accurate_as_its_level(bits, block, depth, rows, zeros, dtype, level):
+    inputs = {"x": floats(1, rows, depth, dtype=dtype)}
+    constants = n_bit_weights(bits, block, depth, 32, dtype)
+    ours, exact = (
+        model(n_bit_product(bits, block, depth, 32, accuracy, zeros), inputs, "y", constants)
+        for accuracy in (level, 1)
+    )
+    rounds = level == 4 and block >= 32
+    tolerance = BYTE_ACTIVATIONS if rounds else HALF if dtype == np.float16 else 1e-5
+    with counting() as counts:
+        assert_close(on_card(ours).run(None, inputs), on_cpu(exact).run(None, inputs), tolerance)
+    assert counts["launches"] > 0
+
+
+@pytest.mark.parametrize("rows", [1, 40])
+def test_matmul_n_bits_keeps_small_activations_beside_an_outlier(rows):
+    """The outlier meets weights of zero. As bytes, its neighbours would all round to zero."""
+    constants = n_bit_weights(4, 32, 32, 32)
+    constants["s"] = constants["s"].astype(np.float16).astype(np.float32)
+    constants["w"][:, 0, 0] = 0x88
+    x = floats(rows, 32)
+    x[:, 0] = 2000
+    check(n_bit_product(4, 32, 32, 32, 0), {"x": x}, constants=constants, tolerance=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("operator", "x", "w"),
+    [
+        ("MatMulInteger", (4, 200), (200, 1)),
+        ("MatMulInteger", (1, 200), (200, 3)),
+        ("MatMulInteger", (200,), (200,)),
+        ("MatMulInteger", (7, 1), (1, 1)),
+        ("ConvInteger", (1, 24, 4, 4), (1, 24, 3, 3)),
+    ],
+)
+@pytest.mark.parametrize("constant", ["x", "w"])
+def test_a_single_row_of_bytes_is_not_read_past_its_end(operator, x, w, constant):
+    inputs = {"x": codes(*x), "w": codes(*w)}
+    constants = {constant: inputs.pop(constant)}
+    check(f"y = {operator}(x, w)", inputs, constants=constants)
+
+
+@pytest.mark.parametrize(
+    "product",
+    [
+        "p = MatMul(x, w)",
+        "p = Gemm(x, w)",
+        "i = Unsqueeze(x, first) p = Conv(i, taps)",
+        "p = com.microsoft.DynamicQuantizeMatMul(x, bytes, low)",
+        "q = QuantizeLinear(x, low) d = DequantizeLinear(q, low) e = DequantizeLinear(bytes, low)"
+        " p = MatMul(d, e)",
+    ],
+)
+def test_a_clip_with_crossed_bounds_gives_the_upper_one(product):
+    inputs = {"x": floats(8, 8)}
+    constants = {"w": floats(8, 8), "taps": floats(4, 8, 3), "bytes": codes(8, 8), "first": [0]}
+    constants |= scalars(low=0.7, high=0.5)
+    graph = model(f"{product} y = Clip(p, low, high)", inputs, "y", constants)
+    with counting() as counts:
+        assert set(on_card(graph).run(None, inputs)[0].flat) == {0.5}
+    assert counts["launches"] > 0
+
+
+# Pairs of sizes with ties, which the rounded scale misses from either side.
+TIES = [(14, 19), (4, 7), (6, 9), (10, 13), (2, 11), (12, 7), (14, 3), (7, 6), (9, 14), (13, 10)]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.float64, np.uint8, np.int32])
+@pytest.mark.parametrize("prefer", ["floor", "ceil"])
+@pytest.mark.parametrize("mode", ["half_pixel", "asymmetric", "half_pixel_symmetric"])
+def test_nearest_resizing_breaks_ties_as_asked(mode, prefer, dtype):
+    graph = model(
+        f'size = Shape(like) y = Resize<coordinate_transformation_mode = "{mode}",'
+        f' nearest_mode = "round_prefer_{prefer}">(x, , , size)',
+        {"x": np.zeros((1, 1), dtype), "like": floats(1, 1)},
+        opset=19,
+    )
+    session = on_card(graph)
+    for before, after in TIES:
+        x = np.tile(np.arange(before, dtype=dtype), (2, 1))
+        with counting() as counts:
+            (y,) = session.run(None, {"x": x, "like": floats(2, after)})
+        half = 0 if mode == "asymmetric" else 0.5
+        places = (np.arange(after) + half) * before / after - half
+        pixels = np.ceil(places - 0.5) if prefer == "floor" else np.floor(places + 0.5)
+        assert y[1].tolist() == pixels.clip(0, before - 1).tolist(), (before, after)
+        assert counts["launches"] > 0
+
+
+@pytest.mark.parametrize("scales", [[1, 1, 1, 2], [1, 1, 1.5, 1], [1, 2, 1, 1], [2, 2, 2, 2]])
+def test_resizing_along_any_axes_of_an_image(scales):
+    constants = {"scales": np.float32(scales)}
+    check("y = Resize(x, , scales)", {"x": floats(2, 3, 4, 5)}, constants=constants)
+
+
+def test_an_integer_convolution_of_no_images():
+    inputs = {"x": codes(0, 3, 4, 4)}
+    graph = model("y = ConvInteger(x, w)", inputs, constants={"w": codes(5, 3, 3, 3)})
+    assert on_card(graph).run(None, inputs)[0].shape == (0, 5, 2, 2)
+
+
+def test_scattered_sums_are_added_in_order():
+    """So they equal the CPU's to the last bit, as use_deterministic_compute asks."""
+    inputs = {"x": floats(3), "i": RANDOM.integers(0, 3, 700), "u": floats(700)}
+    check('y = ScatterElements<reduction = "add">(x, i, u)', inputs, tolerance=0)

@@ -218,6 +218,51 @@ def test_a_token_outside_the_table_is_an_error_even_in_a_replay():
         assert_runs(session, graph, ids=np.array([7, -8]))
 
 
+# What follows `i = Neg(n)`, with good values for `i` and a bad one.
+INDEXED = {
+    "y = Gather(x, i)": ([3, -4], 4),
+    "y = Gather<axis = 2>(x, i)": ([3, -4], -5),
+    "j = Reshape(i, cube) y = GatherElements(x, j)": ([3, -4], 4),
+    "j = Reshape(i, pair) y = GatherND(x, j)": ([3, -2], 2),
+    "j = Reshape(i, cube) u = Cast<to = 1>(j) y = ScatterElements(x, j, u)": ([3, -4], 4),
+    "j = Reshape(i, pair) y = ScatterND(x, j, row)": ([3, -2], -3),
+    "y = ReverseSequence(x, i)": ([1, 4], 5),
+    "j = Cast<to = 6>(i) y = RNN<hidden_size = 4>(x, w, w, , j)": ([1, 4], 5),
+    "r = Reshape(x, tokens) j = Reshape(i, pair)"
+    " y = com.microsoft.RotaryEmbedding(r, j, table, table)": ([0, 2], -1),
+    "r = Reshape(x, image) y = RoiAlign(r, boxes, i)": ([0, 1], 2),
+}
+
+
+@pytest.mark.parametrize("body", INDEXED)
+def test_a_computed_index_out_of_range_is_an_error_even_in_a_replay(body):
+    good, bad = INDEXED[body]
+    shapes = {"cube": [1, 1, 2], "pair": [1, 2], "tokens": [1, 2, 16], "image": [2, 1, 4, 4]}
+    numbers = {"row": floats(1, 4), "w": floats(1, 4, 4), "table": floats(3, 4)}
+    constants = shapes | numbers | {"boxes": np.float32([[0, 0, 2, 2], [1, 1, 3, 3]])}
+    inputs = {"x": floats(4, 2, 4), "n": -np.array(good)}
+    graph = model(f"i = Neg(n) {body}", inputs, "y", constants)
+    before = stats()["replays"]
+    session = on_card(graph)
+    for _ in range(2):
+        with pytest.raises(
+            Exception, match=rf"INVALID_ARGUMENT.* node .* {bad} is outside an axis"
+        ):
+            session.run(None, inputs | {"n": -np.array([good[0], bad])})
+        assert_runs(session, graph, **inputs)
+    del session
+    assert stats()["replays"] == before + 2
+
+
+def test_a_constant_index_out_of_range_is_an_error():
+    """There are too many to be kept on the host."""
+    graph = model("y = Gather(x, i)", {"x": floats(1)}, constants={"i": np.arange(99)})
+    session = on_card(graph)
+    assert_runs(session, graph, x=floats(99))
+    with pytest.raises(Exception, match="index 98 is outside an axis of 98"):
+        session.run(None, {"x": floats(98)})
+
+
 @pytest.mark.parametrize("end", ["y = ReduceMax(b)", "y = Identity(b)"])
 def test_out_of_memory_is_an_ordinary_error(end):
     graph = model(f"a = Expand(x, to) b = Exp(a) {end}", {"x": floats(4), "to": np.array([1, 1])})

@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import onnxruntime as ort
+import pytest
 
 assert "CUDAExecutionProvider" in ort.get_available_providers()
 assert ort.get_device() == "GPU"
@@ -19,6 +20,20 @@ for providers in (
     session = ort.InferenceSession(sys.argv[1], options, providers=providers)
     assert session.get_providers()[0] == "CUDAExecutionProvider"
     assert session.run(None, {"x": x})[0].tolist() == [[1, 0], [3, 4]]
+
+for shrunk in ("gpu:0", "cpu:0;gpu:0"):
+    shrinking = ort.RunOptions()
+    shrinking.add_run_config_entry("memory.enable_memory_arena_shrinkage", shrunk)
+    assert session.run(None, {"x": x}, shrinking)[0].tolist() == [[1, 0], [3, 4]]
+
+for asked, words in (
+    ({"gpu_mem_limit": 100}, "gpu_mem_limit is 100"),
+    ({"gpu_external_alloc": "1234"}, "'gpu_external_alloc'"),
+    ({"device": 1}, "'device'"),
+):
+    providers = [("CUDAExecutionProvider", asked)]
+    with pytest.raises(Exception, match=words):
+        ort.InferenceSession(sys.argv[1], providers=providers).run(None, {"x": x})
 
 value = ort.OrtValue.ortvalue_from_numpy(x, "cuda", 0)
 binding = session.io_binding()

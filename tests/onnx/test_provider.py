@@ -72,6 +72,29 @@ def test_sessions_and_operators(launch, card, runtime):
     launch(two_of(card), runtime, *PYTHON, *inner, timeout=300)
 
 
+def check_random_graphs(launch, card, runtime, seeds):
+    command = (*PYTHON, "-m", "tests.onnx.random_graphs", seeds.start, seeds.stop)
+    result, stats = launch(card, runtime, *command, flags=["--strict"], timeout=1800)
+    counts = json.loads(result.stdout)
+    assert counts["runs"] >= 5 * len(seeds)
+    assert counts["empty runs"] >= len(seeds) / 4
+    assert stats["launches"] >= 2 * counts["runs"]
+    assert stats["replays"] >= len(seeds)
+
+
+@pytest.mark.parametrize("card", CARDS)
+def test_random_graphs(launch, card):
+    first = 100 * CARDS.index(card)
+    check_random_graphs(launch, card, "newest", range(first, first + 100))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("card", CARDS)
+def test_many_random_graphs(launch, card):
+    first = 1000 * (1 + CARDS.index(card))
+    check_random_graphs(launch, card, "newest", range(first, first + 1000))
+
+
 @machines(("k80", "newest"))
 def test_node_tests(launch, card, runtime, record_property):
     result, _ = launch(card, runtime, *PYTHON, "-m", "tests.onnx.node_tests", timeout=900)
@@ -141,7 +164,7 @@ def test_resnet_keeps_to_its_launches_on_other_cards(launch, card, record_proper
 def test_a_script_for_cuda_runs_unedited(launch, graph_file, runtime):
     command = (*PYTHON, HERE / "cuda_script.py", graph_file("y = Relu(x)"))
     _, stats = launch(two_of("k80"), runtime, *command, flags=["--as-cuda", "--strict"])
-    assert sorted(stats["launches_by_card"].values()) == [1, 4]
+    assert sorted(stats["launches_by_card"].values()) == [1, 6]
 
 
 def test_children_may_use_the_card_until_their_parent_has(launch, graph_file):

@@ -2,7 +2,8 @@ oldflame_layer(oldflame_onnx_headers INTERFACE)
 
 add_library(oldflame_onnx MODULE
   arena.cpp arithmetic.cpp arrays.cpp attention.cpp card.cpp compile.cpp factory.cpp graph.cpp
-  operator.cpp partition.cpp pass.cpp program.cpp provider.cpp single_nodes.cpp value.cpp
+  index_checks.cpp operator.cpp options.cpp partition.cpp pass.cpp program.cpp provider.cpp
+  single_nodes.cpp value.cpp
   fusion/epilogue.cpp fusion/fuser.cpp fusion/quantised.cpp fusion/siblings.cpp fusion/spelt_out.cpp
   operators/attention_fused.cpp operators/attention_standard.cpp operators/block_weights.cpp
   operators/einsum.cpp operators/indexing.cpp operators/layout.cpp operators/norms.cpp

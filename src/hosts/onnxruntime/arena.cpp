@@ -23,9 +23,25 @@ void Arena::Chunk::give_back(size_t offset, size_t size) {
   }
 }
 
+void Arena::require_room(size_t bytes) const {
+  const size_t held = bytes_ + *set_aside_;
+  if (bytes <= limit_ - held) return;
+  throw runtime::OutOfMemory(
+      fmt::format("the session is out of memory: it holds {} bytes and needs {} more, but its "
+                  "gpu_mem_limit is {}. Raise or remove that option.",
+                  held, bytes, limit_));
+}
+
+std::shared_ptr<void> Arena::set_aside(size_t bytes) {
+  require_room(bytes);
+  *set_aside_ += bytes;
+  return {set_aside_.get(), [total = set_aside_, bytes](void*) { *total -= bytes; }};
+}
+
 // By half at least, so that shapes that grow with each token rarely need more.
 Arena::Chunk& Arena::grow(size_t least) {
   const auto add = [&](size_t size) -> Chunk& {
+    require_room(size);
     Chunk& chunk = chunks_.emplace_back(runtime::Buffer(stream_, size, runtime::Reuse::kNever));
     chunk.gaps.emplace(0, size);
     bytes_ += size;

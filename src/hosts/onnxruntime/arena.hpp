@@ -12,10 +12,13 @@ namespace oldflame::onnx {
 
 class Arena {
  public:
-  explicit Arena(runtime::Stream& stream) : stream_(stream) {}
+  // `limit` is for it and the session's weights together.
+  Arena(runtime::Stream& stream, size_t limit) : stream_(stream), limit_(limit) {}
 
   // Gives `storage` an address until it dies. Throws runtime::OutOfMemory.
   void place(Storage& storage);
+  // Counts memory outside the arena against the limit, until the result dies. Throws as above.
+  std::shared_ptr<void> set_aside(size_t bytes);
   // Gives all back to the driver. Nothing may be placed, and older recordings become void.
   void release();
 
@@ -29,9 +32,12 @@ class Arena {
     void give_back(size_t offset, size_t size);
   };
 
+  void require_room(size_t bytes) const;
   Chunk& grow(size_t least);
 
   runtime::Stream& stream_;
+  size_t limit_;
+  std::shared_ptr<size_t> set_aside_ = std::make_shared<size_t>();  // weights may outlive it
   std::list<Chunk> chunks_;
   size_t bytes_ = 0;
   int generation_ = 0;

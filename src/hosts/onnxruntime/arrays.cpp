@@ -152,7 +152,6 @@ Value take(Call& c, const Value& table, int64_t axis, const Value& indices) {
   const int64_t extent = table.shape[along];
   const Ints shape = part_of(table.shape, 0, along) + indices.shape +
                      part_of(table.shape, along + 1, table.rank());
-  c.check_indices(indices, extent);
   const bool one = indices.elements() == 1 && indices.is_known();
   if (one || (suits_host({table, indices}, product(shape)) && indices.elements() > 0)) {
     std::vector<Value> slices;

@@ -36,7 +36,7 @@ Value by_channel(const Value& vector, int rank);
 Value concat(Call& c, const std::vector<Value>& parts, int64_t axis, int output = kNoOutput);
 Value pad(Call& c, const Value& x, const Ints& before, const Ints& after,
           ops::Border border = ops::Border::kConstant, const Value& constant = {});
-// As ONNX's Gather.
+// As ONNX's Gather, with indices that are in range or that the caller has checked.
 Value take(Call& c, const Value& table, int64_t axis, const Value& indices);
 // Keeps the axes, with extent 1.
 Value reduce(Call& c, ops::Reduction kind, const Value& x, const Ints& axes, double power = 2);

@@ -105,7 +105,6 @@ Value merge_heads(Call& c, const Value& x) {
 Value rotate(Call& c, const Value& x, const Value& cosines, const Value& sines,
              const Value& positions, int64_t rotated, bool interleaved) {
   require(x.rank() == 4, "the shape {} must have four axes", x.shape);
-  c.check_indices(positions, cosines.extent(0));
   const Value out = tokens_before_heads(c, x.type, x.shape);
   const Value places = positions.stretched({x.shape[0], x.shape[2]}).unsqueezed(1).unsqueezed(3);
   c.run(ops::RopeByTable{c(out), c(x), c(cosines.sliced(1, 0, rotated / 2)),

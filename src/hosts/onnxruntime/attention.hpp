@@ -29,7 +29,7 @@ Value split_heads(Call& c, const Value& x, int64_t heads);
 Value merge_heads(Call& c, const Value& x);
 
 // Turns pairs of each head's first `rotated` elements by the angles of tables of [places, pairs],
-// at `positions`, which broadcast to [batches, tokens].
+// at `positions`, which broadcast to [batches, tokens]. The caller checks that they are in range.
 Value rotate(Call& c, const Value& x, const Value& cosines, const Value& sines,
              const Value& positions, int64_t rotated, bool interleaved);
 

@@ -37,7 +37,8 @@ Program::Program(Workspace& workspace, Graph graph)
       graph_(std::move(graph)),
       repeatable_(!runtime::settings().safe) {
   const bool has_dp4a = card_.device().info().kernel_set >= cards::KernelSet::kPascal;
-  if (!runtime::settings().safe) fuse_qdq(graph_, has_dp4a);
+  graph_.target = card_.device().info().target;
+  if (!runtime::settings().safe && workspace.options.fuses_qdq()) fuse_qdq(graph_, has_dp4a);
   rewrite_nodes();
   if (!runtime::settings().safe) fuse(graph_);
   const std::scoped_lock lock(card_.mutex());
@@ -74,7 +75,7 @@ void Program::upload_weights() {
       edge.constant.storage = std::move(same);
       continue;
     }
-    place_for_good(card_, storage);
+    place_for_good(card_, workspace_.arena, storage);
     card_.upload(storage.address, storage.host, storage.bytes);
     storage.host = nullptr;
     storage.copy = std::vector<std::byte>();

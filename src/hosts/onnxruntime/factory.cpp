@@ -58,19 +58,6 @@ OrtEpDevice* Factory::describe(size_t index) {
   return device;
 }
 
-// ONNX Runtime keeps a session's tensors on the first device that it was given, so the option
-// "device_id" cannot choose another.
-Card& choose_card(const OrtHardwareDevice* first, const OrtSessionOptions* options) {
-  const uint32_t given = Ort::GetApi().HardwareDevice_DeviceId(first);
-  const std::string asked = Ort::ConstSessionOptions(options).GetConfigEntryOrDefault(
-      "ep.oldflameexecutionprovider.device_id", std::to_string(given));
-  require(asked == std::to_string(given),
-          "device_id is '{}', but the session was given device {}. Add the provider with the "
-          "OrtEpDevice of the card that you want, to session options of its own.",
-          asked, given);
-  return all_cards().at(given);
-}
-
 Factory::Factory(const char* host_version)
     : OrtEpFactory{ORT_API_VERSION}, host_version_(host_version) {
   GetName = [](const OrtEpFactory*) noexcept { return kProviderName; };
@@ -90,10 +77,13 @@ Factory::Factory(const char* host_version)
                 const OrtLogger*, OrtEp** provider) noexcept {
     return status_of([&] {
       require(count > 0, "{} was given no device", kProviderName);
-      Card& card = choose_card(devices[0], options);
+      const uint32_t index = Ort::GetApi().HardwareDevice_DeviceId(devices[0]);
+      Options checked(options, index);
+      Card& card = all_cards().at(index);
       card.prepare();
-      *provider =
-          std::make_unique<Provider>(card, static_cast<Factory*>(self)->host_version_).release();
+      *provider = std::make_unique<Provider>(card, std::move(checked),
+                                             static_cast<Factory*>(self)->host_version_)
+                      .release();
     });
   };
   ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {

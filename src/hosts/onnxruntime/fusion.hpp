@@ -14,6 +14,8 @@ inline constexpr const char* kFusedAttention = "oldflame.Attention";
 inline constexpr const char* kFusedGroupNorm = "oldflame.GroupNorm";
 // Of floats and converted MatMulNBits weights.
 inline constexpr const char* kBlockMatMul = "oldflame.BlockMatMul";
+// Of floats and MatMulNBits codes. Their scales and zero points follow the epilogue's inputs.
+inline constexpr const char* kNBitsMatMul = "oldflame.NBitsMatMul";
 inline constexpr const char* kIntegerToFloat = "com.microsoft.MatMulIntegerToFloat";
 // With the inputs of the one above, and the attributes of Conv.
 inline constexpr const char* kQdqConv = "oldflame.QdqConv";

@@ -5,8 +5,8 @@
 namespace oldflame::onnx {
 namespace {
 
-Value widen_nibbles(Ort::ConstValue tensor, const Ints& shape, bool is_signed) {
-  const auto* const pairs = static_cast<const uint8_t*>(tensor.GetTensorRawData());
+Value widen_nibbles(const void* data, const Ints& shape, bool is_signed) {
+  const auto* const pairs = static_cast<const uint8_t*>(data);
   std::vector<std::byte> bytes(product(shape));
   for (size_t i = 0; i < bytes.size(); ++i) {
     const int nibble = pairs[i / 2] >> i % 2 * 4 & 15;
@@ -19,18 +19,7 @@ Value widen_nibbles(Ort::ConstValue tensor, const Ints& shape, bool is_signed) {
 
 Value borrow(Ort::ConstValue tensor) {
   const auto info = tensor.GetTensorTypeAndShapeInfo();
-  const bool is_int4 = info.GetElementType() == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT4;
-  if (is_int4 || info.GetElementType() == ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT4) {
-    return widen_nibbles(tensor, info.GetShape(), is_int4);
-  }
-  const std::optional<DType> type = type_of(info.GetElementType());
-  if (!type) return {};
-  const size_t bytes = tensor.GetTensorSizeInBytes();
-  Value value = literal_bytes(*type, info.GetShape(), {});
-  value.storage->origin = Origin::kConstant;
-  value.storage->bytes = bytes;
-  if (bytes > 0) value.storage->host = static_cast<const std::byte*>(tensor.GetTensorRawData());
-  return value;
+  return borrow_constant(info.GetElementType(), info.GetShape(), tensor.GetTensorRawData());
 }
 
 Attribute read_attribute(Ort::ConstOpAttr source) {
@@ -93,6 +82,20 @@ std::vector<EdgeId> read_edges(Graph& graph, const std::vector<Ort::ConstValueIn
 }
 
 }  // namespace
+
+Value borrow_constant(int onnx_type, const Ints& shape, const void* data) {
+  const bool is_int4 = onnx_type == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT4;
+  if (is_int4 || onnx_type == ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT4) {
+    return widen_nibbles(data, shape, is_int4);
+  }
+  const std::optional<DType> type = type_of(onnx_type);
+  if (!type) return {};
+  Value value = literal_bytes(*type, shape, {});
+  value.storage->origin = Origin::kConstant;
+  value.storage->bytes = value.bytes();
+  if (value.bytes() > 0) value.storage->host = static_cast<const std::byte*>(data);
+  return value;
+}
 
 const Attribute& Node::attribute(std::string_view attribute) const {
   static const Attribute none;

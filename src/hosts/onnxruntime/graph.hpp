@@ -57,6 +57,17 @@ struct Node {
   }
 };
 
+// Puts the node's name on what `work` finds wrong with its arguments.
+template <typename Work>
+void naming(const Node& node, Work work) {
+  try {
+    work();
+  } catch (const std::invalid_argument& error) {
+    throw std::invalid_argument(
+        fmt::format("{} node '{}': {}", node.type, node.name, error.what()));
+  }
+}
+
 struct Edge {
   std::string name;
   int onnx_type = 0;          // 0 if it is not a tensor
@@ -71,6 +82,7 @@ struct Graph {
   std::vector<Edge> edges;
   std::map<std::string, EdgeId, std::less<>> ids;
   std::vector<EdgeId> inputs, outputs;
+  int target = 0;  // of the kernels that will run it, such as 61 for sm_61
 
   EdgeId add_constant(Value value);
 };
@@ -95,8 +107,11 @@ class Steps {
   Graph& graph_;
 };
 
-// Constants of four bits are widened to bytes. The others borrow ONNX Runtime's memory. `inputs`
-// and `outputs` are left empty.
+// Elements of four bits are widened to bytes; the others stay where they are. Absent for a type
+// that no kernel reads.
+Value borrow_constant(int onnx_type, const Ints& shape, const void* data);
+
+// Constants borrow ONNX Runtime's memory. `inputs` and `outputs` are left empty.
 Graph read_graph(const OrtGraph* source);
 
 }  // namespace oldflame::onnx

@@ -6,18 +6,14 @@
 #include "onnxruntime/card.hpp"
 
 namespace oldflame::onnx {
-namespace {
 
-void place_in_buffer(Card& card, Storage& storage, runtime::Reuse reuse) {
-  auto buffer = std::make_shared<runtime::Buffer>(card.side().stream(), storage.bytes, reuse);
-  storage.address = buffer->address();
-  storage.lease = std::move(buffer);
-}
-
-}  // namespace
-
-void place_for_good(Card& card, Storage& storage) {
-  place_in_buffer(card, storage, runtime::Reuse::kNever);
+void place_for_good(Card& card, Arena& arena, Storage& storage) {
+  std::shared_ptr<void> share = arena.set_aside(storage.bytes);
+  auto held = std::make_shared<std::pair<std::shared_ptr<void>, runtime::Buffer>>(
+      std::move(share),
+      runtime::Buffer(card.side().stream(), storage.bytes, runtime::Reuse::kNever));
+  storage.address = held->second.address();
+  storage.lease = std::move(held);
 }
 
 void bring_to_host(Card& card, Storage& storage) {
@@ -25,13 +21,6 @@ void bring_to_host(Card& card, Storage& storage) {
   storage.copy.resize(storage.bytes + 1);  // so that even an empty one has an address
   card.download(storage.copy.data(), storage.address, storage.bytes);
   storage.host = storage.copy.data();
-}
-
-void require_in_range(const Ints& indices, int64_t extent) {
-  for (const int64_t index : indices) {
-    require(-extent <= index && index < extent, "the index {} is outside an axis of {} elements",
-            index, extent);
-  }
 }
 
 Value Call::in(size_t input) const {
@@ -81,7 +70,7 @@ Ints Call::ints(size_t input, std::string_view attribute) {
 Value Call::empty(DType type, Ints shape) {
   auto storage = std::make_shared<Storage>(origin_, product(shape) * size_of(type));
   if (origin_ == Origin::kConstant) {
-    place_for_good(pass_.card, *storage);
+    place_for_good(pass_.card, pass_.arena, *storage);
   } else {
     pass_.arena.place(*storage);
   }
@@ -99,13 +88,6 @@ Value Call::output_from(size_t index, const Value& old, Ints shape, DType type) 
   if (!in_place) return output(index, type, std::move(shape));
   set(index, old);
   return old;
-}
-
-void Call::check_indices(const Value& indices, int64_t extent) {
-  if (indices.is_known()) return require_in_range(indices.read<int64_t>(), extent);
-  if (indices.storage->input < 0) return;
-  pass_.index_checks.push_back({&node, indices.storage->input, indices, extent});
-  pass_.index_checks.back().view.storage.reset();
 }
 
 Value Call::output(size_t index, DType type, Ints shape) {
@@ -126,11 +108,11 @@ ops::Tensor Call::operator()(const Value& value) {
   require(static_cast<bool>(value), "a required input is missing");
   Storage& storage = *value.storage;
   if (storage.address == 0 && storage.host != nullptr) {
-    place_in_buffer(pass_.card, storage, runtime::Reuse::kCached);
+    auto buffer = std::make_shared<runtime::Buffer>(pass_.card.side().stream(), storage.bytes);
     // A constant outlives the pass, and must not keep an address that its bytes never reached.
-    const DevicePtr address = std::exchange(storage.address, 0);
-    pass_.card.upload(address, storage.host, storage.bytes);
-    storage.address = address;
+    pass_.card.upload(buffer->address(), storage.host, storage.bytes);
+    storage.address = buffer->address();
+    storage.lease = std::move(buffer);
     pass_.literals.push_back(storage.lease);
   }
   held_.push_back(value.storage);

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "onnxruntime/graph.hpp"
+#include "onnxruntime/index_checks.hpp"
 #include "ops/core/context.hpp"
 
 namespace oldflame::onnx {
@@ -18,17 +19,6 @@ class Card;
 using Hoisted = std::map<std::pair<const Node*, int>, Value>;
 
 inline constexpr int kNoOutput = -1;
-
-// Indices that come straight from an input of the partition, and the extent that they must fit.
-struct IndexCheck {
-  const Node* node;
-  int input;
-  Value view;  // without its storage
-  int64_t extent;
-};
-
-// Throws unless all are from -extent to extent - 1.
-void require_in_range(const Ints& indices, int64_t extent);
 
 struct Pass {
   const Graph& graph;
@@ -42,7 +32,7 @@ struct Pass {
   std::set<DevicePtr> input_addresses;  // with `direct`; a caller may bind one as an output too
 
   // Set as it goes:
-  std::vector<IndexCheck> index_checks;
+  IndexChecks index_checks;
   std::vector<std::shared_ptr<void>> literals;  // card memory that its launches read
   std::set<int> inputs_read;                    // inputs whose elements steered it
   bool repeatable = true;                       // false if any other data did
@@ -89,9 +79,8 @@ class Call {
   // For an update of `old`, which is itself the result if the caller has bound it as both.
   Value output_from(size_t index, const Value& old, Ints shape, DType type);
 
-  // Makes it an error for one to be out of range, if they are constants or the caller's. Those that
-  // the card works out are not read back.
-  void check_indices(const Value& indices, int64_t extent);
+  // Makes the run fail if one is out of range. Those that the card computes cost a launch.
+  void check_indices(const Value& indices, IndexRange range);
 
   // Uploads a value that is only on the host. The tensor is good for the rest of this call.
   ops::Tensor operator()(const Value& value);
@@ -113,8 +102,8 @@ class Call {
   std::vector<std::shared_ptr<Storage>> held_;
 };
 
-// Gives `storage` card memory of its own.
-void place_for_good(Card& card, Storage& storage);
+// Gives `storage` card memory of its own, which counts against the arena's limit.
+void place_for_good(Card& card, Arena& arena, Storage& storage);
 // Whatever writes it must have finished.
 void bring_to_host(Card& card, Storage& storage);
 

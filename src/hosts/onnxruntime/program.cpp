@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "onnxruntime/arrays.hpp"
+#include "runtime/allocator.hpp"
 
 namespace oldflame::onnx {
 namespace {
@@ -31,16 +32,6 @@ struct Drain {
   }
 };
 
-template <typename Work>
-void naming(const Node& node, Work work) {
-  try {
-    work();
-  } catch (const std::invalid_argument& error) {
-    throw std::invalid_argument(
-        fmt::format("{} node '{}': {}", node.type, node.name, error.what()));
-  }
-}
-
 }  // namespace
 
 void run_node(Pass& pass, const Node& node, const Operator& row, Origin origin) {
@@ -51,6 +42,12 @@ void run_node(Pass& pass, const Node& node, const Operator& row, Origin origin) 
       require(!call.wants(i) || pass.values[node.outputs[i]], "Oldflame lacks its output {}", i);
     }
   });
+}
+
+void Workspace::give_spare_memory_back() {
+  const std::scoped_lock lock(card.mutex());
+  arena.release();
+  card.device().allocator().empty_cache();
 }
 
 void Program::run(Ort::KernelContext context) {
@@ -130,8 +127,9 @@ void Program::execute(Ort::KernelContext context, const std::vector<Value>& inpu
     if (!inputs[i]) continue;
     card_.main().stream().copy(plan.inputs[i], inputs[i].storage->address, inputs[i].bytes());
   }
+  plan.index_checks.clear_report(card_);
   plan.recording->replay();
-  check_indices(plan.index_checks, inputs);
+  plan.index_checks.require_none_bad(card_, inputs);
   write_outputs(context, plan);
 }
 
@@ -176,7 +174,7 @@ void Program::run_directly(Ort::KernelContext context, const std::vector<Value>&
     return output_address(card_, context, found - graph_.outputs.begin(), shape);
   };
   walk(pass);
-  check_indices(pass.index_checks, inputs);
+  pass.index_checks.require_none_bad(card_, inputs);
   Plan once;
   for (const EdgeId id : graph_.outputs) {
     once.outputs.emplace_back(pass.values[id].tensor().data, pass.values[id].shape);
@@ -203,7 +201,7 @@ void Program::record(Ort::KernelContext context, const std::vector<Value>& input
   for (const EdgeId id : graph_.outputs) {
     made.outputs.emplace_back(pass.values[id].tensor().data, pass.values[id].shape);
   }
-  check_indices(pass.index_checks, inputs);
+  pass.index_checks.require_none_bad(card_, inputs);
   made.key = key_of(inputs);  // more inputs may be known to steer by now
   write_outputs(context, made);
 
@@ -212,17 +210,6 @@ void Program::record(Ort::KernelContext context, const std::vector<Value>& input
   made.literals = std::move(pass.literals);
   made.index_checks = std::move(pass.index_checks);
   plan = std::move(made);
-}
-
-// No index makes a kernel leave its table, so this can overlap the card's work.
-void Program::check_indices(const std::vector<IndexCheck>& checks,
-                            const std::vector<Value>& inputs) {
-  for (const IndexCheck& check : checks) {
-    Value indices = check.view;
-    indices.storage = inputs[check.input].storage;
-    bring_to_host(card_, *indices.storage);
-    naming(*check.node, [&] { require_in_range(indices.read<int64_t>(), check.extent); });
-  }
 }
 
 void Program::write_outputs(Ort::KernelContext context, const Plan& plan) {

@@ -9,15 +9,21 @@
 #include "onnxruntime/arena.hpp"
 #include "onnxruntime/card.hpp"
 #include "onnxruntime/operator.hpp"
+#include "onnxruntime/options.hpp"
 #include "runtime/recording.hpp"
 
 namespace oldflame::onnx {
 
 // What the partitions of one session share.
 struct Workspace {
-  explicit Workspace(Card& on) : card(on), arena(on.main().stream()) {}
+  Workspace(Card& on, Options given)
+      : card(on), options(std::move(given)), arena(on.main().stream(), options.memory_limit()) {}
+
+  // Between runs, or while they wait for the card.
+  void give_spare_memory_back();
 
   Card& card;
+  Options options;
   Arena arena;
   // By name and by a hash of their bytes, so that the branches of an If hold one copy.
   std::map<std::pair<std::string, size_t>, std::weak_ptr<Storage>> weights;
@@ -47,7 +53,7 @@ class Program {
     std::vector<DevicePtr> inputs;
     std::vector<std::pair<DevicePtr, Ints>> outputs;
     std::vector<std::shared_ptr<void>> literals;
-    std::vector<IndexCheck> index_checks;
+    IndexChecks index_checks;
   };
 
   void rewrite_nodes();
@@ -62,7 +68,6 @@ class Program {
   void walk(Pass& pass);
   void run_directly(Ort::KernelContext context, const std::vector<Value>& inputs);
   void record(Ort::KernelContext context, const std::vector<Value>& inputs, Plan& plan);
-  void check_indices(const std::vector<IndexCheck>& checks, const std::vector<Value>& inputs);
   void write_outputs(Ort::KernelContext context, const Plan& plan);
 
   Workspace& workspace_;

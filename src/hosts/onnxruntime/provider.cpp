@@ -48,9 +48,9 @@ struct Provider::Compiled : OrtNodeComputeInfo {
   Program program;
 };
 
-Provider::Provider(Card& card, std::string_view host_version)
+Provider::Provider(Card& card, Options options, std::string_view host_version)
     : OrtEp{ORT_API_VERSION},
-      workspace_(card),
+      workspace_(card, std::move(options)),
       compiles_once_(host_version.starts_with("1.24.") && host_version.size() == 6 &&
                      host_version.back() < '4') {
   GetName = [](const OrtEp*) noexcept { return kProviderName; };
@@ -77,9 +77,11 @@ Provider::Provider(Card& card, std::string_view host_version)
       provider_of(self).fallbacks_.count_run();
     });
   };
-  OnRunEnd = [](OrtEp*, const OrtRunOptions*, bool) noexcept -> OrtStatus* {
+  OnRunEnd = [](OrtEp* self, const OrtRunOptions* run, bool) noexcept {
     runtime::flush_stats_if_due();
-    return nullptr;
+    return status_of([&] {
+      if (shrinks_arena(run)) provider_of(self).workspace_.give_spare_memory_back();
+    });
   };
 }
 
@@ -107,6 +109,9 @@ void Provider::claim(const OrtGraph* source, OrtEpGraphSupportInfo* support) {
     } else if (!node.provider.empty()) {
       reason.reset();
     } else if (!reason && steers) {
+      for (const EdgeId id : node.inputs) {
+        if (id != kAbsent) workspace_.options.refuse_added_initializer(graph.edges[id]);
+      }
       Ort::ThrowOnError(api.EpGraphSupportInfo_AddSingleNode(support, nodes[i]));
     } else {
       ours[i] = !reason;
@@ -127,8 +132,12 @@ std::unique_ptr<Provider::Compiled> Provider::compile(const OrtGraph* source,
                                                       const OrtNode* fused) {
   has_compiled_ = true;
   Graph graph = read_graph(source);
+  for (Edge& edge : graph.edges) {
+    if (edge.constant) workspace_.options.apply_added_initializer(edge);
+  }
   for (const Ort::ConstValueInfo& input : Ort::ConstNode(fused).GetInputs()) {
     const EdgeId id = graph.ids.at(input.GetName());
+    if (!graph.edges[id].constant) workspace_.options.refuse_added_initializer(graph.edges[id]);
     graph.inputs.push_back(graph.edges[id].constant ? kAbsent : id);
   }
   for (const Ort::ConstValueInfo& output : Ort::ConstNode(fused).GetOutputs()) {

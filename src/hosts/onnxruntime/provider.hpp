@@ -9,7 +9,7 @@ namespace oldflame::onnx {
 class Provider : public OrtEp {
  public:
   // The card has been prepared.
-  Provider(Card& card, std::string_view host_version);
+  Provider(Card& card, Options options, std::string_view host_version);
 
  private:
   struct Compiled;

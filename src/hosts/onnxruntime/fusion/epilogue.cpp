@@ -1,4 +1,6 @@
 // The addends and the activation that follow a product or a convolution.
+#include <algorithm>
+
 #include "onnxruntime/fusion/fuser.hpp"
 
 namespace oldflame::onnx {
@@ -11,7 +13,10 @@ std::optional<Activation> activation_named(std::string_view type, double alpha, 
     return Activation{kind, static_cast<float>(alpha), static_cast<float>(beta)};
   };
   if (type == "Relu") return Activation::relu();
-  if (type == "Clip") return with(Activation::kClamp);
+  if (type == "Clip") {
+    alpha = std::min(alpha, beta);  // with its bounds crossed, Clip gives the upper one
+    return with(Activation::kClamp);
+  }
   if (type == "LeakyRelu") return with(Activation::kLeakyRelu);
   if (type == "Sigmoid") return with(Activation::kSigmoid);
   if (type == "Tanh") return with(Activation::kTanh);
@@ -41,7 +46,9 @@ std::optional<Activation> Fuser::activation_of(const Node& node) const {
     if (!bound(1, -HUGE_VAL) || !bound(2, HUGE_VAL)) return {};
     return activation_named(node.type, *bound(1, -HUGE_VAL), *bound(2, HUGE_VAL));
   }
-  if (node.type == "Clip") return activation_named(node.type, node.real("min"), node.real("max"));
+  if (node.type == "Clip") {
+    return activation_named(node.type, node.real("min", -HUGE_VAL), node.real("max", HUGE_VAL));
+  }
   if (node.type == "Gelu" && node.text("approximate") == "tanh")
     return Activation{Activation::kGeluTanh};
   return activation_named(node.type, node.real("alpha", 1), node.real("beta"));
@@ -53,7 +60,8 @@ bool Fuser::epilogue(Node& node) {
     const EdgeId edge = node.input(side);
     if (edge == kAbsent || readers_[edge] != 1 || writers_[edge] == nullptr) continue;
     Node fused = *writers_[edge];
-    const bool has_plain_bias = fused.type == "MatMul" || fused.type == kBlockMatMul;
+    const bool has_plain_bias =
+        fused.type == "MatMul" || fused.type == kBlockMatMul || fused.type == kNBitsMatMul;
     const bool of_bytes = fused.type == kIntegerToFloat || fused.type == kQdqConv;
     if (!has_plain_bias && !of_bytes && fused.type != "Gemm" && !fused.type.starts_with("Conv"))
       continue;

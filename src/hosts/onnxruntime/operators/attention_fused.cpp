@@ -81,7 +81,8 @@ void op_multi_head_attention(Call& c) {
 }
 
 // The cache has room for the longest batch. Bound as both input and output, it is not copied.
-Value present_cache(Call& c, int output, const Value& fresh, int64_t longest) {
+Value present_cache(Call& c, int output, const Value& fresh, int64_t longest,
+                    const Ints& last_keys) {
   const Value past = c.in(2 + output);
   Ints shape = fresh.shape;
   const int64_t held = past ? past.extent(2) : 0;
@@ -89,8 +90,21 @@ Value present_cache(Call& c, int output, const Value& fresh, int64_t longest) {
   const Value present = c.output_from(output, past, shape, fresh.type);
   if (present.storage == past.storage) return present;
   if (held > 0) copy(c, present.sliced(2, 0, held), past);
-  if (shape[0] > 1) copy(c, present.sliced(2, held, shape[2] - held), scalar(fresh.type, 0));
+  const bool is_filled = last_keys == Ints{shape[2] - 1} && held + fresh.shape[2] >= shape[2];
+  if (!is_filled) copy(c, present.sliced(2, held, shape[2] - held), scalar(fresh.type, 0));
   return present;
+}
+
+// Of `count` batches from the `first`. One given position stands for the first of a run.
+Value rotary_positions(Call& c, int64_t first, int64_t count, int64_t past, int64_t tokens) {
+  const IndexRange table = {c.in(7).extent(0), IndexRange::kFromStart};
+  if (c.has(9) && c.in(9).elements() > 1) {
+    c.check_indices(c.in(9), table);
+    return c.in(9).sliced(0, first, count);
+  }
+  const int64_t start = c.integer(9, past);
+  if (tokens > 0) table.require_all({start, start + tokens - 1});
+  return coordinates(c, {tokens}, {1}, start);
 }
 
 void op_group_query_attention(Call& c) {
@@ -103,7 +117,8 @@ void op_group_query_attention(Call& c) {
   const int64_t batches = q.shape[0], tokens = q.shape[2], longest = c.integer(6);
   const Ints last_keys = c.ints(c.in(5));
   require(std::ssize(last_keys) == batches, "{} are no lengths for {} batches", last_keys, batches);
-  const Value keys = present_cache(c, 1, k, longest), values = present_cache(c, 2, v, longest);
+  const Value keys = present_cache(c, 1, k, longest, last_keys);
+  const Value values = present_cache(c, 2, v, longest, last_keys);
 
   // Neighbouring batches of one length go together. A first prompt is padded at its end.
   std::vector<Value> results;
@@ -118,9 +133,7 @@ void op_group_query_attention(Call& c) {
     Attending in = {part(q), part(k), part(v), c.node.real("scale")};
     if (c.node.integer("do_rotary") != 0) {
       require(c.has(7) && c.has(8), "do_rotary needs the tables of cosines and sines");
-      const Value positions = c.has(9) && c.in(9).elements() > 1
-                                  ? part(c.in(9))
-                                  : coordinates(c, {tokens}, {1}, c.integer(9, past));
+      const Value positions = rotary_positions(c, first, count, past, tokens);
       for (Value* x : {&in.q, &in.k}) {
         *x = rotate(c, *x, c.in(7), c.in(8), positions, 2 * c.in(7).extent(1),
                     c.node.integer("rotary_interleaved") != 0);

@@ -36,6 +36,7 @@ void op_attention(Call& c) {
   const int64_t queries = in.q.extent(2), keys = in.k.extent(2);
   in.mask = whole_mask(c, c.in(3), keys);
   if (c.has(6)) {
+    c.check_indices(c.in(6), {keys, IndexRange::kLength});
     // The queries are the last of each batch's keys.
     const Value reach = causal ? coordinates(c, {queries, keys}, {-1, 1}, queries - 1)
                                : coordinates(c, {keys}, {1});
@@ -102,7 +103,10 @@ void rotate_first_input(Call& c, int64_t heads, const Value& cosines, const Valu
 
 void op_rotary_embedding(Call& c) {
   const int64_t heads = c.node.integer("num_heads");
-  if (c.has(3)) return rotate_first_input(c, heads, c.in(1), c.in(2), c.in(3));
+  if (c.has(3)) {
+    c.check_indices(c.in(3), {c.in(1).extent(0), IndexRange::kFromStart});
+    return rotate_first_input(c, heads, c.in(1), c.in(2), c.in(3));
+  }
   const Ints tokens = part_of(c.in(1).shape, 0, 2);
   rotate_first_input(c, heads, as_matrix(c, c.in(1), 2), as_matrix(c, c.in(2), 2),
                      coordinates(c, tokens, {tokens[1], 1}));
@@ -114,6 +118,8 @@ void op_fused_rotary_embedding(Call& c) {
   int64_t heads = c.node.integer("num_heads");
   if (heads == 0) heads = x.extent(-1) / std::max<int64_t>(2 * c.in(2).extent(1), 1);
   const bool run = given.elements() == 1 && x.extent(-2) > 1;
+  c.check_indices(given,
+                  {c.in(2).extent(0) - (run ? x.extent(-2) - 1 : 0), IndexRange::kFromStart});
   rotate_first_input(c, heads, c.in(2), c.in(3),
                      run ? add(c, coordinates(c, {x.extent(-2)}, {1}), given) : given);
 }

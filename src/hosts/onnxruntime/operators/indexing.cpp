@@ -17,7 +17,6 @@ ops::Places places_along(Call& c, const Value& table, const Value& indices, int6
     require(i == axis_in(axis, table.rank()) || indices.shape[i] <= table.shape[i],
             "indices of shape {} do not fit the shape {}", indices.shape, table.shape);
   }
-  c.check_indices(indices, table.extent(axis));
   return ops::elements_at(c(table), op_axis(table, axis), c(indices), true);
 }
 
@@ -36,7 +35,7 @@ std::pair<ops::Places, Ints> places_by_tuples(Call& c, const Value& table, const
   ops::Places places = {c(origin)};
   for (int64_t axis = batches; axis < end; ++axis) {
     Value chooser = indices.at(-1, axis - batches);
-    c.check_indices(chooser, table.shape[axis]);
+    c.check_indices(chooser, {table.shape[axis]});
     while (chooser.rank() < origin.rank()) chooser = chooser.unsqueezed(-1);
     places.indices.push_back(
         {c(chooser), table.shape[axis], table.strides[axis] * size_of(table.type), true});
@@ -44,7 +43,17 @@ std::pair<ops::Places, Ints> places_by_tuples(Call& c, const Value& table, const
   return {places, origin.shape};
 }
 
+void check_indices_along_axis(Call& c) {
+  c.check_indices(c.in(1), {c.in(0).extent(c.node.integer("axis"))});
+}
+
+void op_gather(Call& c) {
+  check_indices_along_axis(c);
+  c.set(0, take(c, c.in(0), c.node.integer("axis"), c.in(1)));
+}
+
 void op_gather_elements(Call& c) {
+  check_indices_along_axis(c);
   const ops::Places places = places_along(c, c.in(0), c.in(1), c.node.integer("axis"));
   c.run(ops::Gather{c(c.output(0, c.in(0).type, c.in(1).shape)), places});
 }
@@ -68,10 +77,15 @@ void scatter_updates(Call& c, const ops::Places& places, const Ints& shape) {
                                                                  {"mul", ops::Combine::kMultiply},
                                                                  {"max", ops::Combine::kMax},
                                                                  {"min", ops::Combine::kMin}});
-  c.run(ops::Scatter{places, c(c.in(2)), combine});
+  // A provider cannot read use_deterministic_compute, so sums and products that round keep an
+  // order.
+  const bool rounds = is_floating(c.in(2).type) &&
+                      (combine == ops::Combine::kAdd || combine == ops::Combine::kMultiply);
+  c.run(ops::Scatter{.to = places, .in = c(c.in(2)), .combine = combine, .in_order = rounds});
 }
 
 void op_scatter_elements(Call& c) {
+  check_indices_along_axis(c);
   const Value out = copy_of_first_input(c);
   scatter_updates(c, places_along(c, out, c.in(1), c.node.integer("axis")), c.in(1).shape);
 }
@@ -90,8 +104,11 @@ void op_tensor_scatter(Call& c) {
           "an update of shape {} does not fit the cache {}", update.shape, past.shape);
   Value indices = by_channel(iota(expected[axis]), past.rank() - axis + 1);
   if (c.has(2)) indices = add(c, indices, by_channel(c.in(2), past.rank() + 1));
-  if (c.node.text("mode") == "circular")
+  if (c.node.text("mode") == "circular") {
     indices = compute(c, Function::kRemainder, {indices, list({past.shape[axis]})});
+  } else if (c.has(2)) {
+    c.check_indices(c.in(2), {past.shape[axis] - expected[axis] + 1, IndexRange::kFromStart});
+  }
   const Value out = c.output_from(0, past, past.shape, past.type);
   if (out.storage != past.storage) copy(c, out, past);
   c.run(ops::Scatter{places_along(c, out, indices.stretched(expected), axis), c(update)});
@@ -112,6 +129,7 @@ void op_max_unpool(Call& c) {
   const Value flat = reshape(c, c.output(0, x.type, shape), {product(shape)});
   copy(c, flat, scalar(x.type, 0));
   const Value indices = reshape(c, c.in(1), {x.elements()}), values = reshape(c, x, {x.elements()});
+  c.check_indices(indices, {flat.shape[0], IndexRange::kFromStart});
   c.run(ops::Scatter{places_along(c, flat, indices, 0), c(values)});
 }
 
@@ -123,6 +141,7 @@ ops::Refusal refuse_max_unpool(const Node& node, const Graph& /*graph*/) {
 void op_reverse_sequence(Call& c) {
   const Value x = c.in(0);
   const int time = axis_in(c.node.integer("time_axis"), 2);
+  c.check_indices(c.in(1), {x.extent(time), IndexRange::kLength});
   const Value steps = by_channel(iota(x.extent(time)), x.rank() - time + 1);
   const Value lengths = by_channel(c.in(1), x.rank() + time);
   const Value mirrored = subtract(c, subtract(c, lengths, list({1})), steps);
@@ -165,7 +184,7 @@ void op_top_k(Call& c) {
 }
 
 constexpr Operator kIndexingOperators[] = {
-    {"Gather", [](Call& c) { c.set(0, take(c, c.in(0), c.node.integer("axis"), c.in(1))); }},
+    {"Gather", op_gather},
     {"GatherElements", op_gather_elements},
     {"GatherND", op_gather_nd},
     {"Scatter", op_scatter_elements},

@@ -74,10 +74,13 @@ ops::Refusal refuse_skip_norm(const Node& node, const Graph& /*graph*/) {
 void op_embed_layer_norm(Call& c) {
   const Value ids = c.in(0);
   require(ids.rank() == 2, "token numbers of shape {} must have two axes", ids.shape);
-  const Value positions =
-      c.has(8) ? take(c, c.in(3), 0, c.in(8)) : c.in(3).sliced(0, 0, ids.shape[1]);
-  Value sum = add(c, take(c, c.in(2), 0, ids), positions);
-  if (c.has(1)) sum = add(c, sum, take(c, c.in(4), 0, c.in(1)));
+  const auto look_up = [&](size_t table, size_t indices) {
+    c.check_indices(c.in(indices), {c.in(table).extent(0), IndexRange::kFromStart});
+    return take(c, c.in(table), 0, c.in(indices));
+  };
+  const Value positions = c.has(8) ? look_up(3, 8) : c.in(3).sliced(0, 0, ids.shape[1]);
+  Value sum = add(c, look_up(2, 0), positions);
+  if (c.has(1)) sum = add(c, sum, look_up(4, 1));
   c.set(0, row_norm(c, sum, 2, c.in(5), c.in(6), true, kNoOutput, kNoOutput));
   c.set(2, sum);
   if (!c.wants(1)) return;

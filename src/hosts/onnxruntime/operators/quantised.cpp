@@ -57,11 +57,16 @@ void op_dynamic_quantise(Call& c) {
   c.set(2, out.zero);
 }
 
-// The same matrices, with rows as IntegerMatMul reads them.
+// The same matrices, with rows as IntegerMatMul reads them: in whole runs of 16 bytes, which the
+// storage must hold for the last row too.
 Value with_aligned_rows(Call& c, const Value& codes) {
   constexpr int64_t kBytes = ops::kInt8RowBytes;
   const ops::Tensor tensor = c(codes);
-  if (tensor.has_contiguous_rows() && tensor.rows_aligned_to(kBytes)) return codes;
+  const int64_t end = codes.elements() == 0 ? 0 : codes.place_of(codes.elements() - 1) + 1;
+  if (tensor.has_contiguous_rows() && tensor.rows_aligned_to(kBytes) &&
+      std::cmp_less_equal(ops::round_up(end, kBytes), codes.storage->bytes)) {
+    return codes;
+  }
   Ints shape = codes.shape;
   shape.back() = ops::round_up(shape.back(), kBytes);
   const Value out = c.empty(codes.type, shape).sliced(-1, 0, codes.extent(-1));
@@ -135,7 +140,7 @@ Value multiply_codes(Call& c, DType type, Coded a, Coded b, Epilogue rest = {}) 
     op.right.bias = taken_in(rest.bias, true);
     if (!row && !column) take_in_rest(c, op, rows_out, shape, rest);
   }
-  c.run(op);
+  if (out.elements() > 0) c.run(op);
   if (row) out = out.at(-2, 0);
   if (column) out = out.at(-1, 0);
   for (const Value& scale : {a.scale, b.scale}) {
@@ -192,7 +197,7 @@ Value convolve_bytes(Call& c, DType type, const Coded& x, const Coded& w, Epilog
                       {c(rows), c.optional(x.zero), c.optional(x.scale)}};
   const Ints shape = Ints{batches, channels} + places;
   take_in_rest(c, op, out, shape, rest);
-  c.run(op);
+  if (out.elements() > 0) c.run(op);
   return rest.apply(c, reshape(c, out, shape));
 }
 

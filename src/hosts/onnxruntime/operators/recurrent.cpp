@@ -100,6 +100,7 @@ void op_recurrent(Call& c) {
   const int64_t steps = x.shape[0], directions = c.in(1).extent(0);
   require(directions == (c.node.text("direction") == "bidirectional" ? 2 : 1),
           "weights of shape {} do not fit its directions", c.in(1).shape);
+  if (c.has(4)) c.check_indices(c.in(4), {steps, IndexRange::kLength});
   const Ints state_shape = {x.shape[1], c.in(2).extent(2)};
   const int states = c.node.type == "LSTM" ? 2 : 1;
   std::vector<Value> sequences;

@@ -86,6 +86,48 @@ ops::PixelMap pixel_map(const std::string& mode, const ResizedAxis& axis) {
   return {0.5, 1, axis.scale, shift - 0.5};
 }
 
+// The axes that change are the last ones of `order`.
+Value resize_last_axes(Call& c, const Value& x, const Ints& shape, const Ints& order,
+                       const ops::Resampling& how, std::optional<double> outside) {
+  const int others = x.rank() - how.axes;
+  const Value in = x.permuted(order), out = c.empty(x.type, shape), turned = out.permuted(order);
+  if (out.elements() == 0) return out;
+  if (others <= 2) {
+    c.run(ops::Resize{c(turned), c(in), how, outside});
+    return out;
+  }
+  // The kernel has only channels and batches beside them.
+  const auto merged = [&](const Ints& n) {
+    return Ints{product(part_of(n, 0, others))} + part_of(n, others, n.size());
+  };
+  const Value flat = reshape(c, out, merged(turned.shape));
+  c.run(ops::Resize{c(flat), c(reshape(c, in, merged(in.shape))), how, outside});
+  Ints back(order.size());
+  for (int i = 0; i < x.rank(); ++i) back[order[i]] = i;
+  return reshape(c, flat, turned.shape).permuted(back);
+}
+
+// The pixel that each of the output's takes, by ONNX Runtime's own mixture of FP32 and FP64.
+Value nearest_pixels(const std::string& mode, const ResizedAxis& axis, Rounding rounding) {
+  require(axis.from > 0 || axis.to == 0, "an empty axis cannot grow to {} elements", axis.to);
+  const ops::PixelMap map = pixel_map(mode, axis);
+  const auto single = [](auto number) { return static_cast<float>(number); };
+  const float offset =
+      single(axis.from) / 2 * (1 - single(axis.to) / (axis.scale * single(axis.from)));
+  Ints pixels(axis.to);
+  for (int64_t i = 0; i < axis.to; ++i) {
+    const float place =
+        mode == "half_pixel_symmetric"
+            ? single(offset + (static_cast<double>(i) + 0.5) / axis.scale - 0.5)
+            : (single(i) + single(map.before)) * single(map.times) / single(map.over) +
+                  single(map.after);
+    const float below = std::floor(place);
+    pixels[i] = std::clamp<int64_t>(
+        std::llround(below) + int{kernels::rounds_up(rounding, place - below)}, 0, axis.from - 1);
+  }
+  return list(pixels);
+}
+
 void op_resize(Call& c) {
   const std::vector<ResizedAxis> axes = resized_axes(c);
   const bool old = c.node.version < 11, smooth = c.node.integer("antialias") != 0;
@@ -106,6 +148,13 @@ void op_resize(Call& c) {
     if (axis.from != axis.to || axis.scale != 1 || axis.start != 0 || axis.end != 1)
       left.push_back(i);
   }
+  // The kernel would place these pixels in another precision, and some ties would fall otherwise.
+  if (how.filter == Filter::kNearest && mode != "tf_crop_and_resize" &&
+      (!kernels::is_float(c.in(0).type) || mode == "half_pixel_symmetric")) {
+    Value x = c.in(0);
+    for (const int64_t i : left) x = take(c, x, i, nearest_pixels(mode, axes[i], how.rounding));
+    return c.set(0, x);
+  }
   Value x = is_floating(c.in(0).type) ? c.in(0) : cast(c, c.in(0), DType::kF64);
   for (; !left.empty(); left.resize(left.size() - how.axes)) {
     how.axes = std::min<int>(static_cast<int>(left.size()), 3);
@@ -118,11 +167,9 @@ void op_resize(Call& c) {
       if (smooth && axis.scale < 1) map.stretch = 1 / axis.scale;
       std::erase(order, now[i]);
     }
-    const Value out = c.empty(x.type, shape);
-    ops::Resize op = {c(out.permuted(order + now)), c(x.permuted(order + now)), how};
-    if (mode == "tf_crop_and_resize") op.outside = c.node.real("extrapolation_value");
-    c.run(op);
-    x = out;
+    std::optional<double> outside;
+    if (mode == "tf_crop_and_resize") outside = c.node.real("extrapolation_value");
+    x = resize_last_axes(c, x, shape, order + now, how, outside);
   }
   c.set(0, cast(c, x, c.in(0).type));
 }
@@ -163,6 +210,7 @@ void op_roi_align(Call& c) {
   const Value out = c.output(0, x.type,
                              {corners.extent(0), x.extent(1), c.node.integer("output_height", 1),
                               c.node.integer("output_width", 1)});
+  c.check_indices(c.in(2), {x.extent(0), IndexRange::kFromStart});
   const ops::Rois regions = {c(corners), c(c.in(2)), c.node.real("spatial_scale", 1),
                              c.node.integer("sampling_ratio"),
                              c.node.text("coordinate_transformation_mode") == "half_pixel"};
