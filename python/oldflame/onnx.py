@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import threading
 import weakref
 from pathlib import Path
@@ -16,7 +17,7 @@ from oldflame import libraries
 PROVIDER = "OldflameExecutionProvider"
 VENDOR_ID = 0x10DE
 
-_OLDEST = (1, 24)
+_OLDEST = (1, 24, 4)
 _DEVICE_KEY = f"ep.{PROVIDER.lower()}.device_id"
 _registering = threading.Lock()
 
@@ -51,9 +52,9 @@ def _registered() -> list[Any]:
 
 @functools.cache
 def _register() -> None:
-    if tuple(map(int, onnxruntime.__version__.split(".")[:2])) < _OLDEST:
+    if tuple(map(int, re.findall(r"\d+", onnxruntime.__version__))) < _OLDEST:
         raise RuntimeError(
-            f"Oldflame needs onnxruntime 1.24 or newer, and this is {onnxruntime.__version__}. "
+            f"Oldflame needs onnxruntime 1.24.4 or newer, and this is {onnxruntime.__version__}. "
             "Run: pip install --upgrade onnxruntime"
         )
     if not _registered():

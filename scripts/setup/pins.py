@@ -93,10 +93,9 @@ CHECKS_PIP = [
     "ruff==0.17.8",
 ]
 
-# The plug-in is built against the headers of the oldest ONNX Runtime that it serves.
+# The plug-in is built against the headers of 1.24. This library is too old, and tests the refusal.
 ONNX_C_CONDA = ["onnxruntime-cpp ==1.24.2 *cpu"]
 ONNX_RUNTIMES_PIP = {
-    "first": "onnxruntime==1.24.1",  # it can give a plug-in no subgraphs
     "oldest": "onnxruntime==1.24.4",
     "newest": "onnxruntime==1.32.0",
 }

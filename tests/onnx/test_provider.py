@@ -15,6 +15,8 @@ from tests.support.process import oldflame
 
 HERE = Path(__file__).parent
 PYTHON = (layout.tool("python"), "-s")
+FROM_CPP = layout.BUILD / "tests" / "onnx" / "from_cpp"
+PLUG_IN = layout.LIBRARIES / "libonnxruntime-oldflame.so"
 CARDS = ("k80", "p40", "v100@495")
 RUNTIMES = ("oldest", "newest")
 RUN_ON_IDENTITY = (
@@ -190,16 +192,22 @@ def test_strict_refuses_an_operator_that_we_lack(launch, graph_file, runtime, bo
     assert re.search(r"Det \(.*\) would run on the CPU, which --strict", result.stderr)
 
 
-@pytest.mark.parametrize("runtime", ["first", "oldest"])
-def test_subgraphs_are_left_to_the_cpu_before_1_24_4(launch, graph_file, runtime):
+def test_subgraphs_stay_on_the_card_with_the_oldest_release(launch, graph_file):
     body = """
         r = Relu(x) s = ReduceMin<keepdims = 0>(r) c = Cast<to = 9>(s)
         y = If<then_branch = yes () => (float[2, 2] t) { t = Tanh(r) },
                else_branch = no () => (float[2, 2] e) { e = Neg(r) }>(c)"""
-    result, stats = launch("k80", runtime, *PYTHON, "-c", RUN_ON_IDENTITY, graph_file(body))
+    result, stats = launch("k80", "oldest", *PYTHON, "-c", RUN_ON_IDENTITY, graph_file(body))
     assert json.loads(result.stdout) == [[-1, 0], [0, -1]]
-    assert stats["fallbacks"] == ({"If": 1} if runtime == "first" else {})
-    assert ("need ONNX Runtime 1.24.4" in result.stderr) == (runtime == "first")
+    assert stats["fallbacks"] == {}
+    assert stats["launches"] == 4
+
+
+def test_python_refuses_an_older_release(launch, graph_file):
+    code = f"import onnxruntime; onnxruntime.__version__ = '1.24.3'; {RUN_ON_IDENTITY}"
+    result, _ = launch("k80", "oldest", *PYTHON, "-c", code, graph_file("y = Relu(x)"), check=False)
+    assert result.returncode == 1
+    assert "1.24.4 or newer, and this is 1.24.3. Run: pip install --upgrade" in result.stderr
 
 
 def test_without_a_card_the_error_says_what_to_do(launch, graph_file):
@@ -209,9 +217,17 @@ def test_without_a_card_the_error_says_what_to_do(launch, graph_file):
     assert "Oldflame found no card" in result.stderr
 
 
-def test_a_cpp_program_loads_the_plug_in(launch, graph_file):
-    program = layout.BUILD / "tests" / "onnx" / "from_cpp"
-    library = layout.LIBRARIES / "libonnxruntime-oldflame.so"
-    result, stats = launch("k80", "oldest", program, library, graph_file("y = Relu(x)"))
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_a_cpp_program_loads_the_plug_in(launch, graph_file, runtime):
+    model = graph_file("y = Relu(x)")
+    (library,) = (layout.ONNX_RUNTIMES / runtime).glob("onnxruntime/capi/libonnxruntime.so.*")
+    result, stats = launch("k80", runtime, FROM_CPP, library, PLUG_IN, model)
     assert result.stdout.split() == ["1", "0", "3", "4"]
     assert stats["launches"] == 1
+
+
+def test_the_plug_in_refuses_an_older_release(launch, graph_file):
+    command = (FROM_CPP, layout.ONNX_C / "lib" / "libonnxruntime.so", PLUG_IN)
+    result, _ = launch("k80", "oldest", *command, graph_file("y = Relu(x)"), check=False)
+    assert result.returncode == 1
+    assert "needs ONNX Runtime 1.24.4 or newer, and this is 1.24.2. Upgrade it." in result.stderr

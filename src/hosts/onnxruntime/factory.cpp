@@ -1,4 +1,5 @@
 // The plug-in's entry points, and its list of devices.
+#include <cstring>
 #include <mutex>
 
 #include "onnxruntime/provider.hpp"
@@ -25,7 +26,7 @@ void announce_cards() {
 
 class Factory : public OrtEpFactory {
  public:
-  explicit Factory(const char* host_version);
+  Factory();
   Factory(const Factory&) = delete;
   Factory& operator=(const Factory&) = delete;
   ~Factory() {
@@ -35,7 +36,6 @@ class Factory : public OrtEpFactory {
  private:
   OrtEpDevice* describe(size_t index);
 
-  std::string host_version_;
   std::vector<OrtHardwareDevice*> hardware_;
 };
 
@@ -58,8 +58,7 @@ OrtEpDevice* Factory::describe(size_t index) {
   return device;
 }
 
-Factory::Factory(const char* host_version)
-    : OrtEpFactory{ORT_API_VERSION}, host_version_(host_version) {
+Factory::Factory() : OrtEpFactory{ORT_API_VERSION} {
   GetName = [](const OrtEpFactory*) noexcept { return kProviderName; };
   GetVendor = [](const OrtEpFactory*) noexcept { return "Oldflame"; };
   GetVendorId = [](const OrtEpFactory*) noexcept { return kNvidiaVendorId; };
@@ -72,7 +71,7 @@ Factory::Factory(const char* host_version)
       }
     });
   };
-  CreateEp = [](OrtEpFactory* self, const OrtHardwareDevice* const* devices,
+  CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const* devices,
                 const OrtKeyValuePairs* const*, size_t count, const OrtSessionOptions* options,
                 const OrtLogger*, OrtEp** provider) noexcept {
     return status_of([&] {
@@ -81,9 +80,7 @@ Factory::Factory(const char* host_version)
       Options checked(options, index);
       Card& card = all_cards().at(index);
       card.prepare();
-      *provider = std::make_unique<Provider>(card, std::move(checked),
-                                             static_cast<Factory*>(self)->host_version_)
-                      .release();
+      *provider = std::make_unique<Provider>(card, std::move(checked)).release();
     });
   };
   ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
@@ -116,11 +113,14 @@ extern "C" [[gnu::visibility("default")]] OrtStatus* CreateEpFactories(
     const char* /*registered_name*/, const OrtApiBase* base, const OrtLogger* /*logger*/,
     OrtEpFactory** factories, size_t most, size_t* count) noexcept {
   *count = 0;
-  const OrtApi* const api = base->GetApi(ORT_API_VERSION);
+  // Before 1.24.4, the partitions of a model's graphs all get the same names, which clash.
+  constexpr const char* kOldest = "1.24.4";
+  const char* const version = base->GetVersionString();
+  const OrtApi* const api =
+      strverscmp(version, kOldest) < 0 ? nullptr : base->GetApi(ORT_API_VERSION);
   if (api == nullptr) {
-    const std::string message =
-        fmt::format("Oldflame needs ONNX Runtime 1.{} or newer, and this is {}. Upgrade it.",
-                    ORT_API_VERSION, base->GetVersionString());
+    const std::string message = fmt::format(
+        "Oldflame needs ONNX Runtime {} or newer, and this is {}. Upgrade it.", kOldest, version);
     return base->GetApi(1)->CreateStatus(ORT_FAIL, message.c_str());
   }
   Ort::InitApi(api);
@@ -128,7 +128,7 @@ extern "C" [[gnu::visibility("default")]] OrtStatus* CreateEpFactories(
     require(most > 0, "ONNX Runtime left no room for a factory");
     static std::once_flag announced;
     std::call_once(announced, announce_cards);
-    factories[0] = std::make_unique<Factory>(base->GetVersionString()).release();
+    factories[0] = std::make_unique<Factory>().release();
     *count = 1;
   });
 }

@@ -48,11 +48,8 @@ struct Provider::Compiled : OrtNodeComputeInfo {
   Program program;
 };
 
-Provider::Provider(Card& card, Options options, std::string_view host_version)
-    : OrtEp{ORT_API_VERSION},
-      workspace_(card, std::move(options)),
-      compiles_once_(host_version.starts_with("1.24.") && host_version.size() == 6 &&
-                     host_version.back() < '4') {
+Provider::Provider(Card& card, Options options)
+    : OrtEp{ORT_API_VERSION}, workspace_(card, std::move(options)) {
   GetName = [](const OrtEp*) noexcept { return kProviderName; };
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
     return status_of([&] { provider_of(self).claim(graph, support); });
@@ -92,7 +89,7 @@ void Provider::claim(const OrtGraph* source, OrtEpGraphSupportInfo* support) {
   const bool is_main = parent == nullptr;
   // Other operators with subgraphs may yet be expanded, which fails once we have compiled any of
   // it.
-  if (!is_main && (compiles_once_ || !is_control_flow(parent.GetOperatorType()))) return;
+  if (!is_main && !is_control_flow(parent.GetOperatorType())) return;
   const Graph graph = read_graph(source);
   if (is_main) fallbacks_.forget_main_graph();
 
@@ -101,9 +98,6 @@ void Provider::claim(const OrtGraph* source, OrtEpGraphSupportInfo* support) {
     const Node& node = graph.nodes[i];
     const bool steers = is_control_flow(node.type);
     ops::Refusal reason = steers ? refuse_control_flow(node, graph) : refusal(node, graph);
-    if (!reason && compiles_once_ && (steers || has_compiled_)) {
-      reason = "subgraphs and functions need ONNX Runtime 1.24.4 or newer";
-    }
     if (node.provider == "CPUExecutionProvider") {
       reason = reason.value_or("the CPU provider comes first in this session");
     } else if (!node.provider.empty()) {
@@ -130,7 +124,6 @@ void Provider::claim(const OrtGraph* source, OrtEpGraphSupportInfo* support) {
 
 std::unique_ptr<Provider::Compiled> Provider::compile(const OrtGraph* source,
                                                       const OrtNode* fused) {
-  has_compiled_ = true;
   Graph graph = read_graph(source);
   for (Edge& edge : graph.edges) {
     if (edge.constant) workspace_.options.apply_added_initializer(edge);

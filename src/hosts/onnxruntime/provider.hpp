@@ -9,7 +9,7 @@ namespace oldflame::onnx {
 class Provider : public OrtEp {
  public:
   // The card has been prepared.
-  Provider(Card& card, Options options, std::string_view host_version);
+  Provider(Card& card, Options options);
 
  private:
   struct Compiled;
@@ -19,9 +19,6 @@ class Provider : public OrtEp {
 
   Workspace workspace_;
   Fallbacks fallbacks_;
-  // Before 1.24.4, the partitions of every graph and every round get the same names, which clash.
-  bool compiles_once_;
-  bool has_compiled_ = false;
 };
 
 // The nodes that run one by one: copies to and from the CPU's part of a graph, If, Loop and Scan.
