@@ -138,6 +138,21 @@ def test_bound_outputs_stay_on_the_card_and_feed_the_next_run(device):
     assert_close(binding.copy_outputs_to_cpu(), [expected])
 
 
+def test_a_tensor_on_one_card_feeds_a_session_on_the_other():
+    """It is larger than all the pieces of a staged copy together."""
+    x = floats(2300, 1000)
+    graph = model("y = Gather(x, rows)", {"x": x}, constants={"rows": [0, 600, 2299]})
+    for device in (0, 1):
+        session, value = on_card(graph, device), oldflame.onnx.to_card(x, 1 - device)
+        binding = session.io_binding()
+        binding.bind_ortvalue_input("x", value)
+        binding.bind_output("y")
+        with counting() as counts:
+            session.run_with_iobinding(binding)
+        assert_close(binding.copy_outputs_to_cpu(), [x[[0, 600, 2299]]], 0)
+        assert counts["launches"] > 0
+
+
 def test_a_cache_bound_as_input_and_output_is_updated_in_place():
     step = {"x": floats(1, 1, 48), "last": np.zeros(1, np.int32), "total": np.array(1, np.int32)}
     caches = {name: np.zeros((1, 1, 4, 16), np.float32) for name in ("keys", "values")}

@@ -2,10 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <cstring>
-#include <vector>
 
+#include "runtime/link.hpp"
 #include "runtime/log.hpp"
 #include "runtime/machine.hpp"
 #include "selftest/selftest.hpp"
@@ -14,11 +13,35 @@
 namespace oldflame::onnx {
 namespace {
 
-constexpr size_t kStagingBytes = size_t{16} << 20;
-
 bool is_host_memory(const OrtMemoryDevice* memory) {
   return Ort::GetEpApi().MemoryDevice_GetDeviceType(memory) == OrtMemoryInfoDeviceType_CPU ||
          Ort::GetEpApi().MemoryDevice_GetMemoryType(memory) == OrtDeviceMemoryType_HOST_ACCESSIBLE;
+}
+
+// A link with streams of its own, since any thread may be using a card's.
+struct CardLink {
+  CardLink(runtime::Device& from, runtime::Device& to)
+      : source(from),
+        target(to),
+        link(source, probe(source).address(), target, probe(target).address()) {}
+
+  static runtime::Buffer probe(runtime::Stream& stream) {
+    return {stream, runtime::Link::kProbeBytes, runtime::Reuse::kNever};
+  }
+
+  runtime::Stream source, target;
+  runtime::Link link;
+};
+
+void copy_between_cards(Card& target, ops::DevicePtr to, Card& source, ops::DevicePtr from,
+                        size_t bytes) {
+  static std::mutex mutex;
+  static auto& links = *new std::map<std::pair<Card*, Card*>, CardLink>;
+  const std::scoped_lock lock(mutex);
+  CardLink& pair =
+      links.try_emplace({&source, &target}, source.device(), target.device()).first->second;
+  pair.link.copy(to, from, bytes);
+  pair.target.synchronize();
 }
 
 }  // namespace
@@ -134,12 +157,7 @@ void copy_bytes(Card* target, void* to, Card* source, const void* from, size_t b
     if (to != from) target->side().stream().copy(card_to, card_from, bytes);
     target->side().stream().synchronize();
   } else {
-    std::vector<std::byte> staging(std::min(bytes, kStagingBytes));
-    for (size_t done = 0; done < bytes; done += staging.size()) {
-      const size_t piece = std::min(bytes - done, staging.size());
-      source->download(staging.data(), card_from + done, piece);
-      target->upload(card_to + done, staging.data(), piece);
-    }
+    copy_between_cards(*target, card_to, *source, card_from, bytes);
   }
 }
 
