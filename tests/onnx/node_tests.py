@@ -55,7 +55,10 @@ def providers_that_ran(session):
 
 
 def judge(case, folder):
-    """Passed: we ran it. Folded: nothing ran. Declined: it needs the CPU. Unloadable: by ORT."""
+    """Passed: we ran it. Folded: nothing ran. Declined: it needs the CPU. Unloadable: by ORT.
+
+    main() calls a pass without a kernel, such as a view's, no-launch.
+    """
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
@@ -103,9 +106,9 @@ def main():
         for case in sorted(case for case in FOLDER.iterdir() if pattern.search(case.name)):
             before = stats()["launches"]
             verdict, reason = judge(case, Path(folder))
-            launches = stats()["launches"] - before
-            line = {"name": case.name, "verdict": verdict, "launches": launches, "reason": reason}
-            print(json.dumps(line), flush=True)
+            if verdict == "passed" and stats()["launches"] == before:
+                verdict = "no-launch"
+            print(json.dumps({"name": case.name, "verdict": verdict, "reason": reason}), flush=True)
 
 
 if __name__ == "__main__":

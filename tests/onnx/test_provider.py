@@ -1,6 +1,7 @@
 """Starts ONNX Runtime on emulated cards. The cases_*.py files and the node tests run inside it."""
 
 import collections
+import csv
 import json
 import re
 from pathlib import Path
@@ -102,12 +103,13 @@ def test_node_tests(launch, card, runtime, record_property):
     result, _ = launch(card, runtime, *PYTHON, "-m", "tests.onnx.node_tests", timeout=900)
     cases = [json.loads(line) for line in result.stdout.splitlines()]
     assert {case["name"]: case["reason"] for case in cases if case["verdict"] == "failed"} == {}
-    counts = collections.Counter(case["verdict"] for case in cases)
-    counts["launched"] = sum(case["verdict"] == "passed" and case["launches"] > 0 for case in cases)
-    for name, count in counts.items():
-        record_property(name, count)
+    for verdict, count in collections.Counter(case["verdict"] for case in cases).items():
+        record_property(verdict, count)
     assert len(cases) == 1765
-    assert counts["launched"] >= 1000
+    # A gap that closes must leave the list, so that it cannot open again unseen.
+    rows = csv.DictReader((HERE / "known_gaps.tsv").read_text().splitlines(), delimiter="\t")
+    known = {row["name"]: row[runtime] for row in rows if row[runtime] != "passed"}
+    assert {case["name"]: case["verdict"] for case in cases if case["verdict"] != "passed"} == known
 
 
 # The most launches, and the relative error. In the quantised model, a last bit can move a code.
