@@ -433,8 +433,9 @@ def test_matmul_n_bits_is_as_accurate_as_its_level(bits, block, depth, rows, zer
     )
     rounds = level == 4 and block >= 32
     tolerance = BYTE_ACTIVATIONS if rounds else HALF if dtype == np.float16 else 1e-5
+    session = on_card(ours)
     with counting() as counts:
-        assert_close(on_card(ours).run(None, inputs), on_cpu(exact).run(None, inputs), tolerance)
+        assert_close(session.run(None, inputs), on_cpu(exact).run(None, inputs), tolerance)
     assert counts["launches"] > 0
 
 
@@ -482,8 +483,9 @@ def test_a_clip_with_crossed_bounds_gives_the_upper_one(product):
     constants = {"w": floats(8, 8), "taps": floats(4, 8, 3), "bytes": codes(8, 8), "first": [0]}
     constants |= scalars(low=0.7, high=0.5)
     graph = model(f"{product} y = Clip(p, low, high)", inputs, "y", constants)
+    session = on_card(graph)
     with counting() as counts:
-        assert set(on_card(graph).run(None, inputs)[0].flat) == {0.5}
+        assert set(session.run(None, inputs)[0].flat) == {0.5}
     assert counts["launches"] > 0
 
 

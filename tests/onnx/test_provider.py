@@ -75,6 +75,11 @@ def test_sessions_and_operators(launch, card, runtime):
     launch(two_of(card), runtime, *PYTHON, *inner, timeout=300)
 
 
+def test_the_p100_sums_halves_in_fp32(launch):
+    _, stats = launch("p100", "newest", *PYTHON, "-m", "tests.onnx.half_sums", flags=["--strict"])
+    assert stats["launches"] >= 2
+
+
 def check_random_graphs(launch, card, runtime, seeds):
     command = (*PYTHON, "-m", "tests.onnx.random_graphs", seeds.start, seeds.stop)
     result, stats = launch(card, runtime, *command, flags=["--strict"], timeout=1800)

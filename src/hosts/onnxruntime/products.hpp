@@ -3,6 +3,7 @@
 
 #include "kernels/elementwise/activation.hpp"
 #include "onnxruntime/pass.hpp"
+#include "ops/gemm/gemm.hpp"
 
 namespace oldflame::onnx {
 
@@ -19,6 +20,9 @@ struct Epilogue {
   // In launches of its own, without alpha.
   Value apply(Call& c, Value x) const;
 };
+
+// Halves are summed in FP32 on every card, as by the CUDA provider.
+inline constexpr ops::Method kSumsInFp32 = {.fp16_accumulation = false};
 
 // As NumPy's matmul.
 Value matmul(Call& c, Value a, Value b, const Epilogue& epilogue = {}, int output = kNoOutput);

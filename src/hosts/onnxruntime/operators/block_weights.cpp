@@ -243,7 +243,10 @@ void op_nbits_matmul(Call& c) {
   const ops::Tensor in = by_token(c, x);
   for (int64_t first = 0; first < rows; first += most) {
     const Value piece = dequantised(first);
-    c.run(ops::Gemm{.out = c(tokens.sliced(1, first, piece.shape[1])), .a = in, .b = c(piece)});
+    c.run(ops::Gemm{.out = c(tokens.sliced(1, first, piece.shape[1])),
+                    .a = in,
+                    .b = c(piece),
+                    .method = kSumsInFp32});
   }
   c.set(0, Epilogue::of(c).apply(c, out));
 }

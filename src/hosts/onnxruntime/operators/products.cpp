@@ -36,6 +36,7 @@ Value matmul(Call& c, Value a, Value b, const Epilogue& epilogue, int output) {
   const bool fused = !row && !column && epilogue.fits(shape);
   Value out = c.output(fused ? output : kNoOutput, a.type, shape);
   ops::Gemm op = {.out = c(out), .a = c(a), .b = c(b), .alpha = epilogue.alpha};
+  op.method = kSumsInFp32;
   if (fused) {
     op.addend = c.optional(epilogue.bias);
     op.beta = epilogue.beta;

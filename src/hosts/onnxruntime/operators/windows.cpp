@@ -88,13 +88,13 @@ struct Geometry {
 };
 
 // Winograd's method takes four launches where tiles take one, so small layers keep to tiles.
-ops::Method method_for(const Value& weights, const Value& out, int64_t groups) {
+ops::Method::Kind method_for(const Value& weights, const Value& out, int64_t groups) {
   constexpr double kLeastProducts = 1 << 28;
   const Ints& n = weights.shape;
   const bool suits_winograd = groups == 1 && n.size() == 4 && n[2] == 3 && n[3] == 3 && n[0] > 8;
   const double products = 9.0 * static_cast<double>(n[1]) * static_cast<double>(out.elements());
-  return {suits_winograd && products < kLeastProducts ? ops::Method::kAnyTiles
-                                                      : ops::Method::kFastest};
+  return suits_winograd && products < kLeastProducts ? ops::Method::kAnyTiles
+                                                     : ops::Method::kFastest;
 }
 
 Value slide(Call& c, const Value& x, const Value& weights, const Ints& shape,
@@ -104,7 +104,8 @@ Value slide(Call& c, const Value& x, const Value& weights, const Ints& shape,
   const Value bias = std::exchange(epilogue.bias, {}), out = c.empty(x.type, shape);
   ops::Convolution op = {c(out), c(x), c(weights), sliding, c.optional(bias)};
   op.transposed = transposed;
-  if (!transposed) op.method = method_for(weights, out, sliding.groups);
+  op.method = kSumsInFp32;
+  if (!transposed) op.method.kind = method_for(weights, out, sliding.groups);
   const bool fused = epilogue.fits(shape);
   if (fused) {
     op.residual = c.optional(epilogue.residual);
