@@ -1,14 +1,17 @@
 oldflame_layer(oldflame_onnx_headers INTERFACE)
 
 add_library(oldflame_onnx MODULE
-  arena.cpp arithmetic.cpp arrays.cpp attention.cpp card.cpp compile.cpp factory.cpp graph.cpp
-  index_checks.cpp operator.cpp options.cpp partition.cpp pass.cpp program.cpp provider.cpp
-  single_nodes.cpp value.cpp
-  fusion/epilogue.cpp fusion/fuser.cpp fusion/quantised.cpp fusion/siblings.cpp fusion/spelt_out.cpp
-  operators/attention_fused.cpp operators/attention_standard.cpp operators/block_weights.cpp
-  operators/einsum.cpp operators/indexing.cpp operators/layout.cpp operators/norms.cpp
-  operators/pointwise.cpp operators/products.cpp operators/quantised.cpp operators/recurrent.cpp
-  operators/reductions.cpp operators/sampling.cpp operators/views.cpp operators/windows.cpp)
+  arena.cpp arithmetic.cpp arrays.cpp attention.cpp card.cpp compile.cpp control_flow_memcpy.cpp
+  factory.cpp graph.cpp index_checks.cpp operator.cpp options.cpp partition.cpp pass.cpp
+  program.cpp provider.cpp value.cpp
+  fusion/epilogue.cpp fusion/fuser.cpp fusion/horizontal_gemm.cpp fusion/norm_gelu_attention.cpp
+  fusion/qdq_int8.cpp
+  operators/attention_contrib.cpp operators/attention_standard.cpp operators/concat_pad_tile.cpp
+  operators/conv.cpp operators/einsum.cpp operators/elementwise.cpp
+  operators/gather_scatter_topk.cpp operators/gemm.cpp operators/matmul_nbits.cpp
+  operators/norm.cpp operators/pool.cpp operators/quantize_int8.cpp operators/reduce_softmax.cpp
+  operators/resize_grid_sample.cpp operators/rnn_gru_lstm.cpp operators/roi_align_nms.cpp
+  operators/views.cpp)
 oldflame_adapter(oldflame_onnx)
 target_link_libraries(oldflame_onnx PRIVATE oldflame_fmt oldflame_onnx_headers)
 target_include_directories(oldflame_onnx SYSTEM PRIVATE

@@ -4,7 +4,7 @@
 
 #include "onnxruntime/arithmetic.hpp"
 #include "onnxruntime/arrays.hpp"
-#include "onnxruntime/products.hpp"
+#include "onnxruntime/gemm.hpp"
 #include "ops/attention/flash_sdpa.hpp"
 #include "ops/rope/rope_table.hpp"
 

@@ -13,7 +13,7 @@ inline constexpr const char* kFusedAttention = "oldflame.Attention";
 // Of [batches, groups, places], the shape that its norm is given, a factor and an addend.
 inline constexpr const char* kFusedGroupNorm = "oldflame.GroupNorm";
 // Of floats and converted MatMulNBits weights.
-inline constexpr const char* kBlockMatMul = "oldflame.BlockMatMul";
+inline constexpr const char* kQGemm = "oldflame.QGemm";
 // Of floats and MatMulNBits codes. Their scales and zero points follow the epilogue's inputs.
 inline constexpr const char* kNBitsMatMul = "oldflame.NBitsMatMul";
 inline constexpr const char* kIntegerToFloat = "com.microsoft.MatMulIntegerToFloat";
@@ -39,6 +39,6 @@ void fuse_qdq(Graph& graph, bool has_dp4a);
 // Norms, GELU and SiLU that an exporter has spelt out become the standard operators.
 void fuse(Graph& graph);
 // The last step of that.
-void join_siblings(Graph& graph);
+void fuse_gemms_horizontally(Graph& graph);
 
 }  // namespace oldflame::onnx

@@ -26,10 +26,11 @@ const Operator* find_operator(std::string_view type) {
   static const auto table = [] {
     std::map<std::string_view, const Operator*> all;
     for (const Operators family :
-         {view_operators(), layout_operators(), pointwise_operators(), reduction_operators(),
-          indexing_operators(), product_operators(), window_operators(), sampling_operators(),
-          norm_operators(), attention_operators(), transformer_operators(), recurrent_operators(),
-          quantised_operators(), einsum_operators(), block_weight_operators()}) {
+         {view_operators(), layout_operators(), elementwise_operators(), reduction_operators(),
+          indexing_operators(), gemm_operators(), conv_operators(), pool_operators(),
+          resize_operators(), vision_operators(), norm_operators(), attention_operators(),
+          contrib_attention_operators(), recurrent_operators(), quantised_operators(),
+          einsum_operators(), matmul_nbits_operators()}) {
       for (const Operator& row : family) all.emplace(row.type, &row);
     }
     return all;

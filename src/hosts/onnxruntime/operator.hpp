@@ -39,22 +39,23 @@ std::string refuse_type(const Edge& edge);
 // that is not listed, and any integer attribute that is neither listed nor off (0 or -1).
 ops::Refusal refuse_others(const Node& node, std::initializer_list<size_t> inputs, size_t outputs,
                            std::initializer_list<std::string_view> integers);
-ops::Refusal refuse_many_window_axes(const Node& node, const Graph& graph);
 
 Operators view_operators();
 Operators layout_operators();
-Operators pointwise_operators();
+Operators elementwise_operators();
 Operators reduction_operators();
 Operators indexing_operators();
-Operators product_operators();
+Operators gemm_operators();
 Operators einsum_operators();
-Operators window_operators();
-Operators sampling_operators();
+Operators conv_operators();
+Operators pool_operators();
+Operators resize_operators();
+Operators vision_operators();
 Operators norm_operators();
 Operators attention_operators();
-Operators transformer_operators();
+Operators contrib_attention_operators();
 Operators recurrent_operators();
 Operators quantised_operators();
-Operators block_weight_operators();
+Operators matmul_nbits_operators();
 
 }  // namespace oldflame::onnx

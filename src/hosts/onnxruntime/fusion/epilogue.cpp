@@ -61,7 +61,7 @@ bool Fuser::epilogue(Node& node) {
     if (edge == kAbsent || readers_[edge] != 1 || writers_[edge] == nullptr) continue;
     Node fused = *writers_[edge];
     const bool has_plain_bias =
-        fused.type == "MatMul" || fused.type == kBlockMatMul || fused.type == kNBitsMatMul;
+        fused.type == "MatMul" || fused.type == kQGemm || fused.type == kNBitsMatMul;
     const bool of_bytes = fused.type == kIntegerToFloat || fused.type == kQdqConv;
     if (!has_plain_bias && !of_bytes && fused.type != "Gemm" && !fused.type.starts_with("Conv"))
       continue;

@@ -51,7 +51,7 @@ void fuse(Graph& graph) {
                           &Fuser::integer_product, &Fuser::epilogue}) {
     fuser.apply(rule);
   }
-  join_siblings(graph);
+  fuse_gemms_horizontally(graph);
 }
 
 }  // namespace oldflame::onnx

@@ -16,7 +16,7 @@ class Fuser {
 
   void apply(bool (Fuser::*rule)(Node&));
 
-  // spelt_out.cpp
+  // norm_gelu_attention.cpp
   bool layer_norm(Node& node);
   bool norm_weights(Node& node);
   bool group_norm(Node& node);
@@ -24,7 +24,7 @@ class Fuser {
   bool tanh_gelu(Node& node);
   bool swish(Node& node);
   bool attention(Node& node);
-  // quantised.cpp
+  // qdq_int8.cpp
   bool integer_product(Node& node);
   bool qdq_product(Node& node);
   bool qdq_convolution(Node& node);

@@ -5,8 +5,8 @@
 #include "onnxruntime/arrays.hpp"
 #include "onnxruntime/attention.hpp"
 #include "onnxruntime/fusion.hpp"
+#include "onnxruntime/gemm.hpp"
 #include "onnxruntime/operator.hpp"
-#include "onnxruntime/products.hpp"
 
 namespace oldflame::onnx {
 namespace {

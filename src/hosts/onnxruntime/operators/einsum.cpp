@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "onnxruntime/arrays.hpp"
+#include "onnxruntime/gemm.hpp"
 #include "onnxruntime/operator.hpp"
-#include "onnxruntime/products.hpp"
 
 namespace oldflame::onnx {
 namespace {

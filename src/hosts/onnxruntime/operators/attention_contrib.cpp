@@ -4,8 +4,8 @@
 #include "onnxruntime/arithmetic.hpp"
 #include "onnxruntime/arrays.hpp"
 #include "onnxruntime/attention.hpp"
+#include "onnxruntime/gemm.hpp"
 #include "onnxruntime/operator.hpp"
-#include "onnxruntime/products.hpp"
 
 namespace oldflame::onnx {
 namespace {
@@ -156,7 +156,7 @@ void op_group_query_attention(Call& c) {
   c.set(0, results.size() == 1 ? results[0] : concat(c, results, 0));
 }
 
-constexpr Operator kTransformerOperators[] = {
+constexpr Operator kContribAttentionOperators[] = {
     {"com.microsoft.Attention", op_projecting_attention, Takes::kFloats, 1,
      [](const Node& node, const Graph& /*graph*/) {
        return refuse_others(node, {0, 1, 2, 3, 4, 5}, 2,
@@ -177,6 +177,6 @@ constexpr Operator kTransformerOperators[] = {
 
 }  // namespace
 
-Operators transformer_operators() { return kTransformerOperators; }
+Operators contrib_attention_operators() { return kContribAttentionOperators; }
 
 }  // namespace oldflame::onnx

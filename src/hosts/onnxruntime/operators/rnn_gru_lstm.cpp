@@ -2,8 +2,8 @@
 // a cell.
 #include "onnxruntime/arithmetic.hpp"
 #include "onnxruntime/arrays.hpp"
+#include "onnxruntime/gemm.hpp"
 #include "onnxruntime/operator.hpp"
-#include "onnxruntime/products.hpp"
 #include "ops/recurrent/lstm_gru_cell.hpp"
 
 namespace oldflame::onnx {

@@ -1,4 +1,4 @@
-#include "onnxruntime/products.hpp"
+#include "onnxruntime/gemm.hpp"
 
 #include "onnxruntime/arithmetic.hpp"
 #include "onnxruntime/arrays.hpp"
@@ -82,7 +82,7 @@ void op_gemm(Call& c) {
   c.set(0, rest.apply(c, reshape(c, matmul(c, a, b, first), shape)));
 }
 
-constexpr Operator kProductOperators[] = {
+constexpr Operator kGemmOperators[] = {
     {"MatMul", op_matmul},
     {"Gemm", op_gemm, Takes::kAll, 7},
     {"com.microsoft.FusedMatMul", op_matmul, Takes::kReals},
@@ -94,6 +94,6 @@ constexpr Operator kProductOperators[] = {
 
 }  // namespace
 
-Operators product_operators() { return kProductOperators; }
+Operators gemm_operators() { return kGemmOperators; }
 
 }  // namespace oldflame::onnx

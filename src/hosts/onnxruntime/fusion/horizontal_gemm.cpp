@@ -95,7 +95,7 @@ void join(const std::vector<size_t>& group, Graph& graph,
 
 }  // namespace
 
-void join_siblings(Graph& graph) {
+void fuse_gemms_horizontally(Graph& graph) {
   std::vector<int> readers(graph.edges.size());
   std::vector<std::vector<Node>> replaced;
   for (const Node& node : graph.nodes) {

@@ -8,9 +8,9 @@
 
 #include "onnxruntime/arrays.hpp"
 #include "onnxruntime/fusion.hpp"
+#include "onnxruntime/gemm.hpp"
 #include "onnxruntime/operator.hpp"
 #include "onnxruntime/ort.hpp"
-#include "onnxruntime/products.hpp"
 #include "ops/core/launching.hpp"
 #include "ops/gemm/gemm.hpp"
 #include "ops/qgemm/matmul_nbits.hpp"
@@ -141,7 +141,7 @@ std::vector<Node> convert_weights(const Node& node, Graph& graph) {
   Steps steps(node, graph);
   if (const std::optional<DType> type = suits_blocks ? weights.block_type() : std::nullopt) {
     const EdgeId blocks = graph.add_constant(as_blocks(weights, *type));
-    steps.add(kBlockMatMul, {node.inputs[0], blocks, node.input(5)}, node.outputs[0]);
+    steps.add(kQGemm, {node.inputs[0], blocks, node.input(5)}, node.outputs[0]);
     steps.nodes.back().attributes["layout"].ints = {static_cast<int>(*type), weights.depth,
                                                     weights.rows};
     return steps.nodes;
@@ -192,7 +192,7 @@ void run_with_epilogue(Call& c, Op op, const Ints& shape) {
   c.set(0, cast(c, rest.apply(c, out), c.in(0).type));
 }
 
-void op_block_matmul(Call& c) {
+void op_qgemm(Call& c) {
   const Value x = c.in(0), bytes = c.in(1);
   const Ints layout = c.node.integers("layout");
   const int64_t depth = layout[1], rows = layout[2];
@@ -251,14 +251,14 @@ void op_nbits_matmul(Call& c) {
   c.set(0, Epilogue::of(c).apply(c, out));
 }
 
-constexpr Operator kBlockOperators[] = {
+constexpr Operator kMatMulNBitsOperators[] = {
     {"com.microsoft.MatMulNBits", nullptr, Takes::kFloats, 1, refuse_nbits, convert_weights},
-    {kBlockMatMul, op_block_matmul},
+    {kQGemm, op_qgemm},
     {kNBitsMatMul, op_nbits_matmul},
 };
 
 }  // namespace
 
-Operators block_weight_operators() { return kBlockOperators; }
+Operators matmul_nbits_operators() { return kMatMulNBitsOperators; }
 
 }  // namespace oldflame::onnx

@@ -1,9 +1,11 @@
 // Operators on integer codes with a scale and a zero point.
 #include "onnxruntime/arithmetic.hpp"
 #include "onnxruntime/arrays.hpp"
+#include "onnxruntime/conv.hpp"
 #include "onnxruntime/fusion.hpp"
+#include "onnxruntime/gemm.hpp"
 #include "onnxruntime/operator.hpp"
-#include "onnxruntime/products.hpp"
+#include "onnxruntime/window.hpp"
 #include "ops/core/launching.hpp"
 #include "ops/qgemm/int8_gemm.hpp"
 #include "ops/qgemm/quantize_linear.hpp"
@@ -184,7 +186,7 @@ ops::Refusal refuse_batched_zeros(const Node& node, const Graph& graph) {
 // One exact product of the weights and the image's patches. A float `type` takes the scales and the
 // epilogue, whose bias is a vector.
 Value convolve_bytes(Call& c, DType type, const Coded& x, const Coded& w, Epilogue rest = {}) {
-  const Value patches = code_patches(c, x.codes, w.codes, x.zero);
+  const Value patches = im2col_int8(c, x.codes, w.codes, x.zero);
   const Ints places = part_of(patches.shape, 1, patches.rank() - 1);
   const int64_t batches = patches.shape[0], channels = w.codes.shape[0];
   const Value weights =

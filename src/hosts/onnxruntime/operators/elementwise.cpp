@@ -106,7 +106,7 @@ void op_bias_split_gelu(Call& c) {
 constexpr Takes kAny = Takes::kAll;
 
 // Broadcasting had another rule before opset 7.
-constexpr Operator kPointwiseOperators[] = {
+constexpr Operator kElementwiseOperators[] = {
     {"Cast", [](Call& c) { c.set(0, cast(c, c.in(0), c.output_type(0))); }, kAny, 6},
     {"CastLike", [](Call& c) { c.set(0, cast(c, c.in(0), c.output_type(0))); }},
     {"Add", op_map<F::kAdd>, kAny, 7},
@@ -208,6 +208,6 @@ constexpr Operator kPointwiseOperators[] = {
 
 }  // namespace
 
-Operators pointwise_operators() { return kPointwiseOperators; }
+Operators elementwise_operators() { return kElementwiseOperators; }
 
 }  // namespace oldflame::onnx

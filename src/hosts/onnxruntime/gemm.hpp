@@ -1,4 +1,4 @@
-// Matrix products and convolutions, with what is fused into them.
+// Matrix products, with what is fused into them.
 #pragma once
 
 #include "kernels/elementwise/activation.hpp"
@@ -26,13 +26,5 @@ inline constexpr ops::Method kSumsInFp32 = {.fp16_accumulation = false};
 
 // As NumPy's matmul.
 Value matmul(Call& c, Value a, Value b, const Epilogue& epilogue = {}, int output = kNoOutput);
-
-// As the node's attributes say. Here the bias is a vector, along the channels.
-Value convolve(Call& c, const Value& x, const Value& weights, Epilogue epilogue = {});
-
-// What each of those windows sees of an image of bytes, which has one group, as [batches,
-// places..., channels * taps] in rows that IntegerMatMul can read. Outside the image stands `zero`,
-// or 0.
-Value code_patches(Call& c, const Value& x, const Value& weights, const Value& zero);
 
 }  // namespace oldflame::onnx
