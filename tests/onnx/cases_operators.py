@@ -439,6 +439,17 @@ def test_matmul_n_bits_is_as_accurate_as_its_level(bits, block, depth, rows, zer
     assert counts["launches"] > 0
 
 
+def test_matmul_n_bits_dequantises_large_weights_in_pieces():
+    constants = n_bit_weights(4, 128, 4096, 2050)
+    body = n_bit_product(4, 128, 4096, 2050, 1, ", z")
+    inputs = {"x": floats(3, 3, 4096)}
+    graph = model(body, inputs, "y", constants)
+    session = on_card(graph)
+    with counting() as counts:
+        assert_close(session.run(None, inputs), on_cpu(graph).run(None, inputs))
+    assert counts["launches"] >= 5  # two for each piece, and the bias
+
+
 @pytest.mark.parametrize("rows", [1, 40])
 def test_matmul_n_bits_keeps_small_activations_beside_an_outlier(rows):
     """The outlier meets weights of zero. As bytes, its neighbours would all round to zero."""
