@@ -114,6 +114,7 @@ double most_in_a_word(const Places& places) {
 // The size of the table that the places are chosen from, or 0 if it has gaps.
 int64_t dense_table_bytes(const Places& places) {
   std::vector<std::pair<int64_t, int64_t>> axes;  // stride and extent
+  axes.reserve(kMaxRank + places.indices.size());
   for (int axis = 0; axis < kMaxRank; ++axis) {
     axes.emplace_back(places.origin.stride[axis], places.origin.extent[axis]);
   }
