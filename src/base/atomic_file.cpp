@@ -100,6 +100,13 @@ void AtomicFile::sync_folder() const {
   fsync(Descriptor(open(folder().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)).get());
 }
 
+void remove_drafts(const fs::path& folder) {
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    const bool is_draft = entry.path().filename().string().starts_with(kDraftPrefix);
+    if (is_draft && entry.is_regular_file()) fs::remove(entry.path());
+  }
+}
+
 void write_atomically(const fs::path& path, std::string_view contents) {
   fs::path target = fs::weakly_canonical(path);
   // That leaves a link to a file that does not exist yet, and throws for a loop of links.

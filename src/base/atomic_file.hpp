@@ -48,6 +48,9 @@ class AtomicFile {
 // How the name of a draft starts. No host or service takes such a file for its own.
 inline constexpr std::string_view kDraftPrefix = ".oldflame-partial";
 
+// Removes the drafts that killed processes have left. No other process may be writing in `folder`.
+void remove_drafts(const std::filesystem::path& folder);
+
 // Replaces a file's contents. It writes through a symbolic link, and keeps an existing file's mode.
 void write_atomically(const std::filesystem::path& path, std::string_view contents);
 

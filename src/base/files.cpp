@@ -1,6 +1,7 @@
 #include "base/files.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -47,6 +48,10 @@ Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
 
 Descriptor::~Descriptor() {
   if (descriptor_ >= 0) close(descriptor_);
+}
+
+void Descriptor::lock() const {
+  while (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) continue;
 }
 
 std::array<Descriptor, 2> make_pipe(int flags) {

@@ -26,6 +26,10 @@ class Descriptor {
   int get() const { return descriptor_; }
   explicit operator bool() const { return descriptor_ >= 0; }
 
+  // Waits for an exclusive lock, which lasts until the descriptor is closed. Some cluster file
+  // systems have no locks, and there it does nothing.
+  void lock() const;
+
  private:
   int descriptor_ = -1;
 };

@@ -3,11 +3,9 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <nlohmann/json.hpp>
 
 #include "cli/arguments.hpp"
@@ -19,7 +17,7 @@
 #include "runtime/log.hpp"
 #include "runtime/machine.hpp"
 #include "runtime/settings.hpp"
-#include "tuning/files.hpp"
+#include "base/files.hpp"
 
 namespace oldflame::cli {
 namespace {
@@ -94,15 +92,11 @@ class System {
 };
 
 // Keeps out another attach or detach.
-class FolderLock {
- public:
-  explicit FolderLock(const fs::path& folder) : folder_(folder, O_RDONLY | O_DIRECTORY) {
-    while (flock(folder_.get(), LOCK_EX) != 0 && errno == EINTR) continue;
-  }
-
- private:
-  tuning::Descriptor folder_;
-};
+base::Descriptor lock_folder(const fs::path& path) {
+  base::Descriptor folder(path, O_RDONLY | O_DIRECTORY);
+  folder.lock();
+  return folder;
+}
 
 ollama::Variables settings_for_service() {
   ollama::Variables variables;
@@ -141,7 +135,7 @@ void attach(const System& system, Outcome& outcome) {
   const std::optional<fs::path> libraries = ollama::library_folder_of(program);
   if (!libraries) throw std::runtime_error(ollama::no_libraries_problem(program));
   system.check_is_inside(*libraries);
-  const FolderLock lock(*libraries);
+  const base::Descriptor lock = lock_folder(*libraries);
   const BackendFolder folder(*libraries);
   const BackendFolder::State before = folder.state();
   if (before == BackendFolder::State::kForeign) refuse_to_overwrite(folder.path());
@@ -178,7 +172,7 @@ void attach(const System& system, Outcome& outcome) {
 
 void remove(const System& system, const BackendFolder& folder, Outcome& outcome) {
   system.check_is_inside(folder.path());
-  const FolderLock lock(folder.path().parent_path());
+  const base::Descriptor lock = lock_folder(folder.path().parent_path());
   const bool had_plugin = fs::exists(folder.path() / ollama::kBackendFile);
   const bool is_gone = folder.remove();
   outcome.changed |= had_plugin || is_gone;

@@ -3,6 +3,7 @@
 #include "cli/ollama_installation.hpp"
 #include "cli/programs.hpp"
 #include "cli/public_files.hpp"
+#include "base/atomic_file.hpp"
 
 namespace oldflame::cli::ollama {
 namespace {
@@ -34,7 +35,7 @@ bool BackendFolder::install(bool with_emulator) const {
   const std::string emulator = with_emulator ? read_file(own_library(kEmulatorFile)) : "";
   if (!fs::exists(path_ / kMarkFile)) {
     // The folder has its mark from the moment it has its name.
-    const fs::path partial = path_.parent_path() / kPartialName;
+    const fs::path partial = path_.parent_path() / base::kDraftPrefix;
     try {
       make_public_folder(partial);
       publish(partial / kMarkFile, kMarkText);
@@ -51,7 +52,8 @@ bool BackendFolder::install(bool with_emulator) const {
 }
 
 bool BackendFolder::remove() const {
-  for (const char* name : {kBackendFile, kEmulatorFile, kPartialName}) fs::remove(path_ / name);
+  for (const char* name : {kBackendFile, kEmulatorFile}) fs::remove(path_ / name);
+  base::remove_drafts(path_);
   // The mark stays with a folder that does, so that attaching again is not refused.
   if (std::distance(fs::directory_iterator(path_), fs::directory_iterator()) > 1) return false;
   fs::remove(path_ / kMarkFile);

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "cli/arguments.hpp"
-#include "tuning/files.hpp"
+#include "base/files.hpp"
 
 namespace oldflame::cli::ollama {
 
@@ -29,7 +29,7 @@ class Overlay {
   void remove() const noexcept;
 
   std::filesystem::path prefix_;
-  std::optional<tuning::Descriptor> in_use_;
+  std::optional<base::Descriptor> in_use_;
 };
 
 }  // namespace oldflame::cli::ollama

@@ -11,7 +11,7 @@
 #include <sstream>
 
 #include "cli/public_files.hpp"
-#include "tuning/files.hpp"
+#include "base/atomic_file.hpp"
 
 namespace oldflame::cli::ollama {
 namespace {
@@ -99,7 +99,7 @@ std::optional<Service> find_service(const fs::path& root) {
   if (files.empty()) return std::nullopt;
   fs::path program;
   for (const fs::path& file : files) {
-    std::istringstream lines(tuning::read_small_file(file).value_or(""));
+    std::istringstream lines(base::read_small_file(file).value_or(""));
     for (std::string line; std::getline(lines, line);) program = started_by(line).value_or(program);
   }
   const bool is_ollama = program.is_absolute() && program.filename() == "ollama";
@@ -112,7 +112,7 @@ DropIn::DropIn(const fs::path& root)
   if (!fs::exists(status)) return;
   state_ = State::kForeign;
   const std::string text =
-      fs::is_regular_file(status) ? tuning::read_small_file(path_).value_or("") : "";
+      fs::is_regular_file(status) ? base::read_small_file(path_).value_or("") : "";
   if (!text.starts_with(kFirstWords)) return;
   const std::string rest = text.substr(text.find('\n') + 1);
   state_ = text.starts_with(first_line_for(rest)) ? State::kOurs : State::kEdited;
@@ -138,6 +138,7 @@ bool DropIn::write(const Variables& variables) {
 
 void DropIn::remove() {
   fs::remove(path_);
+  base::remove_drafts(path_.parent_path());
   remove_folders();
 }
 

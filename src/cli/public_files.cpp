@@ -1,9 +1,8 @@
 #include "cli/public_files.hpp"
 
-#include <cerrno>
-#include <fstream>
+#include <fcntl.h>
 
-#include "tuning/files.hpp"
+#include "base/atomic_file.hpp"
 
 namespace oldflame::cli {
 namespace {
@@ -16,11 +15,7 @@ constexpr auto kFolderMode = static_cast<fs::perms>(0755);
 }  // namespace
 
 std::string read_file(const fs::path& path) {
-  std::string contents(fs::file_size(path), '\0');
-  if (!std::ifstream(path, std::ios::binary).read(contents.data(), std::ssize(contents))) {
-    throw fs::filesystem_error("reading", path, {errno, std::generic_category()});
-  }
-  return contents;
+  return base::read_all(base::Descriptor(path, O_RDONLY).get());
 }
 
 void make_public_folder(const fs::path& path) {
@@ -29,22 +24,16 @@ void make_public_folder(const fs::path& path) {
 }
 
 bool publish(const fs::path& path, const std::string& contents) {
+  base::remove_drafts(path.parent_path());
   const fs::file_status status = fs::symlink_status(path);
   if (fs::is_regular_file(status) && status.permissions() == kFileMode &&
       read_file(path) == contents) {
     return false;
   }
-  const fs::path partial = path.parent_path() / kPartialName;
-  try {
-    fs::remove(partial);
-    tuning::write_and_sync(partial, contents);
-    fs::permissions(partial, kFileMode);
-    fs::rename(partial, path);
-  } catch (const std::system_error& error) {
-    std::error_code ignored;
-    fs::remove(partial, ignored);
-    throw fs::filesystem_error("writing", path, error.code());
-  }
+  base::AtomicFile file(path);
+  file.set_mode(static_cast<mode_t>(kFileMode));
+  file.write(contents);
+  file.commit();
   return true;
 }
 

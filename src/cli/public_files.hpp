@@ -1,5 +1,5 @@
 // Files that every user can read whatever the umask, for a service that runs as another user.
-// Failures throw std::filesystem::filesystem_error.
+// Failures throw std::system_error.
 #pragma once
 
 #include <filesystem>
@@ -14,8 +14,5 @@ void make_public_folder(const std::filesystem::path& path);
 // Whatever happens, `path` is as it was or holds all of `contents`, and a process that has the old
 // file open keeps it. False if it was already so.
 bool publish(const std::filesystem::path& path, const std::string& contents);
-
-// What publish() may leave in a folder if it is killed. No host or service takes it for its own.
-inline constexpr const char* kPartialName = ".oldflame-partial";
 
 }  // namespace oldflame::cli

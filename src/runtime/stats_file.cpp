@@ -1,6 +1,5 @@
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -36,8 +35,7 @@ class StatsFile {
     if (struct stat status{}; fstat(file_.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
       fail("it is not a regular file");
     }
-    // Some cluster file systems have no locks; counting without one is better than not counting.
-    while (flock(file_.get(), LOCK_EX) != 0 && errno == EINTR) continue;
+    file_.lock();
     load();
   }
 

@@ -1,4 +1,4 @@
-oldflame_layer(oldflame_tuning STATIC cache.cpp files.cpp)
+oldflame_layer(oldflame_tuning STATIC cache.cpp)
 target_link_libraries(oldflame_tuning
   PUBLIC oldflame_ops
-  PRIVATE oldflame_fmt nlohmann_json::nlohmann_json)
+  PRIVATE oldflame_base oldflame_fmt nlohmann_json::nlohmann_json)

@@ -1,5 +1,6 @@
 #include "tuning/cache.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -14,7 +15,7 @@
 #include "runtime/log.hpp"
 #include "runtime/settings.hpp"
 #include "tuning/fields.hpp"
-#include "tuning/files.hpp"
+#include "base/atomic_file.hpp"
 
 namespace oldflame::tuning {
 namespace {
@@ -93,8 +94,8 @@ void write_entry(Json& cache, const runtime::DeviceInfo& card, const Tuning& tun
 
 fs::path keep_aside(const fs::path& path, const std::string& text) {
   fs::path aside = path.string() + ".damaged";
-  for (int i = 2; fs::exists(aside); ++i) aside = fmt::format("{}.damaged-{}", path.string(), i);
-  replace_file(aside, text);
+  for (int i = 2; fs::exists(fs::symlink_status(aside)); ++i) aside = fmt::format("{}.damaged-{}", path.string(), i);
+  base::write_atomically(aside, text);
   return aside;
 }
 
@@ -107,8 +108,11 @@ void while_locked(const fs::path& path, Change change) {
         "path.");
   }
   try {
-    const WriteLock lock(path);
-    change(read_small_file(path));
+    fs::create_directories(path.parent_path());
+    // A file of its own, since replacing the locked file would leave others locking the old one.
+    const base::Descriptor lock_file(path.string() + ".lock", O_RDWR | O_CREAT);
+    lock_file.lock();
+    change(base::read_small_file(path));
   } catch (const NewerFormat& newer) {
     throw std::runtime_error(
         fmt::format("the tuning cache '{}' is left as it is: {}. Tune with that version, or set "
@@ -137,7 +141,7 @@ Loaded load(const fs::path& path, const runtime::DeviceInfo& card) {
         fmt::format("the tuning cache '{}' is ignored: {}. {}", path.string(), reason, remedy)};
   };
   try {
-    const std::optional<std::string> text = read_small_file(path);
+    const std::optional<std::string> text = base::read_small_file(path);
     return text ? read_entry(parse(*text), card) : Loaded{defaults};
   } catch (const Damage& damage) {
     return ignore(damage.what(), "Run 'oldflame tune' to mend it, or delete it.");
@@ -181,7 +185,7 @@ std::optional<fs::path> save(const fs::path& path, const runtime::DeviceInfo& ca
       aside = keep_aside(path, *text);
     }
     write_entry(cache, card, tuning);
-    replace_file(path, cache.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+    base::write_atomically(path, cache.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
   });
   return aside;
 }

@@ -182,7 +182,8 @@ def test_a_file_that_was_put_in_our_folder_stays(root):
 
 
 @pytest.mark.parametrize("verb", ["attach", "detach"])
-def test_a_kill_at_any_step_blocks_neither_command(verb, root, tmp_path):
+@pytest.mark.parametrize("like_nfs", [False, True])
+def test_a_kill_at_any_step_blocks_neither_command(verb, like_nfs, root, tmp_path):
     interrupter = Interrupter(tmp_path / "interrupter")
     before = snapshot(root / LIBRARIES)
     do("attach", root)
@@ -190,7 +191,7 @@ def test_a_kill_at_any_step_blocks_neither_command(verb, root, tmp_path):
     for step in itertools.count(1):
         if verb == "attach":
             do("detach", root)
-        result = do(verb, root, env=interrupter.at(step, signal.SIGKILL), check=False)
+        result = do(verb, root, env=interrupter.at(step, signal.SIGKILL, like_nfs), check=False)
         if result.returncode == 0:
             break
         assert result.returncode == -signal.SIGKILL
