@@ -1,6 +1,6 @@
 oldflame_layer(oldflame_binaries STATIC
   compression.cpp draft.cpp elf.cpp fatbin.cpp file_formats.cpp inspect.cpp jit.cpp mend.cpp ptx.cpp
-  repair.cpp scan.cpp source.cpp toolkit.cpp usage.cpp verdict.cpp walk.cpp zip.cpp)
+  repair.cpp scan.cpp toolkit.cpp usage.cpp verdict.cpp walk.cpp zip.cpp)
 set(compression "${OLDFLAME_ENV}/compression")
 target_include_directories(oldflame_binaries SYSTEM PUBLIC "${compression}/include")
 target_link_libraries(oldflame_binaries

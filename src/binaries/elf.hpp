@@ -1,29 +1,19 @@
-// What we need to know of ELF files: host binaries, and the headers of cubins.
+// CUDA's parts of ELF files: the sections that hold fat binaries, and the headers of cubins.
 #pragma once
 
 #include <vector>
 
 #include "binaries/source.hpp"
 #include "cards/cards.hpp"
+#include "base/elf.hpp"
 
 namespace oldflame::binaries {
 
-struct Extent {
-  uint64_t offset, size;
-};
+using base::Extent;
+using base::Linkage;
+using base::read_linkage;
 
-// How the dynamic loader sees a file.
-struct Linkage {
-  enum class Kind { kOther, kLibrary, kProgram };
-  Kind kind = Kind::kOther;
-  std::string soname;
-  std::vector<std::string> needed;
-  std::string search_path;  // RUNPATH, or else RPATH
-};
-
-// These give nothing for a file that is no 64-bit little-endian ELF, and throw Damage.
-Linkage read_linkage(Source& source);
-std::vector<Extent> sections_named(Source& source, std::initializer_list<std::string_view> wanted);
+// Nothing for a file that is no 64-bit little-endian ELF. Throws Damage.
 std::vector<Extent> fatbin_sections(Source& source);
 
 struct CubinHeader {

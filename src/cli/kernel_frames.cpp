@@ -1,7 +1,7 @@
 // The command reads the kernels out of the ggml plug-in, which spares the packages a copy.
 #include <fmt/format.h>
 
-#include "binaries/elf.hpp"
+#include "base/elf.hpp"
 #include "cli/programs.hpp"
 #include "ggml/names.hpp"
 #include "kernels/frames.hpp"
@@ -11,14 +11,14 @@ namespace oldflame::kernels {
 std::string read_frame(EmbeddedModule::Extent frame) {
   const std::string path = cli::own_library(ggml::kPluginFile);
   try {
-    binaries::FileSource plugin(path);
-    const auto sections = binaries::sections_named(plugin, {OLDFLAME_FRAMES_SECTION});
+    base::FileSource plugin(path);
+    const auto sections = base::sections_named(plugin, {OLDFLAME_FRAMES_SECTION});
     const EmbeddedModule::Extent last = embedded_modules().back().frame;
     if (sections.size() != 1 || sections.front().size != uint64_t{last.start} + last.bytes) {
-      throw binaries::Damage("it is not of this build");
+      throw base::Damage("it is not of this build");
     }
     return plugin.read(sections.front().offset + frame.start, frame.bytes);
-  } catch (const binaries::Damage& damage) {
+  } catch (const base::Damage& damage) {
     throw std::runtime_error(
         fmt::format("cannot read the kernels in '{}': {}. Build or install Oldflame again.", path,
                     damage.what()));

@@ -37,7 +37,8 @@ set_source_files_properties(text.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_target_properties(oldflame_emulator PROPERTIES
   OUTPUT_NAME oldflame-emulator LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 target_link_libraries(oldflame_emulator PRIVATE
-  oldflame_emulator_headers oldflame_emulator_baseline oldflame_emulator_avx2 Threads::Threads)
+  oldflame_emulator_headers oldflame_emulator_baseline oldflame_emulator_avx2 oldflame_base
+  Threads::Threads)
 # Its threads outlive dlclose, so the library must too.
 target_link_options(oldflame_emulator PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map" LINKER:-z,nodelete)

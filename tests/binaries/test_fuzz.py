@@ -10,10 +10,11 @@ from scripts import layout
 from tests.binaries.samples import cubin_entry, fatbin, library, ptx, ptx_entry
 from tests.support.process import run
 
-PARTS = ["compression", "elf", "fatbin", "mend", "ptx", "scan", "source", "verdict", "zip"]
+PARTS = ["compression", "elf", "fatbin", "mend", "ptx", "scan", "verdict", "zip"]
 SOURCES = [
     *(f"src/binaries/{part}.cpp" for part in PARTS),
-    *("src/cards/cards.cpp", "tests/binaries/exercise.cpp", "tests/binaries/fuzzer.cpp"),
+    *("src/base/elf.cpp", "src/base/source.cpp", "src/cards/cards.cpp"),
+    *("tests/binaries/exercise.cpp", "tests/binaries/fuzzer.cpp"),
 ]
 
 

@@ -1,4 +1,4 @@
-#include "binaries/source.hpp"
+#include "base/source.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <system_error>
 
-namespace oldflame::binaries {
+namespace oldflame::base {
 namespace {
 
 [[noreturn]] void cannot_read() {
@@ -65,4 +65,4 @@ void FileSource::fill(uint64_t offset, char* out, size_t count) {
   }
 }
 
-}  // namespace oldflame::binaries
+}  // namespace oldflame::base
