@@ -1,15 +1,14 @@
 add_executable(oldflame
-  arguments.cpp launch.cpp main.cpp programs.cpp
+  arguments.cpp main.cpp
   selftest_command.cpp
-  attach_command.cpp ollama_backend.cpp ollama_installation.cpp ollama_overlay.cpp
-  ollama_service.cpp public_files.cpp)
+  attach_command.cpp)
 target_sources(oldflame PRIVATE
   http_server.cpp metrics_command.cpp status_command.cpp tenant_options.cpp)
 # cpp-httplib is slow to compile, and this file seldom changes.
 set_source_files_properties(http_server.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(oldflame PRIVATE oldflame_httplib)
 target_sources(oldflame PRIVATE
-  choices.cpp completion.cpp completion_scripts.cpp examples.cpp getting_llama.cpp)
+  choices.cpp completion.cpp completion_scripts.cpp examples.cpp)
 oldflame_product(oldflame)
 oldflame_layer(oldflame_cli_headers INTERFACE)
 target_link_libraries(oldflame PRIVATE

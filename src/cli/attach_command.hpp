@@ -1,13 +1,12 @@
 // `attach ollama` and `detach ollama`: our backend in an installed Ollama, and out again.
 #pragma once
 
-#include <filesystem>
+#include "launcher/ollama/attach.hpp"
 
 namespace oldflame::cli {
 
 struct AttachOptions {
-  std::filesystem::path root = "/";  // nothing outside it is changed
-  std::filesystem::path program;     // Ollama's, as seen from the root; sought if empty
+  launcher::ollama::Target target;
   bool json = false;
 };
 

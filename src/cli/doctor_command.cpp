@@ -10,7 +10,7 @@
 
 #include "cli/card_report.hpp"
 #include "cli/doctor_report.hpp"
-#include "cli/programs.hpp"
+#include "launcher/programs.hpp"
 #include "cli/status.hpp"
 #include "doctor/diagnose.hpp"
 #include "doctor/explain.hpp"
@@ -35,7 +35,7 @@ Examination examine(const doctor::System& system, const DoctorOptions& options) 
   result.findings = doctor::diagnose(result.survey);
 
   doctor::Surroundings ours{runtime::library_folder()};
-  for (const auto& folder : host_folders()) ours.more_program_folders.push_back(folder);
+  for (const auto& folder : launcher::host_folders()) ours.more_program_folders.push_back(folder);
   for (const auto& installation : doctor::find_installations(system, ours)) {
     result.tools.push_back(doctor::judge(installation, system, result.survey, result.findings));
   }

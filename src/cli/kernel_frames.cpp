@@ -2,14 +2,14 @@
 #include <fmt/format.h>
 
 #include "base/elf.hpp"
-#include "cli/programs.hpp"
 #include "ggml/names.hpp"
 #include "kernels/frames.hpp"
+#include "launcher/programs.hpp"
 
 namespace oldflame::kernels {
 
 std::string read_frame(EmbeddedModule::Extent frame) {
-  const std::string path = cli::own_library(ggml::kPluginFile);
+  const std::string path = launcher::own_library(ggml::kPluginFile);
   try {
     base::FileSource plugin(path);
     const auto sections = base::sections_named(plugin, {OLDFLAME_FRAMES_SECTION});

@@ -17,7 +17,7 @@
 #include "cli/doctor_command.hpp"
 #include "cli/examples.hpp"
 #include "cli/inspect_command.hpp"
-#include "cli/launch.hpp"
+#include "launcher/launch.hpp"
 #include "cli/metrics_command.hpp"
 #include "cli/output.hpp"
 #include "cli/repair_command.hpp"
@@ -85,9 +85,9 @@ void add_attacher(CLI::App& app, AttachOptions& options, const char* name,
                   const char* description) {
   CLI::App& command = *app.add_subcommand(name, description);
   command.add_option("host")->required()->check(CLI::IsMember({"ollama"}))->type_name("");
-  command.add_option("--program", options.program, "Ollama's program, if not that of its service")
+  command.add_option("--program", options.target.program, "Ollama's program, if not that of its service")
       ->type_name("FILE");
-  command.add_option("--root", options.root, "Work on the system whose / is this folder")
+  command.add_option("--root", options.target.root, "Work on the system whose / is this folder")
       ->type_name("FOLDER");
   command.add_flag("--json", options.json, "Put JSON alone on standard output");
 }
@@ -242,11 +242,11 @@ int run(const Words& words) {
   export_options(options);
 
   if (app.got_subcommand("serve")) {
-    return launch(command_to_serve(passed), launcher::OnSigterm::kEndWithinTenSeconds);
+    return launcher::launch(command_to_serve(passed), launcher::OnSigterm::kEndWithinTenSeconds);
   }
   if (app.got_subcommand("run")) {
     if (passed.empty()) throw UsageError("run needs a command: oldflame run -- COMMAND...");
-    return launch(passed, launcher::OnSigterm::kLeaveItToTheCommand);
+    return launcher::launch(passed, launcher::OnSigterm::kLeaveItToTheCommand);
   }
   if (app.got_subcommand("attach")) return run_attach(options.attach);
   if (app.got_subcommand("detach")) return run_detach(options.attach);

@@ -4,9 +4,6 @@
 #include <optional>
 #include <string>
 
-#include "cli/arguments.hpp"
-#include "runtime/machine.hpp"
-
 namespace oldflame::cli {
 
 struct TenantOptions {
@@ -17,11 +14,5 @@ struct TenantOptions {
 
 // Sets their variables. Throws UsageError.
 void export_tenant_options(const TenantOptions& options);
-
-// Why the cap leaves nothing to compute with, if it does.
-std::optional<std::string> problem_with_cap(const runtime::Machine& machine);
-
-// Makes all that `command` starts one tenant, unless we are already part of one.
-void wire_in_tenant(const Words& command);
 
 }  // namespace oldflame::cli

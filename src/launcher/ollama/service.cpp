@@ -1,4 +1,4 @@
-#include "cli/ollama_service.hpp"
+#include "launcher/ollama/service.hpp"
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -10,10 +10,10 @@
 #include <map>
 #include <sstream>
 
-#include "cli/public_files.hpp"
+#include "launcher/ollama/public_files.hpp"
 #include "base/atomic_file.hpp"
 
-namespace oldflame::cli::ollama {
+namespace oldflame::launcher::ollama {
 namespace {
 
 namespace fs = std::filesystem;
@@ -150,4 +150,4 @@ void DropIn::remove_folders() const noexcept {
   }
 }
 
-}  // namespace oldflame::cli::ollama
+}  // namespace oldflame::launcher::ollama

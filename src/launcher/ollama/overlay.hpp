@@ -4,12 +4,15 @@
 #include <filesystem>
 #include <optional>
 
-#include "cli/arguments.hpp"
+#include "base/process.hpp"
 #include "base/files.hpp"
 
-namespace oldflame::cli::ollama {
+namespace oldflame::launcher::ollama {
 
-bool is_server_command(const Words& command);
+bool is_server_command(const base::Words& command);
+
+// Sets the variables for an Ollama that runs from an Overlay.
+void wire_in_overlay();
 
 // Ollama finds backends only beside the real file of its program. This is a private folder with a
 // copy of that file, links to all else of the installation, and our backend. It lasts as long as
@@ -32,4 +35,4 @@ class Overlay {
   std::optional<base::Descriptor> in_use_;
 };
 
-}  // namespace oldflame::cli::ollama
+}  // namespace oldflame::launcher::ollama

@@ -1,10 +1,10 @@
-#include "cli/ollama_installation.hpp"
+#include "launcher/ollama/installation.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-namespace oldflame::cli::ollama {
+namespace oldflame::launcher::ollama {
 namespace {
 
 namespace fs = std::filesystem;
@@ -45,4 +45,4 @@ std::vector<fs::path> loose_backends(const fs::path& library_folder) {
   return files_starting_with(library_folder, {"libggml-cuda", "libggml-hip", "libggml-vulkan"});
 }
 
-}  // namespace oldflame::cli::ollama
+}  // namespace oldflame::launcher::ollama

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <string>
 
-namespace oldflame::cli {
+namespace oldflame::launcher::ollama {
 
 std::string read_file(const std::filesystem::path& path);
 
@@ -15,4 +15,4 @@ void make_public_folder(const std::filesystem::path& path);
 // file open keeps it. False if it was already so.
 bool publish(const std::filesystem::path& path, const std::string& contents);
 
-}  // namespace oldflame::cli
+}  // namespace oldflame::launcher::ollama

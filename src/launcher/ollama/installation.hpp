@@ -9,7 +9,7 @@
 
 #include "ggml/names.hpp"
 
-namespace oldflame::cli::ollama {
+namespace oldflame::launcher::ollama {
 
 // Ollama tries each folder under its library folder as a GPU backend. Of two that offer the same
 // cards it keeps the later in the alphabet, so this also wins over cuda_v12 without any setting.
@@ -41,4 +41,4 @@ std::string no_libraries_problem(const std::filesystem::path& program);
 // whatever its settings.
 std::vector<std::filesystem::path> loose_backends(const std::filesystem::path& library_folder);
 
-}  // namespace oldflame::cli::ollama
+}  // namespace oldflame::launcher::ollama

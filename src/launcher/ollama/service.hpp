@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-namespace oldflame::cli::ollama {
+namespace oldflame::launcher::ollama {
 
 struct Service {
   // As its ExecStart has it. Empty if that runs Ollama through some other program.
@@ -42,4 +42,4 @@ class DropIn {
   int folders_made_ = 0;
 };
 
-}  // namespace oldflame::cli::ollama
+}  // namespace oldflame::launcher::ollama

@@ -1,4 +1,4 @@
-#include "cli/programs.hpp"
+#include "launcher/programs.hpp"
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -8,10 +8,10 @@
 #include <stdexcept>
 #include <vector>
 
-#include "cli/getting_llama.hpp"
+#include "launcher/llama/install_advice.hpp"
 #include "runtime/machine.hpp"
 
-namespace oldflame::cli {
+namespace oldflame::launcher {
 namespace {
 
 namespace fs = std::filesystem;
@@ -48,7 +48,7 @@ std::vector<fs::path> host_folders() {
       folders.push_back(build.parent_path() / ".env" / host / "bin");
     }
   }
-  if (const fs::path prefix = users_llama_prefix(); !prefix.empty()) {
+  if (const fs::path prefix = llama::users_llama_prefix(); !prefix.empty()) {
     folders.push_back(prefix / "bin");
   }
   return folders;
@@ -73,7 +73,7 @@ fs::path find_program(const std::string& name) {
   if (const auto found = find_in(host_folders(), name)) return *found;
   throw std::runtime_error(fmt::format(
       "'{}' was not found on PATH. {}", name,
-      name.starts_with("llama-") ? how_to_get_llama() : "Install it, or give its full path."));
+      name.starts_with("llama-") ? llama::how_to_get_llama() : "Install it, or give its full path."));
 }
 
-}  // namespace oldflame::cli
+}  // namespace oldflame::launcher

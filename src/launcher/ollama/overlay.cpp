@@ -1,4 +1,4 @@
-#include "cli/ollama_overlay.hpp"
+#include "launcher/ollama/overlay.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -9,9 +9,9 @@
 #include <cstdlib>
 #include <stdexcept>
 
-#include "cli/ollama_installation.hpp"
+#include "launcher/ollama/installation.hpp"
 
-namespace oldflame::cli::ollama {
+namespace oldflame::launcher::ollama {
 namespace {
 
 namespace fs = std::filesystem;
@@ -43,9 +43,17 @@ void mirror(const fs::path& from, const fs::path& to, const std::vector<fs::path
 
 }  // namespace
 
-bool is_server_command(const Words& command) {
+bool is_server_command(const base::Words& command) {
   return fs::path(command.front()).filename() == "ollama" && command.size() > 1 &&
          (command[1] == "serve" || command[1] == "start");
+}
+
+// Ollama loads the plug-in from the overlay, and chooses devices and margins by itself.
+void wire_in_overlay() {
+  unsetenv("GGML_BACKEND_PATH");
+  for (const Setting& setting : kSettings) {
+    setenv(setting.variable, setting.value, setting.is_default ? 0 : 1);
+  }
 }
 
 Overlay::Overlay(const fs::path& program, const fs::path& plugin)
@@ -86,4 +94,4 @@ void Overlay::remove() const noexcept {
   fs::remove_all(prefix_, ignored);
 }
 
-}  // namespace oldflame::cli::ollama
+}  // namespace oldflame::launcher::ollama

@@ -1,11 +1,11 @@
-#include "cli/ollama_backend.hpp"
+#include "launcher/ollama/backend_folder.hpp"
 
-#include "cli/ollama_installation.hpp"
-#include "cli/programs.hpp"
-#include "cli/public_files.hpp"
+#include "launcher/ollama/installation.hpp"
+#include "launcher/programs.hpp"
+#include "launcher/ollama/public_files.hpp"
 #include "base/atomic_file.hpp"
 
-namespace oldflame::cli::ollama {
+namespace oldflame::launcher::ollama {
 namespace {
 
 namespace fs = std::filesystem;
@@ -60,4 +60,4 @@ bool BackendFolder::remove() const {
   return fs::remove(path_);
 }
 
-}  // namespace oldflame::cli::ollama
+}  // namespace oldflame::launcher::ollama

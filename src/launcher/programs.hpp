@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace oldflame::cli {
+namespace oldflame::launcher {
 
 // A name with a slash is a path. Others are sought on PATH, and then in host_folders().
 // Throws std::runtime_error, saying how to get the program.
@@ -21,4 +21,4 @@ std::vector<std::filesystem::path> host_folders();
 // The plug-in or the emulator. Throws std::runtime_error if it is missing.
 std::filesystem::path own_library(const char* name);
 
-}  // namespace oldflame::cli
+}  // namespace oldflame::launcher

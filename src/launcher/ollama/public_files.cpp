@@ -1,10 +1,10 @@
-#include "cli/public_files.hpp"
+#include "launcher/ollama/public_files.hpp"
 
 #include <fcntl.h>
 
 #include "base/atomic_file.hpp"
 
-namespace oldflame::cli {
+namespace oldflame::launcher::ollama {
 namespace {
 
 namespace fs = std::filesystem;
@@ -37,4 +37,4 @@ bool publish(const fs::path& path, const std::string& contents) {
   return true;
 }
 
-}  // namespace oldflame::cli
+}  // namespace oldflame::launcher::ollama

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string>
 
-namespace oldflame::cli {
+namespace oldflame::launcher::llama {
 
 // Where those commands install it, and so where we look. Empty if the user has no such folder.
 std::filesystem::path users_llama_prefix();
@@ -12,4 +12,4 @@ std::filesystem::path users_llama_prefix();
 // A sentence, and then commands to paste that suit this machine, each on an indented line.
 std::string how_to_get_llama();
 
-}  // namespace oldflame::cli
+}  // namespace oldflame::launcher::llama

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-namespace oldflame::cli::ollama {
+namespace oldflame::launcher::ollama {
 
 // Failures throw std::system_error.
 class BackendFolder {
@@ -25,4 +25,4 @@ class BackendFolder {
   std::filesystem::path path_;
 };
 
-}  // namespace oldflame::cli::ollama
+}  // namespace oldflame::launcher::ollama

@@ -1,4 +1,4 @@
-#include "cli/getting_llama.hpp"
+#include "launcher/llama/install_advice.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -7,11 +7,11 @@
 #include <cstdlib>
 
 #include "base/shell.hpp"
-#include "cli/arguments.hpp"
-#include "cli/programs.hpp"
+#include "base/process.hpp"
+#include "launcher/programs.hpp"
 #include "runtime/folders.hpp"
 
-namespace oldflame::cli {
+namespace oldflame::launcher::llama {
 namespace {
 
 constexpr std::string_view kTestedLlama = "'llama.cpp=9222=cpu*'";
@@ -31,8 +31,8 @@ std::string conda_client() {
   return {};
 }
 
-Words commands_to_install(const std::filesystem::path& prefix) {
-  Words commands;
+base::Words commands_to_install(const std::filesystem::path& prefix) {
+  base::Words commands;
   std::string client = conda_client();
   if (client.empty()) {
     client = base::shell_quote(prefix.parent_path() / "micromamba");
@@ -66,4 +66,4 @@ std::string how_to_get_llama() {
       fmt::join(commands_to_install(prefix), "\n    "), by_hand);
 }
 
-}  // namespace oldflame::cli
+}  // namespace oldflame::launcher::llama
