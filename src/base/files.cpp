@@ -114,6 +114,9 @@ TemporaryFolder::TemporaryFolder(std::string_view name_prefix) {
     std::string name = fs::absolute(parent) / (std::string(name_prefix) + "-XXXXXX");
     if (mkdtemp(name.data()) == nullptr) continue;
     path_ = name;
+    // systemd clears old files out of /tmp, but not from a folder that is locked.
+    in_use_ = Descriptor(path_, O_RDONLY | O_DIRECTORY);
+    in_use_.lock();
     return;
   }
   throw std::system_error(

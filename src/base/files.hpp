@@ -67,6 +67,7 @@ class TemporaryFolder {
 
  private:
   std::filesystem::path path_;
+  Descriptor in_use_;
 };
 
 }  // namespace oldflame::base
