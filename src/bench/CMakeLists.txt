@@ -5,3 +5,12 @@ oldflame_layer(oldflame_bench STATIC
 target_link_libraries(oldflame_bench
   PUBLIC oldflame_selftest oldflame_tuning nlohmann_json::nlohmann_json
   PRIVATE oldflame_fmt ${CMAKE_DL_LIBS})
+
+# What `selftest`, `bench` and `tune` do and print.
+add_library(oldflame_bench_machine STATIC
+  machine/bench_run.cpp machine/card_report.cpp machine/selftest_run.cpp machine/tune_run.cpp)
+target_compile_definitions(oldflame_bench_machine PRIVATE OLDFLAME_VERSION="${PROJECT_VERSION}")
+target_compile_options(oldflame_bench_machine PRIVATE -O1)
+target_link_libraries(oldflame_bench_machine
+  PUBLIC oldflame_bench
+  PRIVATE oldflame_base oldflame_fmt oldflame_ggml_headers)

@@ -8,6 +8,14 @@ target_link_libraries(oldflame_binaries
   PRIVATE oldflame_fmt Threads::Threads ${CMAKE_DL_LIBS}
     "${compression}/lib/liblz4.a" "${compression}/lib/libz.a" "${compression}/lib/libzstd.a")
 
+# What `inspect` and `repair` print. They alone ask the runtime which machine this is.
+add_library(oldflame_binaries_reports STATIC
+  reports/inspect_report.cpp reports/judged_machine.cpp reports/repair_report.cpp)
+target_compile_options(oldflame_binaries_reports PRIVATE -O1)
+target_link_libraries(oldflame_binaries_reports
+  PUBLIC oldflame_binaries
+  PRIVATE oldflame_fmt oldflame_runtime nlohmann_json::nlohmann_json)
+
 add_library(oldflame_redirect MODULE redirect/redirect.cpp)
 set_target_properties(oldflame_redirect PROPERTIES OUTPUT_NAME oldflame-redirect)
 oldflame_product(oldflame_redirect)

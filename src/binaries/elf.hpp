@@ -3,9 +3,9 @@
 
 #include <vector>
 
+#include "base/elf.hpp"
 #include "binaries/source.hpp"
 #include "cards/cards.hpp"
-#include "base/elf.hpp"
 
 namespace oldflame::binaries {
 

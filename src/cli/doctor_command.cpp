@@ -8,14 +8,14 @@
 #include <filesystem>
 #include <memory>
 
-#include "cli/card_report.hpp"
-#include "cli/doctor_report.hpp"
-#include "launcher/programs.hpp"
+#include "base/output.hpp"
 #include "cli/status.hpp"
-#include "doctor/diagnose.hpp"
 #include "doctor/explain.hpp"
 #include "doctor/log_file.hpp"
+#include "doctor/report.hpp"
+#include "launcher/programs.hpp"
 #include "runtime/log.hpp"
+#include "runtime/machine.hpp"
 #include "runtime/settings.hpp"
 
 namespace oldflame::cli {
@@ -28,25 +28,10 @@ doctor::System system_of(const DoctorOptions& options) {
   return doctor::System(std::filesystem::canonical(options.root));
 }
 
-Examination examine(const doctor::System& system, const DoctorOptions& options) {
+doctor::Examination examine_machine(const doctor::System& system, const DoctorOptions& options) {
   std::optional<int> patience;
   if (system.is_this_machine() || options.ask_driver) patience = options.timeout_seconds;
-  Examination result{doctor::survey_machine(system, patience, runtime::settings().emulate)};
-  result.findings = doctor::diagnose(result.survey);
-
-  doctor::Surroundings ours{runtime::library_folder()};
-  for (const auto& folder : launcher::host_folders()) ours.more_program_folders.push_back(folder);
-  for (const auto& installation : doctor::find_installations(system, ours)) {
-    result.tools.push_back(doctor::judge(installation, system, result.survey, result.findings));
-  }
-  for (doctor::Finding& weakness : doctor::weaknesses(result.survey)) {
-    const bool is_said =
-        weakness.severity == doctor::Severity::kNote && weakness.cause == "driver-too-old" &&
-        std::ranges::count(result.findings, weakness.cause, &doctor::Finding::cause) > 0;
-    if (!is_said) result.findings.push_back(std::move(weakness));
-  }
-  doctor::sort_findings(result.findings);
-  return result;
+  return doctor::examine(system, patience, runtime::settings().emulate, our_surroundings());
 }
 
 void read_named_log(const std::string& path, doctor::LogReader& reader) {
@@ -71,9 +56,16 @@ void read_named_log(const std::string& path, doctor::LogReader& reader) {
 
 }  // namespace
 
+doctor::Surroundings our_surroundings() {
+  doctor::Surroundings ours{runtime::library_folder()};
+  for (const auto& folder : launcher::host_folders()) ours.more_program_folders.push_back(folder);
+  return ours;
+}
+
 int run_doctor(const DoctorOptions& options) {
-  const Examination result = examine(system_of(options), options);
-  print_now(options.json ? examination_json(result) : examination_text(result));
+  const doctor::Examination result = examine_machine(system_of(options), options);
+  base::print_now(options.json ? doctor::examination_json(result)
+                               : doctor::examination_text(result));
   const bool has_error =
       std::ranges::count(result.findings, doctor::Severity::kError, &doctor::Finding::severity) > 0;
   return has_error ? kProblemFound : kFine;
@@ -85,16 +77,16 @@ int run_explain(const DoctorOptions& options) {
   read_named_log(options.log, log);
   std::vector<doctor::Finding> findings;
   if (!log.sightings().empty()) {
-    const Examination machine = examine(system, options);
+    const doctor::Examination machine = examine_machine(system, options);
     findings = doctor::explain(log, machine.survey, machine.findings);
   }
   if (options.json) {
-    print_now(findings_json(findings));
+    base::print_now(doctor::findings_json(findings));
   } else if (findings.empty()) {
-    print_now(
+    base::print_now(
         "The log shows no fault that Oldflame knows. 'oldflame doctor' checks the machine.\n");
   } else {
-    print_now(findings_text(findings));
+    base::print_now(doctor::findings_text(findings));
   }
   return findings.empty() ? kFine : kProblemFound;
 }

@@ -3,6 +3,8 @@
 
 #include <string>
 
+#include "doctor/tools.hpp"
+
 namespace oldflame::cli {
 
 struct DoctorOptions {
@@ -12,6 +14,9 @@ struct DoctorOptions {
   std::string log = "-";  // for `explain`
   bool json = false;
 };
+
+// Where this copy of Oldflame has its libraries, and looks for hosts.
+doctor::Surroundings our_surroundings();
 
 // Both return our exit status.
 int run_doctor(const DoctorOptions& options);

@@ -8,25 +8,21 @@
 #include <cstdlib>
 #include <optional>
 
+#include "base/output.hpp"
 #include "cards/emulation.hpp"
 #include "cli/arguments.hpp"
 #include "cli/attach_command.hpp"
-#include "cli/bench_command.hpp"
+#include "cli/binaries_commands.hpp"
+#include "cli/card_commands.hpp"
 #include "cli/choices.hpp"
 #include "cli/completion.hpp"
 #include "cli/doctor_command.hpp"
 #include "cli/examples.hpp"
-#include "cli/inspect_command.hpp"
-#include "launcher/launch.hpp"
-#include "cli/metrics_command.hpp"
-#include "cli/output.hpp"
-#include "cli/repair_command.hpp"
 #include "cli/report_command.hpp"
-#include "cli/selftest_command.hpp"
+#include "cli/sharing_commands.hpp"
 #include "cli/status.hpp"
-#include "cli/status_command.hpp"
 #include "cli/tenant_options.hpp"
-#include "cli/tune_command.hpp"
+#include "launcher/launch.hpp"
 #include "launcher/llama/command_line.hpp"
 #include "runtime/log.hpp"
 #include "runtime/settings.hpp"
@@ -43,7 +39,7 @@ struct Options {
   AttachOptions attach;
   DoctorOptions doctor;
   Words paths;
-  RepairOptions repair;
+  binaries::RepairOptions repair;
   report::Options report;
   bool strict = false;
   bool as_cuda = false;
@@ -85,7 +81,9 @@ void add_attacher(CLI::App& app, AttachOptions& options, const char* name,
                   const char* description) {
   CLI::App& command = *app.add_subcommand(name, description);
   command.add_option("host")->required()->check(CLI::IsMember({"ollama"}))->type_name("");
-  command.add_option("--program", options.target.program, "Ollama's program, if not that of its service")
+  command
+      .add_option("--program", options.target.program,
+                  "Ollama's program, if not that of its service")
       ->type_name("FILE");
   command.add_option("--root", options.target.root, "Work on the system whose / is this folder")
       ->type_name("FOLDER");
@@ -256,10 +254,7 @@ int run(const Words& words) {
   if (app.got_subcommand("repair")) return run_repair(options.paths, options.repair, options.json);
   if (app.got_subcommand("status")) return run_status(options.json);
   if (app.got_subcommand("metrics")) return run_metrics(options.metrics);
-  if (app.got_subcommand("selftest")) {
-    return run_selftest(options.quick ? selftest::Scope::kQuick : selftest::Scope::kFull,
-                        options.json);
-  }
+  if (app.got_subcommand("selftest")) return run_selftest(options.quick, options.json);
   if (app.got_subcommand("bench")) return run_bench(options.only, options.json);
   if (app.got_subcommand("tune")) return run_tune(options.json);
   if (app.got_subcommand("report")) return run_report(options.report, options.json);
@@ -276,7 +271,7 @@ int main(int argc, char** argv) {
   using namespace oldflame;
   try {
     const int status = cli::run({argv + std::min(argc, 1), argv + argc});
-    cli::finish_output();
+    base::finish_output();
     return status;
   } catch (const cli::UsageError& error) {
     runtime::log_error(error.what());

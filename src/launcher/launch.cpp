@@ -10,18 +10,18 @@
 #include <filesystem>
 #include <ranges>
 
+#include "ggml/names.hpp"
+#include "launcher/llama/checks.hpp"
+#include "launcher/llama/variables.hpp"
 #include "launcher/ollama/installation.hpp"
 #include "launcher/ollama/overlay.hpp"
 #include "launcher/programs.hpp"
-#include "launcher/tenant.hpp"
-#include "ggml/names.hpp"
-#include "launcher/llama/checks.hpp"
 #include "launcher/run_stats.hpp"
+#include "launcher/tenant.hpp"
 #include "runtime/log.hpp"
 #include "runtime/machine.hpp"
 #include "runtime/settings.hpp"
 #include "runtime/stats.hpp"
-#include "launcher/llama/variables.hpp"
 
 namespace oldflame::launcher {
 namespace {
@@ -106,8 +106,7 @@ base::ExitStatus run_other(const fs::path& program, const base::Words& command,
                            OnSigterm on_sigterm) {
   llama::wire_in_plugin(runtime::machine());
   wire_in_python();
-  const bool nothing_follows = outer_launcher_keeps_stats() &&
-                               !runtime::settings().strict &&
+  const bool nothing_follows = outer_launcher_keeps_stats() && !runtime::settings().strict &&
                                on_sigterm == OnSigterm::kLeaveItToTheCommand;
   if (nothing_follows) base::execute(program, command);
   return run_and_review(program, command, on_sigterm);
@@ -142,7 +141,7 @@ int launch(const base::Words& command, OnSigterm on_sigterm) {
 
   wire_in_tenant(command);
   return end_like(is_ollama ? run_ollama(program, command)
-                                      : run_other(program, command, on_sigterm));
+                            : run_other(program, command, on_sigterm));
 }
 
 }  // namespace oldflame::launcher

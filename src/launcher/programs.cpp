@@ -71,9 +71,10 @@ fs::path find_program(const std::string& name) {
   if (name.find('/') != std::string::npos) return name;
   if (const auto found = find_on_path(name)) return *found;
   if (const auto found = find_in(host_folders(), name)) return *found;
-  throw std::runtime_error(fmt::format(
-      "'{}' was not found on PATH. {}", name,
-      name.starts_with("llama-") ? llama::how_to_get_llama() : "Install it, or give its full path."));
+  throw std::runtime_error(fmt::format("'{}' was not found on PATH. {}", name,
+                                       name.starts_with("llama-")
+                                           ? llama::how_to_get_llama()
+                                           : "Install it, or give its full path."));
 }
 
 }  // namespace oldflame::launcher

@@ -11,11 +11,11 @@
 #include <stdexcept>
 #include <system_error>
 
+#include "base/atomic_file.hpp"
 #include "runtime/folders.hpp"
 #include "runtime/log.hpp"
 #include "runtime/settings.hpp"
 #include "tuning/fields.hpp"
-#include "base/atomic_file.hpp"
 
 namespace oldflame::tuning {
 namespace {
@@ -94,7 +94,8 @@ void write_entry(Json& cache, const runtime::DeviceInfo& card, const Tuning& tun
 
 fs::path keep_aside(const fs::path& path, const std::string& text) {
   fs::path aside = path.string() + ".damaged";
-  for (int i = 2; fs::exists(fs::symlink_status(aside)); ++i) aside = fmt::format("{}.damaged-{}", path.string(), i);
+  for (int i = 2; fs::exists(fs::symlink_status(aside)); ++i)
+    aside = fmt::format("{}.damaged-{}", path.string(), i);
   base::write_atomically(aside, text);
   return aside;
 }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "emulator/error.hpp"
 #include "base/elf.hpp"
+#include "emulator/error.hpp"
 
 namespace oldflame::emulator {
 namespace {

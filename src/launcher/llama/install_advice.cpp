@@ -6,8 +6,8 @@
 
 #include <cstdlib>
 
-#include "base/shell.hpp"
 #include "base/process.hpp"
+#include "base/shell.hpp"
 #include "launcher/programs.hpp"
 #include "runtime/folders.hpp"
 

@@ -29,8 +29,7 @@ void name_devices(const Words& names) {
     const auto is_ours = [&](const std::string& name) {
       return std::ranges::count(names, name) > 0;
     };
-    if (chosen == "none" || std::ranges::all_of(split_list(chosen), is_ours))
-      return;
+    if (chosen == "none" || std::ranges::all_of(split_list(chosen), is_ours)) return;
     runtime::log_warning(fmt::format(
         "LLAMA_ARG_DEVICE is '{}', but the only devices here are {}, so all of those are used. "
         "Name some of them, or unset it.",

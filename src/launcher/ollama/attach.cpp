@@ -6,12 +6,12 @@
 
 #include <algorithm>
 
+#include "base/files.hpp"
 #include "launcher/ollama/backend_folder.hpp"
 #include "launcher/ollama/installation.hpp"
 #include "launcher/programs.hpp"
 #include "runtime/machine.hpp"
 #include "runtime/settings.hpp"
-#include "base/files.hpp"
 
 namespace oldflame::launcher::ollama {
 namespace {
@@ -24,8 +24,8 @@ class System {
   explicit System(const Target& target)
       : root_(fs::canonical(target.root)),
         chosen_(target.program.empty() ? fs::path()
-                : root_ == "/"          ? fs::absolute(target.program)
-                                        : inside(target.program)),
+                : root_ == "/"         ? fs::absolute(target.program)
+                                       : inside(target.program)),
         service_(find_service(root_)) {}
 
   // Best first. Some may not exist.
@@ -81,8 +81,7 @@ base::Descriptor lock_folder(const fs::path& path) {
 
 Variables settings_for_service() {
   Variables variables;
-  for (const auto& setting : kSettings)
-    variables.emplace_back(setting.variable, setting.value);
+  for (const auto& setting : kSettings) variables.emplace_back(setting.variable, setting.value);
   const runtime::Settings& own = runtime::settings();
   if (!own.emulate.empty()) variables.emplace_back("OLDFLAME_EMULATE", own.emulate);
   if (own.kernels) variables.emplace_back("OLDFLAME_KERNELS", cards::name_of(*own.kernels));
@@ -176,7 +175,8 @@ void detach_from(const System& system, bool only_one, Outcome& outcome) {
   }
   for (const fs::path& program : system.programs()) {
     const BackendFolder folder(usual_library_folder(program));
-    if (folder.state() == BackendFolder::State::kOurs) return remove_folder(system, folder, outcome);
+    if (folder.state() == BackendFolder::State::kOurs)
+      return remove_folder(system, folder, outcome);
     if (fs::exists(program)) return;
   }
 }

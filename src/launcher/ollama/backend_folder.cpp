@@ -1,9 +1,9 @@
 #include "launcher/ollama/backend_folder.hpp"
 
-#include "launcher/ollama/installation.hpp"
-#include "launcher/programs.hpp"
-#include "launcher/ollama/public_files.hpp"
 #include "base/atomic_file.hpp"
+#include "launcher/ollama/installation.hpp"
+#include "launcher/ollama/public_files.hpp"
+#include "launcher/programs.hpp"
 
 namespace oldflame::launcher::ollama {
 namespace {

@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <optional>
 
-#include "base/process.hpp"
 #include "base/files.hpp"
+#include "base/process.hpp"
 
 namespace oldflame::launcher::ollama {
 

@@ -10,8 +10,8 @@
 #include <map>
 #include <sstream>
 
-#include "launcher/ollama/public_files.hpp"
 #include "base/atomic_file.hpp"
+#include "launcher/ollama/public_files.hpp"
 
 namespace oldflame::launcher::ollama {
 namespace {

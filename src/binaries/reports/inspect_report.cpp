@@ -1,4 +1,4 @@
-#include "cli/inspect_command.hpp"
+#include "binaries/reports/inspect_report.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -10,19 +10,15 @@
 #include "base/shell.hpp"
 #include "binaries/inspect.hpp"
 #include "binaries/ptx.hpp"
-#include "cli/judged_machine.hpp"
-#include "cli/status.hpp"
+#include "binaries/reports/judged_machine.hpp"
 #include "runtime/log.hpp"
 #include "runtime/settings.hpp"
 
-namespace oldflame::cli {
+namespace oldflame::binaries {
 namespace {
 
-using binaries::dotted;
-using binaries::FileReport;
-using binaries::Verdict;
 using Json = nlohmann::ordered_json;
-using ImageKind = binaries::Image::Kind;
+using ImageKind = Image::Kind;
 
 bool lacks_a_library(const FileReport& file) {
   return std::ranges::any_of(file.missing, [](const auto& one) { return one.elsewhere.empty(); });
@@ -41,7 +37,7 @@ Json file_json(const FileReport& file, bool judged) {
                {"missing_libraries", Json::array()},
                {"found_elsewhere", Json::object()},
                {"damaged", !file.damage.empty()}};
-  for (const binaries::Reason& reason : file.reasons) {
+  for (const Reason& reason : file.reasons) {
     json["reasons"].push_back({{"verdict", name_of(reason.verdict)}, {"text", reason.text}});
   }
   for (const auto& [image, count] : file.images) {
@@ -88,7 +84,7 @@ void print_file(const FileReport& file, bool judged) {
   const auto detail = [](const std::string& text) { fmt::print("{:17}{}\n", "", printable(text)); };
   fmt::print("{:17}{}\n", judged ? name_of(file.verdict()) : "not judged", printable(file.path));
   detail(holdings_of(file));
-  for (const binaries::Reason& reason : file.reasons) detail(reason.text);
+  for (const Reason& reason : file.reasons) detail(reason.text);
   if (!file.damage.empty()) detail("it is damaged, and only its sound parts are counted");
   for (const auto& [name, elsewhere] : file.missing) {
     detail(fmt::format("needs {}, which the loader will not find{}", name,
@@ -112,7 +108,7 @@ void print_remedies(const std::vector<FileReport>& files, const JudgedMachine& m
     } else if (file.verdict() == Verdict::kNoKernelImage) {
       remedies.insert(
           "For no-kernel-image, use a build that has this card, or Oldflame's plug-in.");
-    } else if (!std::ranges::any_of(file.reasons, &binaries::Reason::mendable)) {
+    } else if (!std::ranges::any_of(file.reasons, &Reason::mendable)) {
       remedies.insert(fmt::format("If a program hands that {}'s PTX to the driver, install {}.{}.",
                                   file.compiler->name, machine.target.cuda_major(),
                                   driver.cuda_version % 1000 / 10));
@@ -126,7 +122,7 @@ void print_remedies(const std::vector<FileReport>& files, const JudgedMachine& m
   for (const std::string& remedy : remedies) fmt::print("{}\n", remedy);
 }
 
-void print_inspection(binaries::Inspection found, const JudgedMachine& machine) {
+void print_inspection(Inspection found, const JudgedMachine& machine) {
   const bool judged = machine.problem.empty();
   if (judged) fmt::print("Judged for {}.\n\n", machine.description());
   // The worst come last, next to the prompt.
@@ -146,10 +142,10 @@ void print_inspection(binaries::Inspection found, const JudgedMachine& machine) 
 
 }  // namespace
 
-int run_inspect(const std::vector<std::string>& paths, bool as_json) {
+bool report_inspection(const std::vector<std::string>& paths, bool as_json) {
   const JudgedMachine machine = judged_machine();
   const bool judged = machine.problem.empty();
-  const binaries::Inspection found = binaries::inspect(paths, machine.target);
+  const Inspection found = inspect(paths, machine.target);
   const Json problems = announce(found.problems);
   if (as_json) {
     Json files = Json::array();
@@ -166,7 +162,7 @@ int run_inspect(const std::vector<std::string>& paths, bool as_json) {
   const bool fine = std::ranges::all_of(found.files, [](const FileReport& file) {
     return file.verdict() == Verdict::kOk && !lacks_a_library(file);
   });
-  return judged && fine && found.problems.empty() ? kFine : kProblemFound;
+  return judged && fine && found.problems.empty();
 }
 
-}  // namespace oldflame::cli
+}  // namespace oldflame::binaries

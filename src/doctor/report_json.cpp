@@ -1,10 +1,10 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "cli/doctor_report.hpp"
 #include "doctor/capacity.hpp"
+#include "doctor/report.hpp"
 
-namespace oldflame::cli {
+namespace oldflame::doctor {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -15,16 +15,16 @@ Json known_text(const std::string& text) { return text.empty() ? Json() : Json(t
 Json known_count(double value) { return value > 0 ? Json(std::llround(value)) : Json(); }
 Json known_rate(double value) { return value > 0 ? Json(std::round(value * 10) / 10) : Json(); }
 
-Json describe_finding(const doctor::Finding& finding) {
+Json describe_finding(const Finding& finding) {
   std::string remedy;
   Json commands = Json::array();
-  for (const doctor::Step& step : finding.remedy) {
+  for (const Step& step : finding.remedy) {
     remedy.append(remedy.empty() ? "" : "\n").append(step.text);
     if (step.is_command) commands.push_back(step.text);
   }
   Json json;
   json["cause"] = finding.cause;
-  json["severity"] = doctor::name_of(finding.severity);
+  json["severity"] = name_of(finding.severity);
   json["certain"] = finding.is_certain;
   json["card"] = known_text(finding.card);
   json["evidence"] = known_text(finding.evidence);
@@ -35,12 +35,11 @@ Json describe_finding(const doctor::Finding& finding) {
   return json;
 }
 
-Json describe_examined_card(const doctor::Card& card) {
+Json describe_examined_card(const Card& card) {
   const bool is_exact = has_exact_capability(card);
-  const doctor::Capacity capacity =
-      card.capability >= cards::kOldestArch
-          ? doctor::capacity_of(card.memory_bytes, card.bytes_per_second)
-          : doctor::Capacity();
+  const Capacity capacity = card.capability >= cards::kOldestArch
+                                ? capacity_of(card.memory_bytes, card.bytes_per_second)
+                                : Capacity();
   Json json;
   json["name"] = card.name;
   json["address"] = card.address;
@@ -48,7 +47,7 @@ Json describe_examined_card(const doctor::Card& card) {
   json["kernel_driver"] = known_text(card.kernel_driver);
   json["chip"] = known_text(card.chip);
   json["generation"] = card.capability > 0 ? Json(cards::generation_name(card.capability)) : Json();
-  json["capability"] = is_exact ? Json(doctor::dotted(card.capability)) : Json();
+  json["capability"] = is_exact ? Json(dotted(card.capability)) : Json();
   json["fp16_rate"] = is_exact ? Json(fp16_rate_name(card.capability)) : Json();
   json["dp4a"] = is_exact ? Json(cards::has_dp4a(card.capability)) : Json();
   json["tensor_cores"] = is_exact ? Json(cards::has_tensor_cores(card.capability)) : Json();
@@ -67,12 +66,12 @@ Json describe_examined_card(const doctor::Card& card) {
   return json;
 }
 
-Json describe_driver(const doctor::Driver& driver) {
+Json describe_driver(const Driver& driver) {
   Json json;
   json["version"] = known_text(driver.version());
   json["branch"] = known_count(driver.branch());
   json["cuda"] = driver.cuda_version > 0 ? Json(cuda_release(driver.cuda_version)) : Json();
-  json["max_ptx"] = driver.cuda_version > 0 ? Json(doctor::dotted(driver.max_ptx())) : Json();
+  json["max_ptx"] = driver.cuda_version > 0 ? Json(dotted(driver.max_ptx())) : Json();
   json["module"] =
       driver.module_version.empty() ? Json() : Json(driver.is_open_module ? "open" : "proprietary");
   json["library"] = known_text(driver.library);
@@ -80,8 +79,8 @@ Json describe_driver(const doctor::Driver& driver) {
   return json;
 }
 
-Json describe_tool(const doctor::Tool& tool) {
-  using Native = doctor::Tool::Native;
+Json describe_tool(const Tool& tool) {
+  using Native = Tool::Native;
   Json json;
   json["name"] = tool.installation.name;
   json["version"] = known_text(tool.installation.version);
@@ -117,10 +116,10 @@ std::string examination_json(const Examination& examination) {
   return as_report(json);
 }
 
-std::string findings_json(const std::vector<doctor::Finding>& findings) {
+std::string findings_json(const std::vector<Finding>& findings) {
   Json json;
   json["findings"] = describe_each(findings, describe_finding);
   return as_report(json);
 }
 
-}  // namespace oldflame::cli
+}  // namespace oldflame::doctor

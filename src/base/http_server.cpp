@@ -1,4 +1,4 @@
-#include "cli/http_server.hpp"
+#include "base/http_server.hpp"
 
 #include <fmt/format.h>
 #include <httplib.h>
@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <system_error>
 
-namespace oldflame::cli {
+namespace oldflame::base {
 namespace {
 
 // Each connection takes a thread while it lasts, so a slow client holds up no other.
@@ -65,4 +65,4 @@ void HttpServer::serve(const Pages& pages) {
   throw std::runtime_error(fmt::format("cannot accept connections at {} any more.", url_));
 }
 
-}  // namespace oldflame::cli
+}  // namespace oldflame::base

@@ -6,10 +6,10 @@
 #include "binaries/verdict.hpp"
 #include "binaries/walk.hpp"
 
-namespace oldflame::cli {
+namespace oldflame::binaries {
 
 struct JudgedMachine {
-  binaries::Target target;
+  Target target;
   std::vector<std::string> cards;  // their names
   bool emulated = false;
   std::string problem;  // why there is no card
@@ -25,9 +25,9 @@ JudgedMachine judged_machine();
 std::string printable(std::string text);
 
 // Logs them, and gives them as JSON.
-nlohmann::ordered_json announce(const std::vector<binaries::Problem>& problems);
+nlohmann::ordered_json announce(const std::vector<Problem>& problems);
 
 // Bytes that are not UTF-8 become U+FFFD.
 void print_document(const nlohmann::ordered_json& document);
 
-}  // namespace oldflame::cli
+}  // namespace oldflame::binaries

@@ -1,31 +1,25 @@
-#include "cli/status_command.hpp"
+#include "sharing/reports.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "cli/card_report.hpp"
-#include "cli/status.hpp"
-#include "runtime/log.hpp"
-#include "runtime/settings.hpp"
-#include "runtime/tenancy.hpp"
-
-namespace oldflame::cli {
+namespace oldflame::sharing {
 namespace {
 
 std::string in_mebibytes(int64_t bytes) { return fmt::format("{} MiB", bytes >> 20); }
 
-std::string tenant_table(const std::vector<sharing::TenantUsage>& tenants) {
+std::string tenant_table(const std::vector<TenantUsage>& tenants) {
   if (tenants.empty()) return "  no tenants\n";
   size_t width = 6;
-  for (const sharing::TenantUsage& tenant : tenants) width = std::max(width, tenant.name.size());
+  for (const TenantUsage& tenant : tenants) width = std::max(width, tenant.name.size());
   const auto row = [&](const std::string& name, const auto&... cells) {
     return fmt::format("  {:<{}}  {:>9}  {:>9}  {:>9}  {:>6}  {:>12}  {:>12}\n", name, width,
                        cells...);
   };
   std::string text = row("TENANT", "PROCESSES", "MEMORY", "CAP", "WEIGHT", "GPU TIME", "WAITED");
-  for (const sharing::TenantUsage& tenant : tenants) {
+  for (const TenantUsage& tenant : tenants) {
     text += row(tenant.name, tenant.processes, in_mebibytes(tenant.bytes),
                 tenant.limit_bytes != 0 ? in_mebibytes(tenant.limit_bytes) : "none", tenant.weight,
                 fmt::format("{:.3f} s", tenant.gpu_seconds),
@@ -34,10 +28,12 @@ std::string tenant_table(const std::vector<sharing::TenantUsage>& tenants) {
   return text;
 }
 
-std::string status_text(const sharing::Usage& usage) {
-  std::string text = fmt::format("Share folder (OLDFLAME_SHARE_DIR): {}\n",
-                                 sharing::printable(usage.folder, SIZE_MAX));
-  for (const sharing::CardUsage& use : usage.cards) {
+}  // namespace
+
+std::string status_text(const Usage& usage) {
+  std::string text =
+      fmt::format("Share folder (OLDFLAME_SHARE_DIR): {}\n", printable(usage.folder, SIZE_MAX));
+  for (const CardUsage& use : usage.cards) {
     text += fmt::format("\n{}{}, {}: tenants hold {} of {}\n{}", use.card.name,
                         use.card.emulated ? " (emulated)" : "", use.card.uuid, use.bytes() >> 20,
                         in_mebibytes(use.card.bytes), tenant_table(use.tenants));
@@ -45,17 +41,17 @@ std::string status_text(const sharing::Usage& usage) {
   return text;
 }
 
-std::string status_json(const sharing::Usage& usage) {
+std::string status_json(const Usage& usage) {
   using Report = nlohmann::ordered_json;
   Report cards = Report::array();
   Report tenants = Report::array();
-  for (const sharing::CardUsage& use : usage.cards) {
+  for (const CardUsage& use : usage.cards) {
     cards.push_back({{"uuid", use.card.uuid},
                      {"name", use.card.name},
                      {"emulated", use.card.emulated},
                      {"memory_bytes", use.card.bytes},
                      {"held_bytes", use.bytes()}});
-    for (const sharing::TenantUsage& tenant : use.tenants) {
+    for (const TenantUsage& tenant : use.tenants) {
       tenants.push_back(
           {{"name", tenant.name},
            {"id", fmt::format("{:016x}", tenant.id)},
@@ -75,25 +71,4 @@ std::string status_json(const sharing::Usage& usage) {
   return report.dump(2, ' ', false, Report::error_handler_t::replace) + '\n';
 }
 
-}  // namespace
-
-sharing::Usage current_usage() {
-  const runtime::Machine& machine = runtime::machine();
-  std::vector<sharing::CardFacts> cards;
-  cards.reserve(machine.devices.size());
-  for (const auto& device : machine.devices) cards.push_back(runtime::facts_of(device->info()));
-  sharing::Usage usage = sharing::read_usage(runtime::settings().terms.folder, cards);
-  if (usage.cards.empty()) {
-    usage.problems.insert(usage.problems.end(), machine.problems.begin(), machine.problems.end());
-  }
-  return usage;
-}
-
-int run_status(bool json) {
-  const sharing::Usage usage = current_usage();
-  for (const std::string& problem : usage.problems) runtime::log_error(problem);
-  print_now(json ? status_json(usage) : status_text(usage));
-  return usage.problems.empty() ? kFine : kProblemFound;
-}
-
-}  // namespace oldflame::cli
+}  // namespace oldflame::sharing

@@ -1,4 +1,4 @@
-#include "cli/card_report.hpp"
+#include "bench/machine/card_report.hpp"
 
 #include <fmt/format.h>
 
@@ -6,12 +6,12 @@
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
-#include "cli/status.hpp"
+#include "base/output.hpp"
 #include "ggml/names.hpp"
 #include "runtime/log.hpp"
 #include "runtime/settings.hpp"
 
-namespace oldflame::cli {
+namespace oldflame::bench {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -68,18 +68,18 @@ const runtime::Machine& announced_machine() {
   return machine;
 }
 
-int report_on_each_card(bool as_json, const Examine& examine) {
+bool report_on_each_card(bool as_json, const Examine& examine) {
   const runtime::Machine& machine = announced_machine();
   bool passed = !machine.devices.empty();
   Json devices = Json::array();
   for (const auto& device : machine.devices) {
-    if (!as_json) print_now(describe_card(devices.size()));
+    if (!as_json) base::print_now(describe_card(devices.size()));
     Json entry = card_json(devices.size());
     if (!examine(*device, entry)) passed = false;
     devices.push_back(std::move(entry));
   }
   if (as_json) print_json_report(passed, devices);
-  return passed ? kFine : kProblemFound;
+  return passed;
 }
 
 void print_json_report(bool passed, const Json& devices) {
@@ -90,13 +90,7 @@ void print_json_report(bool passed, const Json& devices) {
                        {"cuda", machine.cuda_version > 0 ? Json(cuda_version()) : Json()},
                        {"problems", machine.problems},
                        {"devices", devices}};
-  print_now(report.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+  base::print_now(report.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
 }
 
-void print_now(const std::string& text) {
-  if (std::fputs(text.c_str(), stdout) == EOF || std::fflush(stdout) != 0) {
-    throw std::runtime_error("cannot write the report. Send standard output somewhere with room.");
-  }
-}
-
-}  // namespace oldflame::cli
+}  // namespace oldflame::bench

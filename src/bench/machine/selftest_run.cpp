@@ -1,5 +1,4 @@
-#include "cli/selftest_command.hpp"
-#include "cli/card_report.hpp"
+#include "bench/machine/runs.hpp"
 
 #include <fmt/format.h>
 
@@ -7,12 +6,12 @@
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
-#include "cli/status.hpp"
+#include "bench/machine/card_report.hpp"
 #include "ggml/names.hpp"
 #include "runtime/log.hpp"
 #include "runtime/machine.hpp"
 
-namespace oldflame::cli {
+namespace oldflame::bench {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -44,7 +43,7 @@ Results check_aloud(const std::string& name, runtime::Device& device, selftest::
   return results;
 }
 
-Json to_json(const std::string& name, const runtime::DeviceInfo& card, const Results& results) {
+Json checks_json(const std::string& name, const runtime::DeviceInfo& card, const Results& results) {
   Json checks = Json::array();
   for (const selftest::Result& result : results) {
     checks.push_back({{"name", result.name},
@@ -64,7 +63,7 @@ Json to_json(const std::string& name, const runtime::DeviceInfo& card, const Res
 
 }  // namespace
 
-int run_selftest(selftest::Scope scope, bool as_json) {
+bool selftest_each_card(selftest::Scope scope, bool as_json) {
   const runtime::Machine& machine = announced_machine();
   if (machine.emulated && !machine.devices.empty()) {
     runtime::log_note("the card is emulated, so this shows nothing about real hardware");
@@ -77,7 +76,7 @@ int run_selftest(selftest::Scope scope, bool as_json) {
     const Results results =
         as_json ? selftest::run(*device, scope) : check_aloud(name, *device, scope);
     failures += failures_in(results);
-    devices.push_back(to_json(name, device->info(), results));
+    devices.push_back(checks_json(name, device->info(), results));
   }
   if (failures > 0) {
     runtime::log_error(
@@ -87,7 +86,7 @@ int run_selftest(selftest::Scope scope, bool as_json) {
 
   const bool passed = failures == 0 && !machine.devices.empty();
   if (as_json) print_json_report(passed, devices);
-  return passed ? kFine : kProblemFound;
+  return passed;
 }
 
-}  // namespace oldflame::cli
+}  // namespace oldflame::bench

@@ -11,7 +11,7 @@ namespace httplib {
 class Server;
 }
 
-namespace oldflame::cli {
+namespace oldflame::base {
 
 class HttpServer {
  public:
@@ -33,4 +33,4 @@ class HttpServer {
   std::string url_;
 };
 
-}  // namespace oldflame::cli
+}  // namespace oldflame::base

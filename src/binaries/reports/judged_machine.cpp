@@ -1,4 +1,4 @@
-#include "cli/judged_machine.hpp"
+#include "binaries/reports/judged_machine.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -12,14 +12,14 @@
 #include "runtime/machine.hpp"
 #include "runtime/settings.hpp"
 
-namespace oldflame::cli {
+namespace oldflame::binaries {
 
 std::string JudgedMachine::description() const {
   const cards::DriverBranch& driver = target.driver;
   return fmt::format("{}{} (sm_{}) with driver {} (CUDA {}.{}, PTX up to {})",
                      emulated ? "an emulated " : "", fmt::join(cards, " and "),
                      fmt::join(target.capabilities, ", sm_"), driver.branch, target.cuda_major(),
-                     driver.cuda_version % 1000 / 10, binaries::dotted(driver.max_ptx));
+                     driver.cuda_version % 1000 / 10, dotted(driver.max_ptx));
 }
 
 nlohmann::ordered_json JudgedMachine::json() const {
@@ -27,7 +27,7 @@ nlohmann::ordered_json JudgedMachine::json() const {
   return {{"cards", cards},
           {"architectures", target.capabilities},
           {"driver", target.driver.branch},
-          {"max_ptx", binaries::dotted(target.driver.max_ptx)},
+          {"max_ptx", dotted(target.driver.max_ptx)},
           {"emulated", emulated}};
 }
 
@@ -51,7 +51,7 @@ JudgedMachine judged_machine() {
                                        named.driver.branch, card.name, last));
     }
   } else {
-    machine.target.driver = binaries::driver_for(runtime::machine().cuda_version);
+    machine.target.driver = driver_for(runtime::machine().cuda_version);
     for (const auto& device : runtime::machine().devices) {
       add_card(device->info().name, device->info().capability);
     }
@@ -70,7 +70,7 @@ std::string printable(std::string text) {
   return text;
 }
 
-nlohmann::ordered_json announce(const std::vector<binaries::Problem>& problems) {
+nlohmann::ordered_json announce(const std::vector<Problem>& problems) {
   auto list = nlohmann::ordered_json::array();
   for (const auto& [path, message] : problems) {
     runtime::log_warning(printable(fmt::format("{} {}", path, message)));
@@ -83,4 +83,4 @@ void print_document(const nlohmann::ordered_json& document) {
   fmt::print("{}\n", document.dump(2, ' ', false, nlohmann::json::error_handler_t::replace));
 }
 
-}  // namespace oldflame::cli
+}  // namespace oldflame::binaries

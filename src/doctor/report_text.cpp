@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "cli/doctor_report.hpp"
 #include "doctor/capacity.hpp"
+#include "doctor/report.hpp"
 
-namespace oldflame::cli {
+namespace oldflame::doctor {
 namespace {
 
 constexpr size_t kReportColumns = 100;
@@ -14,7 +14,7 @@ constexpr size_t kReportColumns = 100;
 std::string wrapped(const std::string& first, std::string_view text) {
   std::string lines = first;
   size_t column = first.size();
-  for (const std::string& word : doctor::split(text, " ")) {
+  for (const std::string& word : split(text, " ")) {
     if (column > first.size() && column + 1 + word.size() > kReportColumns) {
       lines.append("\n").append(first.size(), ' ');
       column = first.size();
@@ -36,8 +36,8 @@ std::string labelled(std::string_view label, std::string_view text) {
 // Two figures are all that an estimate has.
 std::string roughly(double value) { return fmt::format("{:.{}f}", value, value < 9.95 ? 1 : 0); }
 
-std::string capacity_text(const doctor::Card& card) {
-  const doctor::Capacity capacity = doctor::capacity_of(card.memory_bytes, card.bytes_per_second);
+std::string capacity_text(const Card& card) {
+  const Capacity capacity = capacity_of(card.memory_bytes, card.bytes_per_second);
   if (capacity.model_bytes == 0) return labelled("Fits", "only the very smallest models");
   std::string text = labelled(
       "Fits",
@@ -46,7 +46,7 @@ std::string capacity_text(const doctor::Card& card) {
                   roughly(capacity.f16_parameters / 1e9)));
   if (card.bytes_per_second == 0) return text;
   const std::string reference =
-      capacity.model_bytes < doctor::kReferenceModelBytes
+      capacity.model_bytes < kReferenceModelBytes
           ? ""
           : fmt::format(", and {} for 7B in Q4_0", roughly(capacity.reference_ceiling));
   return text +
@@ -55,19 +55,18 @@ std::string capacity_text(const doctor::Card& card) {
                               roughly(capacity.largest_ceiling), reference));
 }
 
-std::string card_text(const doctor::Card& card, bool emulated) {
+std::string card_text(const Card& card, bool emulated) {
   std::string text = fmt::format("{}{} at {}: {}\n", card.name, emulated ? " (emulated)" : "",
                                  card.address, card.usable ? "usable" : "not usable");
   if (card.capability == 0) return text;
   const int last = cards::last_driver_branch(card.capability);
   text += labelled(
       "Generation",
-      fmt::format("{}{}{}; {}", cards::generation_name(card.capability),
-                  card.chip.empty() ? "" : " (" + card.chip + ")",
-                  has_exact_capability(card)
-                      ? ", compute capability " + doctor::dotted(card.capability)
-                      : "",
-                  last > 0 ? fmt::format("last driver branch {}", last) : "new drivers serve it"));
+      fmt::format(
+          "{}{}{}; {}", cards::generation_name(card.capability),
+          card.chip.empty() ? "" : " (" + card.chip + ")",
+          has_exact_capability(card) ? ", compute capability " + dotted(card.capability) : "",
+          last > 0 ? fmt::format("last driver branch {}", last) : "new drivers serve it"));
   if (has_exact_capability(card)) {
     const std::string rate = fp16_rate_name(card.capability);
     text +=
@@ -83,7 +82,7 @@ std::string card_text(const doctor::Card& card, bool emulated) {
                                card.bytes_per_second / 1e9,
                                card.in_cuda || emulated ? "" : ", if it is the usual version"));
   if (card.capability >= cards::kOldestArch) text += capacity_text(card);
-  const doctor::Readings& now = card.readings;
+  const Readings& now = card.readings;
   if (now.celsius < 0) return text;
   return text + labelled("Now", fmt::format("{} C{}", now.celsius,
                                             now.milliwatts < 0
@@ -91,8 +90,8 @@ std::string card_text(const doctor::Card& card, bool emulated) {
                                                 : fmt::format(", {} W", now.milliwatts / 1000)));
 }
 
-std::string driver_text(const doctor::Survey& survey) {
-  const doctor::Driver& driver = survey.driver;
+std::string driver_text(const Survey& survey) {
+  const Driver& driver = survey.driver;
   if (driver.branch() == 0) return "Driver: none\n";
   std::string text = "Driver ";
   text += driver.version().empty() ? fmt::format("of about branch {}", driver.branch())
@@ -100,12 +99,12 @@ std::string driver_text(const doctor::Survey& survey) {
   text += survey.emulated ? " (emulated)" : driver.is_open_module ? " (open module)" : "";
   if (driver.cuda_version == 0) return text + '\n';
   return text + fmt::format(": CUDA {}, PTX up to {}\n", cuda_release(driver.cuda_version),
-                            doctor::dotted(driver.max_ptx()));
+                            dotted(driver.max_ptx()));
 }
 
-std::string tool_text(const doctor::Tool& tool) {
-  using Native = doctor::Tool::Native;
-  const doctor::Installation& found = tool.installation;
+std::string tool_text(const Tool& tool) {
+  using Native = Tool::Native;
+  const Installation& found = tool.installation;
   const auto answer = [](const char* word, const std::string& note) {
     return note.empty() ? word : fmt::format("{}: {}", word, note);
   };
@@ -115,7 +114,7 @@ std::string tool_text(const doctor::Tool& tool) {
   const char* const ours = tool.through_oldflame ? "yes"
                            : found.takes_plugin  ? "once a card is usable"
                                                  : "no";
-  return fmt::format("{} at {}\n", doctor::trimmed(found.name + ' ' + found.version), found.path) +
+  return fmt::format("{} at {}\n", trimmed(found.name + ' ' + found.version), found.path) +
          labelled("Natively", answer(native, tool.native_note)) +
          labelled("Oldflame", answer(ours, found.plugin_note));
 }
@@ -131,16 +130,15 @@ std::string fp16_rate_name(cards::Arch capability) {
   return rate == 0 ? "none" : rate < 1 ? fmt::format("1/{}", 1 / rate) : fmt::format("{}", rate);
 }
 
-bool has_exact_capability(const doctor::Card& card) {
+bool has_exact_capability(const Card& card) {
   return card.in_cuda || (card.capability >= 20 && card.capability < cards::kFirstCurrentArch);
 }
 
-std::string findings_text(const std::vector<doctor::Finding>& findings) {
+std::string findings_text(const std::vector<Finding>& findings) {
   std::string text;
   for (auto finding = findings.begin(); finding != findings.end(); ++finding) {
-    text +=
-        fmt::format("{}{}: {}{}\n", text.empty() ? "" : "\n", doctor::name_of(finding->severity),
-                    finding->cause, finding->is_certain ? "" : " (possibly)");
+    text += fmt::format("{}{}: {}{}\n", text.empty() ? "" : "\n", name_of(finding->severity),
+                        finding->cause, finding->is_certain ? "" : " (possibly)");
     if (!finding->evidence.empty()) text += wrapped("  Log:    ", finding->evidence);
     if (!finding->seen.empty()) text += wrapped("  Here:   ", finding->seen);
     // Like cards have like faults, whose advice is given once.
@@ -150,7 +148,7 @@ std::string findings_text(const std::vector<doctor::Finding>& findings) {
     }
     text += wrapped("  Cause:  ", finding->why);
     const char* label = "  Remedy: ";
-    for (const doctor::Step& step : finding->remedy) {
+    for (const Step& step : finding->remedy) {
       text +=
           step.is_command ? fmt::format("{}  {}\n", label, step.text) : wrapped(label, step.text);
       label = "          ";
@@ -160,14 +158,14 @@ std::string findings_text(const std::vector<doctor::Finding>& findings) {
 }
 
 std::string examination_text(const Examination& examination) {
-  const doctor::Survey& survey = examination.survey;
+  const Survey& survey = examination.survey;
   std::string text = "Oldflame " OLDFLAME_VERSION "\n" + driver_text(survey);
   if (survey.cards.empty()) text += "Cards: none\n";
-  for (const doctor::Card& card : survey.cards) text += '\n' + card_text(card, survey.emulated);
+  for (const Card& card : survey.cards) text += '\n' + card_text(card, survey.emulated);
   text += examination.tools.empty() ? "\nNo tool was found on PATH or in its Python.\n" : "\n";
-  for (const doctor::Tool& tool : examination.tools) text += tool_text(tool);
+  for (const Tool& tool : examination.tools) text += tool_text(tool);
   return text + '\n' +
          (examination.findings.empty() ? "No faults.\n" : findings_text(examination.findings));
 }
 
-}  // namespace oldflame::cli
+}  // namespace oldflame::doctor

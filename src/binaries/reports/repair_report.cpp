@@ -1,4 +1,4 @@
-#include "cli/repair_command.hpp"
+#include "binaries/reports/repair_report.hpp"
 
 #include <fmt/format.h>
 
@@ -7,32 +7,29 @@
 
 #include "binaries/jit.hpp"
 #include "binaries/ptx.hpp"
+#include "binaries/reports/judged_machine.hpp"
 #include "binaries/usage.hpp"
-#include "cli/judged_machine.hpp"
-#include "cli/status.hpp"
 #include "runtime/machine.hpp"
 
-namespace oldflame::cli {
+namespace oldflame::binaries {
 namespace {
 
-using binaries::Repair;
 using Json = nlohmann::ordered_json;
 
 struct Verifier {
-  std::optional<binaries::Jit> jit;
+  std::optional<Jit> jit;
   std::string absence;  // why there is none
 };
 
 // A newer compiler serves too, since it holds PTX to the version that the text states.
 Verifier find_verifier(const JudgedMachine& machine, const std::string& named) {
-  const binaries::Target& target = machine.target;
+  const Target& target = machine.target;
   try {
-    const binaries::Jit jit(named.empty() ? binaries::kJitLibrary
-                                          : std::filesystem::absolute(named).string());
+    const Jit jit(named.empty() ? kJitLibrary : std::filesystem::absolute(named).string());
     for (const cards::Arch capability : target.capabilities) {
       if (jit.knows(target.driver.max_ptx, capability)) continue;
       throw std::runtime_error(fmt::format("the one at hand does not take PTX {} for sm_{}",
-                                           binaries::dotted(target.driver.max_ptx), capability));
+                                           dotted(target.driver.max_ptx), capability));
     }
     return {jit};
   } catch (const std::runtime_error& error) {
@@ -42,25 +39,11 @@ Verifier find_verifier(const JudgedMachine& machine, const std::string& named) {
     throw std::runtime_error(fmt::format(
         "{}, so no copy can be checked. Name the driver's {} with --jit, or use --emulate without "
         "--jit for unverified copies.",
-        absence, binaries::kJitLibrary));
+        absence, kJitLibrary));
   }
 }
 
-std::filesystem::path output_folder(const std::string& typed) {
-  if (typed.empty()) throw UsageError("--output: name a folder");
-  const auto folder = std::filesystem::weakly_canonical(std::filesystem::absolute(typed));
-  if (std::filesystem::exists(folder) && !std::filesystem::is_directory(folder)) {
-    throw UsageError(fmt::format("--output: '{}' is not a folder", typed));
-  }
-  if (!binaries::suits_the_loader(folder)) {
-    throw UsageError(
-        "--output: the loader cannot use a path with ':', $ORIGIN, $LIB, $PLATFORM or a control "
-        "character in it. Choose another");
-  }
-  return folder;
-}
-
-void print_repair(const Repair& repair, const Verifier& verifier, const binaries::Target& target) {
+void print_repair(const Repair& repair, const Verifier& verifier, const Target& target) {
   const auto detail = [](const std::string& text) { fmt::print("  {}.\n", printable(text)); };
   if (repair.copy.empty()) {
     fmt::print("No copy of {}\n", printable(repair.path));
@@ -69,7 +52,7 @@ void print_repair(const Repair& repair, const Verifier& verifier, const binaries
   }
   fmt::print("Mended {}\n    as {}\n", printable(repair.path), printable(repair.copy));
   detail(fmt::format("Modules changed: {}. Entries lowered to PTX {}: {}; from zstd to LZ4: {}",
-                     repair.modules, binaries::dotted(target.driver.max_ptx), repair.lowered,
+                     repair.modules, dotted(target.driver.max_ptx), repair.lowered,
                      repair.repacked));
   if (repair.dropped > 0) {
     detail(fmt::format("Entries dropped to make room: {}. Use the copy on this kind of card only",
@@ -78,8 +61,8 @@ void print_repair(const Repair& repair, const Verifier& verifier, const binaries
   detail(verifier.jit ? "The driver's JIT compiled all changed PTX that the card will use"
                       : "The copy is unverified: " + verifier.absence);
   for (const std::string& lack : repair.remaining) detail("Not mended: " + lack);
-  if (repair.linkage.kind != binaries::Linkage::Kind::kLibrary) {
-    detail(repair.linkage.kind == binaries::Linkage::Kind::kProgram
+  if (repair.linkage.kind != Linkage::Kind::kLibrary) {
+    detail(repair.linkage.kind == Linkage::Kind::kProgram
                ? "Run the copy in place of the original"
                : "Give the copy to whatever reads or links the original");
   }
@@ -116,35 +99,36 @@ Json repair_json(const Repair& repair, bool verified) {
 
 }  // namespace
 
-int run_repair(const std::vector<std::string>& paths, const RepairOptions& options, bool as_json) {
-  const std::filesystem::path output = output_folder(options.output);
+bool report_repairs(const std::vector<std::string>& paths, const RepairOptions& options,
+                    bool as_json) {
+  const std::filesystem::path& output = options.output;
   const JudgedMachine machine = judged_machine();
   if (!machine.problem.empty()) throw std::runtime_error(machine.problem);
-  const binaries::Target& target = machine.target;
-  const binaries::Inspection found = binaries::inspect(paths, target);
+  const Target& target = machine.target;
+  const Inspection found = inspect(paths, target);
   const Json problems = announce(found.problems);
   const Verifier verifier = find_verifier(machine, options.jit);
-  const binaries::PtxCheck check = [&](const std::string& ptx, cards::Arch capability) {
+  const PtxCheck check = [&](const std::string& ptx, cards::Arch capability) {
     return verifier.jit ? verifier.jit->refusal(ptx, capability)
-                        : binaries::newer_feature(ptx, target.driver.max_ptx);
+                        : newer_feature(ptx, target.driver.max_ptx);
   };
 
   if (!as_json) fmt::print("Repairing for {}.\n\n", machine.description());
   std::vector<Repair> repairs;
   std::map<std::filesystem::path, int> copies_named;
-  for (const binaries::FileReport& file : found.files) {
-    if (file.verdict() == binaries::Verdict::kOk) continue;
+  for (const FileReport& file : found.files) {
+    if (file.verdict() == Verdict::kOk) continue;
     // A second file of one name goes to 2/, and so on.
     const auto name = std::filesystem::path(file.path).filename();
     int& earlier = copies_named[name];
     const auto folder = earlier == 0 ? output : output / std::to_string(earlier + 1);
     std::fflush(stdout);
-    repairs.push_back(binaries::repair(file, folder / name, target, check));
+    repairs.push_back(repair(file, folder / name, target, check));
     earlier += repairs.back().copy.empty() ? 0 : 1;
     if (!as_json) print_repair(repairs.back(), verifier, target);
   }
 
-  const binaries::Usage usage = binaries::usage_of(
+  const Usage usage = usage_of(
       repairs, output, runtime::library_folder() / "liboldflame-redirect.so", options.redirect);
   if (as_json) {
     check_fits_json(usage.commands);
@@ -166,7 +150,7 @@ int run_repair(const std::vector<std::string>& paths, const RepairOptions& optio
     }
   }
   const bool all = std::ranges::none_of(repairs, [](const Repair& r) { return r.copy.empty(); });
-  return all && found.problems.empty() ? kFine : kProblemFound;
+  return all && found.problems.empty();
 }
 
-}  // namespace oldflame::cli
+}  // namespace oldflame::binaries

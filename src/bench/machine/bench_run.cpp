@@ -1,18 +1,18 @@
-#include "cli/bench_command.hpp"
+#include "bench/machine/runs.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/output.hpp"
+#include "bench/machine/card_report.hpp"
 #include "bench/report.hpp"
-#include "cli/card_report.hpp"
-#include "cli/status.hpp"
 #include "runtime/log.hpp"
 #include "tuning/cache.hpp"
 #include "tuning/fields.hpp"
 
-namespace oldflame::cli {
+namespace oldflame::bench {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -29,26 +29,26 @@ std::string describe_tuning(const tuning::Loaded& loaded, const runtime::DeviceI
 }
 
 // Adds the card's results to `json`.
-void bench_card(runtime::Device& device, const bench::Plan& plan, bool aloud, Json& json) {
+void bench_card(runtime::Device& device, const Plan& plan, bool aloud, Json& json) {
   const runtime::DeviceInfo& card = device.info();
   const tuning::Loaded loaded = tuning::load_for_use(card);
   json["tuned"] = loaded.tuned;
   for (const tuning::Field& field : tuning::kFields) {
     json["tuning"][field.name] = loaded.tuning.*field.member;
   }
-  if (aloud) print_now(describe_tuning(loaded, card));
+  if (aloud) base::print_now(describe_tuning(loaded, card));
 
   ops::Context context(device);
   context.tuning() = loaded.tuning;
-  const bench::Report report = bench::run(context, plan, [&](const bench::Report& so_far) {
+  const Report report = run(context, plan, [&](const Report& so_far) {
     if (!aloud) return;
-    print_now(so_far.outcomes.empty() ? heading_of(so_far, card)
-                                      : row_of(so_far, so_far.outcomes.back()));
+    base::print_now(so_far.outcomes.empty() ? heading_of(so_far, card)
+                                            : row_of(so_far, so_far.outcomes.back()));
   });
-  if (aloud) print_now(summary_of(report));
+  if (aloud) base::print_now(summary_of(report));
   json.update(json_of(report));
 
-  if (std::ranges::count(report.outcomes, bench::Status::kFailed, &bench::Outcome::status) > 0) {
+  if (std::ranges::count(report.outcomes, Status::kFailed, &Outcome::status) > 0) {
     runtime::log_error(
         "some cases failed. Try again with OLDFLAME_SAFE=1 and without any overclocking, and "
         "report "
@@ -60,14 +60,7 @@ void bench_card(runtime::Device& device, const bench::Plan& plan, bool aloud, Js
 
 }  // namespace
 
-int run_bench(const std::vector<std::string>& only, bool as_json) {
-  bench::Plan plan = bench::default_plan(runtime::machine().emulated);
-  try {
-    bench::keep_only(plan.cases, only);
-  } catch (const std::invalid_argument& error) {
-    throw UsageError(fmt::format("--only: {}", error.what()));
-  }
-
+bool bench_each_card(const Plan& plan, bool as_json) {
   return report_on_each_card(as_json, [&](runtime::Device& device, Json& json) -> bool {
     try {
       bench_card(device, plan, !as_json, json);
@@ -79,4 +72,4 @@ int run_bench(const std::vector<std::string>& only, bool as_json) {
   });
 }
 
-}  // namespace oldflame::cli
+}  // namespace oldflame::bench

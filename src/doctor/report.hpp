@@ -4,26 +4,20 @@
 #include <string>
 #include <vector>
 
-#include "doctor/tools.hpp"
+#include "doctor/examination.hpp"
 
-namespace oldflame::cli {
-
-struct Examination {
-  doctor::Survey survey;
-  std::vector<doctor::Tool> tools;
-  std::vector<doctor::Finding> findings;
-};
+namespace oldflame::doctor {
 
 std::string examination_text(const Examination& examination);
 std::string examination_json(const Examination& examination);
 
-std::string findings_text(const std::vector<doctor::Finding>& findings);
-std::string findings_json(const std::vector<doctor::Finding>& findings);
+std::string findings_text(const std::vector<Finding>& findings);
+std::string findings_json(const std::vector<Finding>& findings);
 
 // "11.4", "1/64": as both forms have them.
 std::string cuda_release(int cuda_version);
 std::string fp16_rate_name(cards::Arch capability);
 // sysfs tells no more of a card after Volta, or before Fermi, than that it is one.
-bool has_exact_capability(const doctor::Card& card);
+bool has_exact_capability(const Card& card);
 
-}  // namespace oldflame::cli
+}  // namespace oldflame::doctor

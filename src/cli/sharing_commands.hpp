@@ -1,4 +1,4 @@
-// `metrics`: what `status` shows, for Prometheus.
+// `status` and `metrics`: who uses each card. Both return our exit status.
 #pragma once
 
 #include <cstdint>
@@ -12,6 +12,7 @@ struct MetricsOptions {
   bool once = false;  // print, and serve nothing
 };
 
+int run_status(bool json);
 int run_metrics(const MetricsOptions& options);
 
 }  // namespace oldflame::cli

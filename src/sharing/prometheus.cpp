@@ -1,21 +1,12 @@
-#include "cli/metrics_command.hpp"
+#include "sharing/reports.hpp"
 
 #include <fmt/format.h>
 
-#include <csignal>
-#include <cstdlib>
+#include <array>
+#include <optional>
 
-#include "cli/card_report.hpp"
-#include "cli/http_server.hpp"
-#include "cli/status.hpp"
-#include "cli/status_command.hpp"
-#include "runtime/log.hpp"
-
-namespace oldflame::cli {
+namespace oldflame::sharing {
 namespace {
-
-using sharing::CardUsage;
-using sharing::TenantUsage;
 
 template <typename Subject>
 struct Metric {
@@ -70,7 +61,9 @@ std::string label_value(const std::string& text) {
   return escaped + '"';
 }
 
-std::string exposition(const sharing::Usage& usage) {
+}  // namespace
+
+std::string prometheus_text(const Usage& usage) {
   std::string text;
   for (const auto& metric : kCardMetrics) {
     text += metric.heading();
@@ -90,29 +83,9 @@ std::string exposition(const sharing::Usage& usage) {
       }
     }
   }
-  const Metric<sharing::Usage> problems = {"problems", "gauge",
-                                           "Problems that 'oldflame status' would report."};
+  const Metric<Usage> problems = {"problems", "gauge",
+                                  "Problems that 'oldflame status' would report."};
   return fmt::format("{}{}oldflame_problems {}\n", text, problems.heading(), usage.problems.size());
 }
 
-}  // namespace
-
-int run_metrics(const MetricsOptions& options) {
-  const sharing::Usage usage = current_usage();
-  for (const std::string& problem : usage.problems) {
-    (options.once ? runtime::log_error : runtime::log_warning)(problem);
-  }
-  if (options.once) {
-    print_now(exposition(usage));
-    return usage.problems.empty() ? kFine : kProblemFound;
-  }
-  HttpServer server(options.host, options.port);
-  // There is nothing to save. A container's first process would otherwise ignore these.
-  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { std::_Exit(kFine); });
-  runtime::log_note(
-      fmt::format("serving {}/metrics from the share folder '{}'", server.url(), usage.folder));
-  server.serve({{"/metrics", [] { return exposition(current_usage()); }},
-                {"/health", [] { return "ok\n"; }}});
-}
-
-}  // namespace oldflame::cli
+}  // namespace oldflame::sharing

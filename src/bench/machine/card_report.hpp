@@ -7,7 +7,7 @@
 
 #include "runtime/machine.hpp"
 
-namespace oldflame::cli {
+namespace oldflame::bench {
 
 // The machine, with its problems logged.
 const runtime::Machine& announced_machine();
@@ -16,14 +16,11 @@ const runtime::Machine& announced_machine();
 std::string capability_of(const runtime::DeviceInfo& card);
 
 // Describes each card, as text or JSON, and lets `examine` add to the card's entry and say whether
-// it passed. Returns the command's exit status.
+// it passed. Returns whether there is a card, and all passed.
 using Examine = std::function<bool(runtime::Device&, nlohmann::ordered_json& entry)>;
-int report_on_each_card(bool as_json, const Examine& examine);
+bool report_on_each_card(bool as_json, const Examine& examine);
 
 // Prints the JSON report of a command that has one entry for each card.
 void print_json_report(bool passed, const nlohmann::ordered_json& devices);
 
-// At once, since the next line may be seconds away.
-void print_now(const std::string& text);
-
-}  // namespace oldflame::cli
+}  // namespace oldflame::bench

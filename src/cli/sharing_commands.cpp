@@ -1,0 +1,60 @@
+#include "cli/sharing_commands.hpp"
+
+#include <fmt/format.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "base/http_server.hpp"
+#include "base/output.hpp"
+#include "cli/status.hpp"
+#include "runtime/log.hpp"
+#include "runtime/machine.hpp"
+#include "runtime/settings.hpp"
+#include "runtime/tenancy.hpp"
+#include "sharing/reports.hpp"
+
+namespace oldflame::cli {
+namespace {
+
+// This machine's cards, and any other that has a tenant. Opens no context.
+sharing::Usage current_usage() {
+  const runtime::Machine& machine = runtime::machine();
+  std::vector<sharing::CardFacts> cards;
+  cards.reserve(machine.devices.size());
+  for (const auto& device : machine.devices) cards.push_back(runtime::facts_of(device->info()));
+  sharing::Usage usage = sharing::read_usage(runtime::settings().terms.folder, cards);
+  if (usage.cards.empty()) {
+    usage.problems.insert(usage.problems.end(), machine.problems.begin(), machine.problems.end());
+  }
+  return usage;
+}
+
+}  // namespace
+
+int run_status(bool json) {
+  const sharing::Usage usage = current_usage();
+  for (const std::string& problem : usage.problems) runtime::log_error(problem);
+  base::print_now(json ? sharing::status_json(usage) : sharing::status_text(usage));
+  return status_of(usage.problems.empty());
+}
+
+int run_metrics(const MetricsOptions& options) {
+  const sharing::Usage usage = current_usage();
+  for (const std::string& problem : usage.problems) {
+    (options.once ? runtime::log_error : runtime::log_warning)(problem);
+  }
+  if (options.once) {
+    base::print_now(sharing::prometheus_text(usage));
+    return status_of(usage.problems.empty());
+  }
+  base::HttpServer server(options.host, options.port);
+  // There is nothing to save. A container's first process would otherwise ignore these.
+  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { std::_Exit(kFine); });
+  runtime::log_note(
+      fmt::format("serving {}/metrics from the share folder '{}'", server.url(), usage.folder));
+  server.serve({{"/metrics", [] { return sharing::prometheus_text(current_usage()); }},
+                {"/health", [] { return "ok\n"; }}});
+}
+
+}  // namespace oldflame::cli
