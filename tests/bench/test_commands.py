@@ -58,11 +58,11 @@ def test_only_takes_several_texts_in_any_case_and_every_card_runs():
     ] * 2
 
 
-@pytest.mark.parametrize("text", ["matvek", " "])
-def test_a_name_that_no_case_has_is_wrong_usage(text):
+@pytest.mark.parametrize(("text", "phrase"), [("matvek", "matvec.Q4_0"), (" ", "is empty")])
+def test_a_name_that_no_case_has_is_wrong_usage(text, phrase):
     result = oldflame("--emulate", "k80", "bench", "--json", "--only", text, check=False)
     assert (result.returncode, result.stdout) == (2, "")
-    assert "matvec.Q4_0" in result.stderr
+    assert phrase in result.stderr
 
 
 def test_a_case_too_big_for_the_card_is_skipped():
