@@ -66,8 +66,8 @@ def test_run_hides_bundled_backends_and_changes_nothing(program, prefix, decoy, 
     before = snapshot(prefix)
     scratch = tmp_path / "tmp"
     scratch.mkdir()
-    rival = decoy | {"DECOY_ID": "0", "DECOY_PCI_ADDRESS": "0000:09:00.0"}
-    with on_card(tmp_path, program, "k80,m40", rival | {"TMPDIR": scratch}) as ollama:
+    other_card = decoy | {"DECOY_ID": "0", "DECOY_PCI_ADDRESS": "0000:09:00.0"}
+    with on_card(tmp_path, program, "k80,m40", other_card | {"TMPDIR": scratch}) as ollama:
         assert sorted(names(ollama)) == ["Oldflame0", "Oldflame1"]
     assert snapshot(prefix) == before
     assert list(scratch.iterdir()) == []

@@ -3,8 +3,8 @@ oldflame_layer(oldflame_ggml_headers INTERFACE)
 
 add_library(oldflame_ggml MODULE
   card.cpp card_buffer.cpp device.cpp fallbacks.cpp fault.cpp fusion.cpp graph.cpp host.cpp
-  host_library.cpp layout.cpp operands.cpp packed_weights.cpp pinned_buffer.cpp probe.cpp
-  registry.cpp reorder.cpp replays.cpp rivals.cpp routes.cpp stream.cpp tensor_split.cpp
+  host_library.cpp layout.cpp operands.cpp other_backends.cpp packed_weights.cpp pinned_buffer.cpp
+  probe.cpp registry.cpp reorder.cpp replays.cpp routes.cpp stream.cpp tensor_split.cpp
   translate.cpp translate_arrays.cpp translate_images.cpp translate_layers.cpp)
 oldflame_product(oldflame_ggml)
 target_link_libraries(oldflame_ggml PRIVATE

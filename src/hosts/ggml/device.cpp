@@ -8,7 +8,7 @@
 #include "ggml/fault.hpp"
 #include "ggml/host.hpp"
 #include "ggml/names.hpp"
-#include "ggml/rivals.hpp"
+#include "ggml/other_backends.hpp"
 #include "ggml/stream.hpp"
 #include "ggml/tensor_split.hpp"
 #include "ggml/translate.hpp"
@@ -69,7 +69,7 @@ void get_ollama_properties(Object* device, OllamaDeviceProperties* properties) n
 Object* open_stream(Object* device, const char* /*options*/) noexcept {
   Object* stream = nullptr;
   device->card->attempt("opening a stream", [&] {
-    if (host().layout->is_ollama) keep_rivals_from_resetting();
+    if (host().layout->is_ollama) keep_cuda_backend_from_resetting();
     stream = new_stream(*device->card);
   });
   return stream;

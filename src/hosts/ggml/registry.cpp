@@ -10,8 +10,8 @@
 #include "ggml/device.hpp"
 #include "ggml/host.hpp"
 #include "ggml/names.hpp"
+#include "ggml/other_backends.hpp"
 #include "ggml/pinned_buffer.hpp"
-#include "ggml/rivals.hpp"
 #include "runtime/log.hpp"
 #include "runtime/machine.hpp"
 #include "runtime/stats.hpp"
@@ -96,7 +96,7 @@ extern "C" [[gnu::visibility("default")]] Registry* ggml_backend_init() noexcept
       static std::atomic<bool> listed = false;
       return listed.exchange(true) ? new_empty_registry() : registry;
     }
-    if (!cards_of(registry).empty() && is_exclusive()) withdraw_rivals(*registry);
+    if (!cards_of(registry).empty() && is_exclusive()) withdraw_other_backends(*registry);
     return registry;
   } catch (const std::exception& error) {
     runtime::log_error(error.what());

@@ -9,11 +9,11 @@ namespace oldflame::ggml {
 // lets the launcher name the devices, so this takes every other backend that offers a GPU off the
 // host's list. With several cards the accelerators go too: they have no events, and llama.cpp
 // pipelines only if every backend has. A failure is a warning.
-void withdraw_rivals(Registry& ours);
+void withdraw_other_backends(Registry& ours);
 
 // Ollama resets each device that a model does not use. For its own CUDA backend that ends the
 // card's primary context, which we share, with all our memory. This empties that optional slot,
 // once Ollama has loaded its backends.
-void keep_rivals_from_resetting();
+void keep_cuda_backend_from_resetting();
 
 }  // namespace oldflame::ggml

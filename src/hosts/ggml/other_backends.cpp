@@ -1,4 +1,4 @@
-#include "ggml/rivals.hpp"
+#include "ggml/other_backends.hpp"
 
 #include <dlfcn.h>
 #include <fmt/format.h>
@@ -46,7 +46,7 @@ std::vector<std::string> loaded_cuda_backends() {
 
 }  // namespace
 
-void keep_rivals_from_resetting() {
+void keep_cuda_backend_from_resetting() {
   const size_t reset_slot = host().layout->device.size() - 1;
   for (const std::string& path : loaded_cuda_backends()) {
     void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_NOLOAD);
@@ -60,7 +60,7 @@ void keep_rivals_from_resetting() {
   }
 }
 
-void withdraw_rivals(Registry& ours) {
+void withdraw_other_backends(Registry& ours) {
   try {
     const HostLibrary library(kRegistryLibrary);
     const auto backend_count = library.find<size_t()>("ggml_backend_reg_count");
@@ -69,14 +69,14 @@ void withdraw_rivals(Registry& ours) {
     for (size_t i = backend_count(); i-- > 0;) {
       Registry* const backend = backend_at(i);
       if (backend == &ours) continue;
-      const bool is_rival =
+      const bool offers_gpu =
           offers(backend, DeviceType::kGpu) || offers(backend, DeviceType::kIntegratedGpu);
       const bool stops_pipelining =
           ours.get_device_count(&ours) > 1 && offers(backend, DeviceType::kAccelerator);
-      if (!is_rival && !stops_pipelining) continue;
+      if (!offers_gpu && !stops_pipelining) continue;
       runtime::log_note(fmt::format("the host's {} backend is set aside{}",
                                     backend->get_name(backend),
-                                    is_rival ? "" : ", since it would stop pipelining"));
+                                    offers_gpu ? "" : ", since it would stop pipelining"));
       keep_loaded(backend);
       withdraw(backend);
     }
