@@ -39,6 +39,10 @@ Bytes encode_integers(const Floats& values) {
   return {bytes, bytes + integers.size() * sizeof(Integer)};
 }
 
+int64_t read_counter(const char* extension) {
+  return reinterpret_cast<int64_t (*)()>(ggml_backend_reg_get_proc_address(plugin(), extension))();
+}
+
 }  // namespace
 
 ggml_backend_reg_t plugin() {
@@ -72,10 +76,8 @@ ggml_backend_ptr open_backend(ggml_backend_dev_t device) {
   return backend;
 }
 
-int64_t launches() {
-  void* const count = ggml_backend_reg_get_proc_address(plugin(), ggml::kLaunchCountExtension);
-  return reinterpret_cast<int64_t (*)()>(count)();
-}
+int64_t launches() { return read_counter(ggml::kLaunchCountExtension); }
+int64_t replays() { return read_counter(ggml::kReplayCountExtension); }
 
 int64_t fallbacks(std::string_view name) {
   std::ifstream file(stats_path());

@@ -29,6 +29,7 @@ inline ggml_backend_buffer_type_t memory_of(std::string_view card) {
 ggml_backend_dev_t cpu();
 ggml_backend_ptr open_backend(ggml_backend_dev_t device);
 int64_t launches();
+int64_t replays();
 // How often this process has left the operator to the CPU.
 int64_t fallbacks(std::string_view name);
 

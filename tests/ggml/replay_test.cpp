@@ -29,20 +29,29 @@ struct Product {
   Computation computation;
 };
 
+// Every run must give the CPU's result, and the last must be one launch of a CUDA graph.
+void expect_right_until_replayed(Product& ours, const Floats& expected, Tolerance tolerance) {
+  int64_t replayed = 0;
+  for (int run = 0; run < kRunsUntilReplayed; ++run) {
+    const int64_t before = replays();
+    EXPECT_TRUE(agree(ours.computation.run(), expected, tolerance)) << "run " << run;
+    replayed = replays() - before;
+  }
+  EXPECT_EQ(replayed, 1);
+}
+
 // `change` is made to a graph that is being replayed on the card, and to its twin on the CPU.
 void expect_to_follow(const std::function<void(Product&)>& change) {
   Product ours(device_of("k80"));
   Product reference(cpu());
-  Floats before;
-  for (int run = 0; run < kRunsUntilReplayed; ++run) before = ours.computation.run();
+  const Tolerance tolerance = product_tolerance(2 * kFloatError, 256);
+  const Floats before = reference.computation.run();
+  expect_right_until_replayed(ours, before, tolerance);
   change(ours);
   change(reference);
-  const Floats expected = reference.computation.run();
-  const Tolerance tolerance = product_tolerance(2 * kFloatError, 256);
-  EXPECT_FALSE(agree(before, expected, tolerance));
-  for (int run = 0; run < kRunsUntilReplayed; ++run) {
-    EXPECT_TRUE(agree(ours.computation.run(), expected, tolerance)) << "run " << run;
-  }
+  const Floats after = reference.computation.run();
+  EXPECT_FALSE(agree(before, after, tolerance));
+  expect_right_until_replayed(ours, after, tolerance);
 }
 
 TEST(Replay, ReadsNewInputs) {

@@ -15,8 +15,10 @@ inline constexpr const char* kPluginFile = "libggml-oldflame.so";
 inline constexpr const char* kFamilyName = "Oldflame";
 inline constexpr const char* kPinnedBufferName = "Oldflame_Host";
 
-// For ggml_backend_reg_get_proc_address(): `int64_t ()`, the kernels that this process has run.
+// For ggml_backend_reg_get_proc_address(). Each is `int64_t ()`: the kernels that this process has
+// run, and the CUDA graphs that it has launched.
 inline constexpr const char* kLaunchCountExtension = "oldflame_launch_count";
+inline constexpr const char* kReplayCountExtension = "oldflame_replay_count";
 
 // When it is 1, the plug-in takes the host's other GPU backends off the host's list.
 inline constexpr const char* kExclusiveVariable = "OLDFLAME_EXCLUSIVE";

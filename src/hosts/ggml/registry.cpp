@@ -32,10 +32,13 @@ void* get_device(Registry* registry, size_t index) noexcept {
 }
 
 int64_t count_launches() noexcept { return runtime::stats().launches; }
+int64_t count_replays() noexcept { return runtime::stats().replays; }
 
 void* get_extension(Registry* /*registry*/, const char* name) noexcept {
-  if (std::string_view(name) != kLaunchCountExtension) return nullptr;
-  return reinterpret_cast<void*>(count_launches);
+  const std::string_view wanted = name;
+  if (wanted == kLaunchCountExtension) return reinterpret_cast<void*>(count_launches);
+  if (wanted == kReplayCountExtension) return reinterpret_cast<void*>(count_replays);
+  return nullptr;
 }
 
 void announce(const Card& card) {
