@@ -11,7 +11,8 @@ endforeach()
 # lib/oldflame/source is what `python -m oldflame.torch build` compiles.
 set(folder "${CMAKE_BINARY_DIR}/lib/oldflame/source")
 file(MAKE_DIRECTORY "${folder}")
-foreach(path cards core driver driver/abi hosts/torch kernels ops runtime selftest sharing tuning)
+foreach(path cards core driver driver/abi hosts/common hosts/torch kernels ops runtime selftest
+    sharing tuning)
   get_filename_component(name ${path} NAME)
   file(CREATE_LINK "${PROJECT_SOURCE_DIR}/src/${path}" "${folder}/${name}" SYMBOLIC)
 endforeach()

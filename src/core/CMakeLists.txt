@@ -1,7 +1,7 @@
 # The layers as one shared library, so that the adapters need no copy of the kernels.
 set(layers
   oldflame_cards oldflame_driver oldflame_runtime oldflame_ops oldflame_selftest oldflame_tuning)
-list(APPEND layers oldflame_sharing)
+list(APPEND layers oldflame_sharing oldflame_hosts_common)
 list(JOIN layers "," whole)
 add_library(oldflame_core SHARED exception_state.cpp)
 target_link_libraries(oldflame_core PRIVATE

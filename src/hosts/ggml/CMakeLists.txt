@@ -8,8 +8,8 @@ add_library(oldflame_ggml MODULE
   translate.cpp translate_arrays.cpp translate_images.cpp translate_layers.cpp)
 oldflame_product(oldflame_ggml)
 target_link_libraries(oldflame_ggml PRIVATE
-  oldflame_ggml_headers oldflame_ops oldflame_runtime oldflame_selftest oldflame_tuning
-  oldflame_fmt ${CMAKE_DL_LIBS})
+  oldflame_ggml_headers oldflame_hosts_common oldflame_ops oldflame_runtime oldflame_fmt
+  ${CMAKE_DL_LIBS})
 
 # Hosts open and close a plug-in while they choose one, but our objects last for the process.
 set(exports "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")

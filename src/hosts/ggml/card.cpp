@@ -10,8 +10,6 @@
 #include "ggml/host.hpp"
 #include "ggml/names.hpp"
 #include "runtime/log.hpp"
-#include "selftest/selftest.hpp"
-#include "tuning/cache.hpp"
 
 namespace oldflame::ggml {
 namespace {
@@ -37,16 +35,18 @@ std::string description_of(const runtime::DeviceInfo& card) {
 }  // namespace
 
 Card::Card(runtime::Device& device, size_t index)
-    : device_(device), name_(device_name(index)), description_(description_of(device.info())) {
+    : hosts::Card(device, selftest::Scope::kGgml),
+      name_(device_name(index)),
+      description_(description_of(device.info())) {
   all_cards().push_back(this);
 }
 
 size_t Card::free_bytes() noexcept {
   try {
-    const size_t free = device_.free_bytes();
-    return free - std::min(free, kModuleBytes + (ready_ ? 0 : ops::kScratchBytes));
+    const size_t free = device().free_bytes();
+    return free - std::min(free, kModuleBytes + (in_use() ? 0 : ops::kScratchBytes));
   } catch (const std::exception& error) {
-    if (ready_) {
+    if (in_use()) {
       fail("asking for the free memory", error);
     } else if (!said_unavailable_.exchange(true)) {
       runtime::log_error(fmt::format("opening the card failed on {}: {}", name_, error.what()));
@@ -56,16 +56,7 @@ size_t Card::free_bytes() noexcept {
 }
 
 void Card::synchronize() noexcept {
-  if (ready_) attempt("queued work", [&] { context_->stream().synchronize(); });
-}
-
-void Card::prepare() {
-  if (!context_) {
-    selftest::check_before_first_use(device_, selftest::Scope::kGgml);
-    context_.emplace(device_).tuning() = tuning::load_for_use(device_.info()).tuning;
-  }
-  context_->scratch();
-  ready_ = true;
+  if (in_use()) attempt("queued work", [&] { main().stream().synchronize(); });
 }
 
 void Card::fail(const char* what, const std::exception& error) const noexcept {

@@ -4,23 +4,21 @@
 #include <atomic>
 #include <exception>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <vector>
 
+#include "common/card.hpp"
 #include "ggml/layout.hpp"
 #include "ggml/replays.hpp"
-#include "ops/core/context.hpp"
 
 namespace oldflame::ggml {
 
 // All of the host's streams and buffers on a card share one queue, so work runs in the order in
 // which it was asked for, and there is one scratch area. Thread-safe; lasts as long as the process.
-class Card {
+class Card : public hosts::Card {
  public:
   Card(runtime::Device& device, size_t index);
 
-  runtime::Device& device() const { return device_; }
   const std::string& name() const { return name_; }
   const std::string& description() const { return description_; }
 
@@ -28,19 +26,16 @@ class Card {
   // card that cannot be opened has none, which is said once; the host may have others.
   size_t free_bytes() noexcept;
 
-  // Calls `work(ops::Context&)` with the queue to itself. The first call runs the self-check and
-  // allocates the scratch memory, either of which may throw.
+  // Calls `work(ops::Context&)` with the queue to itself. The first call prepares the card,
+  // which may throw.
   template <typename Work>
   auto use(Work work) {
     const std::scoped_lock lock(mutex_);
-    if (!ready_) prepare();
-    return work(*context_);
+    return work(main());
   }
 
   // Waits for the queue without keeping other threads from adding to it.
   void synchronize() noexcept;
-  // Whether the host has ever put anything on the card.
-  bool is_in_use() const { return ready_; }
 
   // For slots that cannot return a failure.
   template <typename Work>
@@ -64,15 +59,10 @@ class Card {
   Object pinned_buffer_type;
 
  private:
-  void prepare();
-
-  runtime::Device& device_;
   std::string name_;
   std::string description_;
-  std::atomic<bool> ready_ = false;
   std::atomic<bool> said_unavailable_ = false;
   std::mutex mutex_;
-  std::optional<ops::Context> context_;
 };
 
 // Complete before the host sees any card. Never destroyed: hosts free buffers from their own static

@@ -33,7 +33,7 @@ const Tensor* split_weights_behind(const Tensor& node) {
   }
   if (product == nullptr || !is_in_meta_buffer(*product->sources[0])) return nullptr;
   // The buffer's name should list its devices, but is always "Meta()".
-  return std::ranges::count_if(all_cards(), &Card::is_in_use) > 1 ? product->sources[0] : nullptr;
+  return std::ranges::count_if(all_cards(), &Card::in_use) > 1 ? product->sources[0] : nullptr;
 }
 
 // Such a GLU takes the first half of a row for the gate. The host cuts the matrix into plain

@@ -7,8 +7,6 @@
 #include "runtime/link.hpp"
 #include "runtime/log.hpp"
 #include "runtime/machine.hpp"
-#include "selftest/selftest.hpp"
-#include "tuning/cache.hpp"
 
 namespace oldflame::onnx {
 namespace {
@@ -48,7 +46,7 @@ void copy_between_cards(Card& target, ops::DevicePtr to, Card& source, ops::Devi
 
 Card::Card(runtime::Device& device, int index)
     : OrtAllocator{ORT_API_VERSION},
-      device_(device),
+      hosts::Card(device, selftest::Scope::kTensors),
       memory_info_("Oldflame", OrtMemoryInfoDeviceType_GPU, kNvidiaVendorId, index,
                    OrtDeviceMemoryType_DEFAULT, 0, OrtDeviceAllocator) {
   Alloc = [](OrtAllocator* self, size_t bytes) {
@@ -58,18 +56,9 @@ Card::Card(runtime::Device& device, int index)
   Info = [](const OrtAllocator* self) { return static_cast<const Card*>(self)->memory_info(); };
 }
 
-void Card::prepare() {
-  const std::scoped_lock lock(mutex_);
-  if (!main_) {
-    selftest::check_before_first_use(device_, selftest::Scope::kTensors);
-    main_.emplace(device_).tuning() = tuning::load_for_use(device_.info()).tuning;
-  }
-  main_->scratch();
-}
-
 ops::Context& Card::side() {
   const std::scoped_lock lock(memory_mutex_);
-  return side_ ? *side_ : side_.emplace(device_);
+  return side_ ? *side_ : side_.emplace(device());
 }
 
 void Card::wait_for_owner(const void* address) {
@@ -81,7 +70,7 @@ void Card::wait_for_owner(const void* address) {
       if (reinterpret_cast<ops::DevicePtr>(address) - buffer.address() < buffer.capacity()) return;
     }
   }
-  device_.synchronize();
+  device().synchronize();
 }
 
 void Card::upload(ops::DevicePtr to, const void* from, size_t bytes) {

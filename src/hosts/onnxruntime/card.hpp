@@ -7,6 +7,7 @@
 #include <optional>
 #include <string_view>
 
+#include "common/card.hpp"
 #include "onnxruntime/ort.hpp"
 #include "ops/core/context.hpp"
 #include "ops/core/tensor.hpp"
@@ -15,18 +16,14 @@ namespace oldflame::onnx {
 
 // Every use of a card waits for its own work before it returns, so none needs ordering against
 // another.
-class Card : public OrtAllocator {
+class Card : public OrtAllocator, public hosts::Card {
  public:
   Card(runtime::Device& device, int index);
 
-  runtime::Device& device() const { return device_; }
   const OrtMemoryInfo* memory_info() const { return memory_info_; }
 
   // Held while main() is used, or side() launches.
   std::mutex& mutex() { return mutex_; }
-  // Checks the card and takes its scratch memory, the first time.
-  void prepare();
-  ops::Context& main() { return *main_; }
   // For all that must stay out of a recording: transfers, and work on constants.
   ops::Context& side();
 
@@ -46,10 +43,8 @@ class Card : public OrtAllocator {
   void* allocate(size_t bytes) noexcept;
   void free(void* address) noexcept;
 
-  runtime::Device& device_;
   Ort::MemoryInfo memory_info_;
   std::mutex mutex_;
-  std::optional<ops::Context> main_;
   std::mutex memory_mutex_;  // for the two below
   std::optional<ops::Context> side_;
   std::map<const void*, runtime::Buffer> buffers_;

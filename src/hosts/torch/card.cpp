@@ -6,8 +6,6 @@
 
 #include "runtime/log.hpp"
 #include "runtime/machine.hpp"
-#include "selftest/selftest.hpp"
-#include "tuning/cache.hpp"
 
 namespace oldflame::pytorch {
 namespace {
@@ -34,9 +32,7 @@ std::deque<Card>& all_cards() {
 
 }  // namespace
 
-Queue::Queue(runtime::Device& device) : context(device), uploads(context.stream(), kUploadChunks) {
-  context.tuning() = tuning::load_for_use(device.info()).tuning;
-}
+Queue::Queue(ops::Context& own) : context(own), uploads(own.stream(), kUploadChunks) {}
 
 Queue& Card::queue(c10::StreamId id) {
   TORCH_CHECK(id >= 0 && id < kStreams, "there is no oldflame stream ", id);
@@ -45,12 +41,7 @@ Queue& Card::queue(c10::StreamId id) {
 
   const std::scoped_lock lock(mutex_);
   try {
-    if (!queues_[id]) {
-      if (id == 0) selftest::check_before_first_use(device_, selftest::Scope::kTensors);
-      queues_[id] = std::make_unique<Queue>(device_);
-    }
-    // A side stream that only copies never needs any.
-    if (id == 0) queues_[id]->context.scratch();
+    if (!queues_[id]) queues_[id] = std::make_unique<Queue>(id == 0 ? main() : add_context());
   } catch (const runtime::OutOfMemory& error) {
     out_of_memory(error.what());
   }

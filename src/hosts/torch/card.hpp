@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 
+#include "common/card.hpp"
 #include "ops/core/context.hpp"
 #include "runtime/link.hpp"
 #include "runtime/upload_ring.hpp"
@@ -19,23 +20,21 @@ inline constexpr c10::DeviceType kDeviceType = c10::DeviceType::PrivateUse1;
 
 // One of PyTorch's streams.
 struct Queue {
-  explicit Queue(runtime::Device& device);
+  explicit Queue(ops::Context& own);
 
   runtime::Stream& stream() { return context.stream(); }
 
   std::mutex mutex;  // guards the rest; the stream alone may be used without it
-  ops::Context context;
+  ops::Context& context;
   runtime::UploadRing uploads;
   std::map<const Queue*, runtime::Link> links;  // to streams of other cards
 };
 
 // Thread-safe. Cards and their queues last for the process.
-class Card {
+class Card : public hosts::Card {
  public:
-  explicit Card(runtime::Device& device) : device_(device) {}
+  explicit Card(runtime::Device& device) : hosts::Card(device, selftest::Scope::kTensors) {}
 
-  runtime::Device& device() const { return device_; }
-  bool in_use() const { return ready_[0] != nullptr; }
   bool has_side_streams() const { return streams_given_ > 0; }
 
   // 0 is the default stream. The first call checks the card.
@@ -47,7 +46,6 @@ class Card {
  private:
   static constexpr int kStreams = 9;
 
-  runtime::Device& device_;
   std::mutex mutex_;
   std::array<std::unique_ptr<Queue>, kStreams> queues_;
   std::array<std::atomic<Queue*>, kStreams> ready_{};
