@@ -65,9 +65,10 @@ FAMILIES = [
     Model("qwen35"),
     Model("gpt-oss", experts=8, experts_used=2),
     pytest.param(Model("llama", experts=8, experts_used=2), marks=pytest.mark.full),
+    pytest.param(Model("gemma2", tied=True), marks=pytest.mark.full),
     *(
         pytest.param(Model(name), marks=pytest.mark.full)
-        for name in ("qwen2", "qwen3", "gemma2", "gemma3", "gpt2", "phi2")
+        for name in ("qwen2", "qwen3", "gemma3", "gpt2", "phi2")
     ),
 ]
 
