@@ -5,7 +5,9 @@ add_library(oldflame_ggml MODULE
   card.cpp card_buffer.cpp device.cpp fallbacks.cpp fault.cpp fusion.cpp graph.cpp host.cpp
   host_library.cpp layout.cpp operands.cpp other_backends.cpp packed_weights.cpp pinned_buffer.cpp
   probe.cpp registry.cpp reorder.cpp replays.cpp routes.cpp stream.cpp tensor_split.cpp
-  translate.cpp translate_arrays.cpp translate_images.cpp translate_layers.cpp)
+  translate.cpp translate/attention.cpp translate/conv_pool_resize.cpp translate/copy.cpp
+  translate/elementwise.cpp translate/norm.cpp translate/qgemm_moe.cpp translate/recurrent.cpp
+  translate/reduce_sort.cpp translate/rope.cpp)
 oldflame_product(oldflame_ggml)
 target_link_libraries(oldflame_ggml PRIVATE
   oldflame_ggml_headers oldflame_hosts_common oldflame_ops oldflame_runtime oldflame_fmt

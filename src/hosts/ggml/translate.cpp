@@ -6,13 +6,15 @@
 #include <vector>
 
 #include "ggml/host.hpp"
-#include "ggml/translate_rules.hpp"
+#include "ggml/translate/rules.hpp"
 
 namespace oldflame::ggml {
 namespace {
 
 const Rule* rule_named(std::string_view name) {
-  for (const std::span<const Rule> rules : {array_rules(), layer_rules(), image_rules()}) {
+  for (const std::span<const Rule> rules :
+       {attention_rules(), conv_pool_resize_rules(), copy_rules(), elementwise_rules(),
+        norm_rules(), qgemm_moe_rules(), recurrent_rules(), reduce_sort_rules(), rope_rules()}) {
     const auto found = std::ranges::find(rules, name, &Rule::name);
     if (found != rules.end()) return &*found;
   }

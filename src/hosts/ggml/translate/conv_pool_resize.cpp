@@ -1,7 +1,7 @@
-// Rules for the encoders of images and sound: patches, pooling and resizing.
+// Rules for im2col, pooling and resizing.
 #include <algorithm>
 
-#include "ggml/translate_rules.hpp"
+#include "ggml/translate/rules.hpp"
 
 namespace oldflame::ggml {
 namespace {
@@ -22,7 +22,7 @@ ops::Tensor split_axis(ops::Tensor tensor, int axis, int64_t inner) {
 
 // The first source is the convolution's weights, of which only the shape is read. The parameters
 // are runs of `run` words: steps, paddings, dilations.
-ops::Im2col patches_over(const Tensor& node, int axes, int run) {
+ops::Im2col im2col_over(const Tensor& node, int axes, int run) {
   ops::Im2col op = {.out = operand(node), .in = source(node, 1)};
   for (int axis = 0; axis < axes; ++axis) {
     op.windows.at(axis) = {.taps = source(node, 0).extent[axis],
@@ -37,11 +37,11 @@ ops::Im2col patches_over(const Tensor& node, int axes, int run) {
   return op;
 }
 
-Step patches(const Tensor& node) { return patches_over(node, 1 + choice(node, 6, 2), 2); }
+Step im2col(const Tensor& node) { return im2col_over(node, 1 + choice(node, 6, 2), 2); }
 
 // The last axis of each tensor holds the batches too.
-Step patches_of_film(const Tensor& node) {
-  ops::Im2col op = patches_over(node, 3, 3);
+Step im2col_3d(const Tensor& node) {
+  ops::Im2col op = im2col_over(node, 3, 3);
   op.in = split_axis(op.in, 3, node.parameters[9]);
   op.out = split_axis(op.out, 3, op.out.extent[3] / std::max<int64_t>(op.in.extent[4], 1));
   return op;
@@ -95,9 +95,9 @@ Step resize(const Tensor& node) {
   return op;
 }
 
-constexpr auto kImageRules = std::to_array<Rule>({
-    {"IM2COL", patches, 2, first_words(7)},
-    {"IM2COL_3D", patches_of_film, 2, first_words(10)},
+constexpr auto kConvPoolResizeRules = std::to_array<Rule>({
+    {"IM2COL", im2col, 2, first_words(7)},
+    {"IM2COL_3D", im2col_3d, 2, first_words(10)},
     {"POOL_1D", pool<1>, 1, first_words(3)},  // versions differ in how its padding counts
     {"POOL_2D", pool<2>, 1, first_words(7)},
     {"UPSCALE", resize, 1, words({0})},
@@ -105,6 +105,6 @@ constexpr auto kImageRules = std::to_array<Rule>({
 
 }  // namespace
 
-std::span<const Rule> image_rules() { return kImageRules; }
+std::span<const Rule> conv_pool_resize_rules() { return kConvPoolResizeRules; }
 
 }  // namespace oldflame::ggml

@@ -1,4 +1,4 @@
-// What the rules of translation share. Each file of rules covers one group of operators.
+// What the rules of translation share. Each file of rules covers a family of operators.
 #pragma once
 
 #include <span>
@@ -24,9 +24,15 @@ constexpr uint32_t words(std::initializer_list<int> indices) {
   return set;
 }
 
-std::span<const Rule> array_rules();
-std::span<const Rule> layer_rules();
-std::span<const Rule> image_rules();
+std::span<const Rule> attention_rules();
+std::span<const Rule> conv_pool_resize_rules();
+std::span<const Rule> copy_rules();
+std::span<const Rule> elementwise_rules();
+std::span<const Rule> norm_rules();
+std::span<const Rule> qgemm_moe_rules();
+std::span<const Rule> recurrent_rules();
+std::span<const Rule> reduce_sort_rules();
+std::span<const Rule> rope_rules();
 
 inline ops::Tensor source(const Tensor& node, int index) { return operand(*node.sources[index]); }
 
