@@ -13,11 +13,11 @@ from oldflame import settings
 from oldflame.torch import (
     NAME,
     autocast,
+    data_parallel,
     device,
     device_names,
     initialization,
     memory,
-    parallel_copies,
     tensor_types,
 )
 from oldflame.torch.places import Place, device_at
@@ -136,4 +136,4 @@ def install() -> None:
     _redirect_autocast()
     _redirect_checkpoints()
     _redirect_collectives()
-    parallel_copies.install()
+    data_parallel.install()

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch._decomp import decomposition_table
 
-from oldflame.torch import shared_norm
+from oldflame.torch import sync_batch_norm
 
 # Each name stands for all of its overloads that have a rule and no kernel.
 NAMES = ("_fused_dropout", "linalg_cross")
@@ -39,7 +39,7 @@ def _assert(condition: torch.Tensor, message: str = "") -> None:
 def register() -> None:
     for op in _overloads("_assert_async"):
         _library.impl(op, _assert, "PrivateUse1")
-    for rule in shared_norm.RULES:
+    for rule in sync_batch_norm.RULES:
         _library.impl(rule.__name__, _kernel(rule), "PrivateUse1")
     for name in NAMES:
         for op in _overloads(name):

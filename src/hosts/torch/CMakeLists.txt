@@ -14,10 +14,26 @@ string(REGEX MATCH "[0-9]+" minor "${minor}")
 
 oldflame_layer(oldflame_torch_headers INTERFACE)
 add_library(oldflame_torch MODULE
-  allocator.cpp autocast.cpp backend.cpp card.cpp collectives.cpp copy.cpp fallback.cpp
-  generator.cpp native.cpp operators.cpp pinned.cpp queries.cpp storage.cpp tensors.cpp)
-target_sources(oldflame_torch PRIVATE
-  products/convolutions.cpp products/matrices.cpp products/patches.cpp)
+  allocator.cpp autocast.cpp backend.cpp card.cpp collectives.cpp fallback.cpp generator.cpp
+  native.cpp operators.cpp pinned.cpp queries.cpp storage.cpp tensors.cpp
+  attention/sdpa.cpp
+  conv/convolution.cpp conv/im2col.cpp
+  copy/concat_pad.cpp copy/copy.cpp
+  elementwise/activations.cpp elementwise/arithmetic.cpp elementwise/fill_arange.cpp
+  elementwise/foreach.cpp elementwise/math.cpp elementwise/tensor_iterator.cpp
+  gemm/gemm.cpp
+  indexing/advanced_indexing.cpp indexing/embedding.cpp indexing/gather.cpp
+  indexing/gather_scatter.cpp indexing/scatter.cpp
+  loss/ctc_loss.cpp loss/margin_loss.cpp loss/nll_loss.cpp
+  norm/batch_norm_group_norm.cpp norm/layer_norm.cpp
+  pool/fractional_max_pool.cpp pool/pool.cpp
+  random/distributions.cpp
+  recurrent/lstm_gru.cpp recurrent/rnn_cells.cpp
+  reduce/cdist.cpp reduce/reduce_scan.cpp
+  resize/interpolate.cpp
+  softmax/softmax.cpp
+  sort/sort_topk.cpp
+  vision/grid_sample_roi_align_nms.cpp)
 oldflame_adapter(oldflame_torch)
 set_target_properties(oldflame_torch PROPERTIES OUTPUT_NAME oldflame-torch-2.${minor})
 # After ours, since the environment has other versions of libraries that we use.
@@ -29,15 +45,3 @@ target_link_libraries(oldflame_torch PRIVATE
 # They need a newer glibc than our sysroot has.
 target_link_options(oldflame_torch PRIVATE LINKER:--allow-shlib-undefined)
 add_dependencies(oldflame_torch oldflame_device_names)
-target_sources(oldflame_torch PRIVATE
-  arrays/arranging.cpp arrays/distances.cpp arrays/embeddings.cpp arrays/gathers.cpp
-  arrays/places.cpp arrays/reductions.cpp arrays/scatters.cpp arrays/sorting.cpp
-  arrays/subscripts.cpp)
-target_sources(oldflame_torch PRIVATE
-  elements/activations.cpp elements/arithmetic.cpp elements/families.cpp elements/fills.cpp
-  elements/iteration.cpp elements/lists.cpp elements/mathematics.cpp elements/random.cpp)
-target_sources(oldflame_torch PRIVATE
-  layers/attention.cpp layers/cells.cpp layers/channel_norms.cpp layers/layers.cpp
-  layers/margins.cpp layers/picking.cpp layers/pooling.cpp layers/resizing.cpp
-  layers/row_norms.cpp layers/sampling.cpp layers/softmax.cpp
-  layers/fractional.cpp layers/recurrent.cpp layers/transcripts.cpp)

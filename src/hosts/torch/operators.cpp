@@ -20,15 +20,32 @@ void add_operators() {
   add_sort_operators();
   add_gather_operators();
   add_scatter_operators();
-  add_subscript_operators();
+  add_advanced_indexing_operators();
   add_embedding_operators();
-  add_arranging_operators();
+  add_concat_and_pad_operators();
   add_distance_operators();
-  add_matrix_operators();
+  add_gemm_operators();
   add_convolution_operators();
-  add_patch_operators();
-  add_element_operators();
-  add_layer_operators();
+  add_im2col_operators();
+  add_arithmetic_operators();
+  add_math_operators();
+  add_activation_operators();
+  add_fill_operators();
+  add_foreach_operators();
+  add_random_operators();
+  layers::add_softmax();
+  layers::add_nll_loss();
+  layers::add_layer_norm();
+  layers::add_batch_and_group_norm();
+  layers::add_pooling();
+  layers::add_fractional_max_pooling();
+  layers::add_interpolation();
+  layers::add_vision_operators();
+  layers::add_attention();
+  layers::add_rnn_cells();
+  layers::add_lstm_and_gru();
+  layers::add_margin_losses();
+  layers::add_ctc_loss();
 }
 
 }  // namespace oldflame::pytorch

@@ -1,0 +1,28 @@
+// What the operators that follow indices share. Nothing here checks an index unless it says so.
+#pragma once
+
+#include "torch/indexing/bounds_check.hpp"
+
+namespace oldflame::pytorch {
+
+// The bytes of the value as an element of this type. Raises if it does not fit.
+uint64_t element_bits(const at::Scalar& value, at::ScalarType type);
+
+// As index_select chooses them.
+ops::Places slices_of(const at::Tensor& table, int64_t dim, const at::Tensor& indices,
+                      bool wrap = false);
+at::Tensor select_slices(const at::Tensor& table, int64_t dim, const at::Tensor& indices,
+                         std::optional<int64_t> ignored = std::nullopt);
+// As gather chooses them.
+at::Tensor select_elements(const at::Tensor& table, int64_t dim, const at::Tensor& indices);
+
+// Runs it in order if PyTorch asks for determinism, or if it adds whole slices of halves.
+void run_scatter(ops::Scatter op);
+
+// Raises IndexError, in PyTorch's words after `prefix`, if an index is out of range.
+void check_indices(const ops::Places& places, int64_t dim, std::string_view prefix = "");
+
+// Where the nonzero elements lie in the flattened tensor. It waits for the card.
+at::Tensor flat_nonzero(const at::Tensor& tensor);
+
+}  // namespace oldflame::pytorch
