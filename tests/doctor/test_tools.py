@@ -79,6 +79,13 @@ def test_a_pytorch_too_old_for_the_plug_in(p40):
     assert report.faults == ["unsupported-tool"]
 
 
+def test_the_oldest_onnx_runtime_that_takes_the_plug_in(p40):
+    for version, takes_it in (("1.24.3", False), ("1.24.4", True)):
+        report = with_package(p40, "onnxruntime", version).doctor()
+        assert report.tool("ONNX Runtime")["oldflame"] == takes_it
+        p40.remove(f"{SITE}/onnxruntime-{version}.dist-info")
+
+
 def test_a_pytorch_that_needs_its_adapter_built(p40):
     with_package(p40, "torch", "2.99.0")
     assert "oldflame.torch build" in p40.doctor().tool("PyTorch")["oldflame_note"]
