@@ -12,11 +12,11 @@ SANITIZE_FLAGS ?=
 BUILD_PART := build
 
 TOOLS := .env/tools/bin
-SETUP := $(PYTHON) -m scripts.setup
+SETUP := $(PYTHON) -m tools.setup
 PINNED_PYTHON := $(TOOLS)/python -s
 CONFIGURE := $(TOOLS)/cmake --preset default --log-level=WARNING
 BUILD := $(TOOLS)/cmake --build --preset default
-IMAGES := $(PINNED_PYTHON) -m scripts.images $(IMAGE_FLAGS)
+IMAGES := $(PINNED_PYTHON) -m tools.images $(IMAGE_FLAGS)
 IN_PARALLEL := --numprocesses=auto --maxprocesses=4 --dist=worksteal
 PYTEST := $(PINNED_PYTHON) -m pytest $(IN_PARALLEL)
 # tests/torch runs inside PyTorch's own Python.
@@ -48,10 +48,10 @@ torch: build/build.ninja
 
 adapters: torch
 	@$(SETUP) other-torches
-	$(PINNED_PYTHON) -m scripts.torch_adapters
+	$(PINNED_PYTHON) -m tools.torch_adapters
 
 package: adapters package-tools
-	$(PINNED_PYTHON) -m scripts.package
+	$(PINNED_PYTHON) -m tools.package
 
 device-plugin: all
 	@$(SETUP) grpc
@@ -73,7 +73,7 @@ image-device-plugin: device-plugin package-tools
 
 demo: all
 	@$(SETUP) demo
-	$(PINNED_PYTHON) -m scripts.demo $(DEMO_FLAGS)
+	$(PINNED_PYTHON) -m tools.demo $(DEMO_FLAGS)
 
 test: everything
 	@$(SETUP) cuda-samples debian hosts torch-tests
@@ -89,19 +89,19 @@ test-full: adapters check-tools device-plugin
 
 sanitize: everything
 	@$(SETUP) hosts torch-tests
-	$(PINNED_PYTHON) -m scripts.sanitize $(SANITIZE_FLAGS)
+	$(PINNED_PYTHON) -m tools.sanitize $(SANITIZE_FLAGS)
 
 cost: all
 	@$(SETUP) debian
-	$(PINNED_PYTHON) -m scripts.cost $(COST_FLAGS)
+	$(PINNED_PYTHON) -m tools.cost $(COST_FLAGS)
 	@$(SETUP) onnx-models
-	$(PINNED_PYTHON) -m scripts.cost.onnx_models
+	$(PINNED_PYTHON) -m tools.cost.onnx_models
 
 lint: everything
-	$(PINNED_PYTHON) -m scripts.lint
+	$(PINNED_PYTHON) -m tools.lint
 
 format: check-tools
-	$(PINNED_PYTHON) -m scripts.lint --fix
+	$(PINNED_PYTHON) -m tools.lint --fix
 
 clean:
 	rm -rf build dist .mypy_cache .pytest_cache .ruff_cache

@@ -85,9 +85,9 @@ function(oldflame_pack_kernels stem)
 
   file(CONFIGURE OUTPUT "${stem}.txt" CONTENT "${rows}" @ONLY)
   add_custom_command(OUTPUT "${stem}.zst" "${stem}.inc"
-    COMMAND "${OLDFLAME_PYTHON}" -s -E -m scripts.pack_kernels
+    COMMAND "${OLDFLAME_PYTHON}" -s -E -m tools.pack_kernels
       "${stem}.txt" "${stem}.zst" "${stem}.inc"
-    DEPENDS ${files} "${stem}.txt" "${PROJECT_SOURCE_DIR}/scripts/pack_kernels.py"
+    DEPENDS ${files} "${stem}.txt" "${PROJECT_SOURCE_DIR}/tools/pack_kernels.py"
     WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
     COMMENT "Compressing the kernels"
     VERBATIM)

@@ -15,7 +15,7 @@
 namespace oldflame::kernels {
 namespace {
 
-// scripts/pack_kernels.py writes the table and the frames.
+// tools/pack_kernels.py writes the table and the frames.
 constexpr auto kModules = std::to_array<EmbeddedModule>({
 #include OLDFLAME_MODULE_TABLE
 });

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from scripts.cost import operators
 from tests.sharing.tenants import SharedCard
 from tests.support.process import oldflame
+from tools.cost import operators
 
 
 @pytest.fixture

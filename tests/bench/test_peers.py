@@ -5,15 +5,15 @@ import sys
 
 import pytest
 
-from bench import llama_peer, torch_peer
-from scripts import layout
 from tests.support.process import oldflame, run
+from tools import layout
+from tools.peers import llama_peer, torch_peer
 
 
 def peers(*arguments, **options):
     # With no card in sight, a machine that has PyTorch behaves as one that lacks it.
     options.setdefault("env", {"CUDA_VISIBLE_DEVICES": ""})
-    return run(sys.executable, layout.ROOT / "bench" / "peers.py", *arguments, **options)
+    return run(sys.executable, "-m", "tools.peers", *arguments, cwd=layout.ROOT, **options)
 
 
 @pytest.fixture

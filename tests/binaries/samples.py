@@ -5,9 +5,9 @@ import json
 import struct
 import zipfile
 
-from scripts import layout
 from tests.support.dependencies import installed, unavailable
 from tests.support.process import oldflame, run
+from tools import layout
 
 PTX, CUBIN = 1, 2
 FLAGS = {"none": 0x11, "lz4": 0x2011, "zstd": 0x8011}

@@ -7,9 +7,9 @@ import struct
 import subprocess
 import zipfile
 
-from scripts import layout
 from tests.binaries.samples import PTX, entry, fatbin, library, ptx, ptx_entry, report
 from tests.support.process import environment
+from tools import layout
 
 
 def patched(data, offset, new):

@@ -6,9 +6,9 @@ import zipfile
 
 import pytest
 
-from scripts import layout
 from tests.binaries.samples import cubin_entry, fatbin, library, ptx, ptx_entry
 from tests.support.process import run
+from tools import layout
 
 PARTS = ["compression", "elf", "fatbin", "mend", "ptx", "scan", "verdict", "zip"]
 SOURCES = [

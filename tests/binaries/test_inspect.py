@@ -8,10 +8,10 @@ from collections import Counter
 
 import pytest
 
-from scripts import layout
 from tests.binaries import samples
 from tests.binaries.samples import cubin_entry, fatbin, library, only_file, ptx, ptx_entry, report
 from tests.support.process import oldflame
+from tools import layout
 
 VERDICTS = [
     ("v100@495", fatbin(ptx_entry("7.5")), "ok"),

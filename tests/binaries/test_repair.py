@@ -12,13 +12,13 @@ import sysconfig
 
 import pytest
 
-from scripts import layout
 from tests.binaries import samples
 from tests.binaries.samples import cubin_entry, fatbin, library, only_file, ptx, ptx_entry, report
 from tests.support.dependencies import debian_file
 from tests.support.interruption import Interrupter
 from tests.support.process import oldflame, run
 from tests.toolchain.test_jit import CompileError, compile_ptx
+from tools import layout
 
 EXTENSION = """
 #include <Python.h>

@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from scripts import layout
 from tests.cards.rigs import DIVISIBLE, MIXED
 from tests.support.card import assert_every_card_worked, run_with_stats
 from tests.support.process import run
 from tests.support.whole_log import whole_log
+from tools import layout
 
 CHOSEN = (2, 0)
 EMULATOR = layout.LIBRARIES / "liboldflame-emulator.so"

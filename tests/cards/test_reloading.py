@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from scripts import layout
 from tests.cards.rigs import LOSSY, MIXED, TWINS
 from tests.support.card import assert_every_card_worked, run_with_stats
 from tests.support.models import Model
+from tools import layout
 
 RELOADER = layout.BUILD / "tests" / "bin" / "reloader"
 TINY = Model(layers=5, width=64, hidden=128, heads=2, kv_heads=2)

@@ -9,9 +9,9 @@ import pytest
 
 pytest.register_assert_rewrite("tests.cli.launching")
 
-from scripts import layout  # noqa: E402
 from tests.cli.launching import K80  # noqa: E402
 from tests.support.process import oldflame  # noqa: E402
+from tools import layout  # noqa: E402
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ import json
 import sys
 from dataclasses import dataclass
 
-from scripts import layout
-from scripts.server import serving
 from tests.support.process import environment, oldflame
+from tools import layout
+from tools.server import serving
 
 PLUG_IN = layout.LIBRARIES / "libggml-oldflame.so"
 TEST_LIBRARIES = layout.BUILD / "tests" / "lib"

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import pytest
 
-from scripts import layout
 from tests.cli.launching import K80, PLUG_IN, assert_refused
 from tests.hosts.ollama_server import settings_in, snapshot
 from tests.support.interruption import Interrupter
 from tests.support.process import environment, oldflame, run
+from tools import layout
 
 LIBRARIES = "usr/local/lib/ollama"
 FOLDER = f"{LIBRARIES}/oldflame"

@@ -2,9 +2,9 @@
 
 import pytest
 
-from scripts import layout
 from tests.cli.launching import K80
 from tests.support.process import oldflame, run
+from tools import layout
 
 ANY = ("--host", "0.0.0.0")
 SERVE = (*K80, "serve", "--models-dir", "models")

@@ -4,9 +4,9 @@ import shlex
 
 import pytest
 
-from scripts.setup import pins
 from tests.cli.launching import K80
 from tests.support.process import run
+from tools.setup import pins
 
 TESTED_BUILD = pins.LLAMA_CONDA[0].replace(" ==", "=").replace(" ", "=")
 

@@ -5,11 +5,11 @@ import shlex
 
 import pytest
 
-from scripts import layout
 from tests.cli.launching import K80, assert_refused
 from tests.support.card import CARD_OF_KERNEL_SET, CARDS
 from tests.support.process import oldflame
 from tests.support.terminal import Terminal
+from tools import layout
 
 
 def answer_to(line):

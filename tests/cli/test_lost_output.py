@@ -2,9 +2,9 @@
 
 import pytest
 
-from scripts import layout
 from tests.cli.launching import K80
 from tests.support.process import run
+from tools import layout
 
 COMMANDS = [
     "--help",

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from scripts import layout
 from tests.cli.launching import K80, NO_KERNEL, python
 from tests.support.process import environment, oldflame, run
 from tests.support.terminal import Terminal
+from tools import layout
 
 PATIENCE = 30
 RUN = (layout.OLDFLAME, *K80, "run", "--")

@@ -5,7 +5,6 @@ import shlex
 
 import pytest
 
-from scripts import layout
 from tests.cli.launching import (
     K80,
     NO_KERNEL,
@@ -19,6 +18,7 @@ from tests.cli.launching import (
 )
 from tests.support.models import Model
 from tests.support.process import oldflame, run
+from tools import layout
 
 # The plug-in with no launcher.
 ALONE = {"GGML_BACKEND_PATH": PLUG_IN, "OLDFLAME_EMULATE": "k80", "LLAMA_ARG_DEVICE": "Oldflame0"}

@@ -5,10 +5,10 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from scripts import layout
-from scripts.server import serving
 from tests.support.models import Model
 from tests.support.process import environment
+from tools import layout
+from tools.server import serving
 
 # Long enough for llama.cpp to hand the prompt's products to its BLAS, if it runs on the CPU.
 MESSAGES = [{"role": "user", "content": "Tell me about an old card that still has work to do."}]

@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from scripts import image_files, images, layout
 from tests.deploy.sandbox import ENGINES
+from tools import image_files, images, layout
 
 BASE = "localhost/base"
 PAUSE = "localhost/pause"

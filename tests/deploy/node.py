@@ -3,9 +3,9 @@
 import json
 import re
 
-from scripts import layout
 from tests.deploy.engine import DRIVER, DRIVER_IN_CONTAINER, PAUSE
 from tests.deploy.sandbox import ENGINES, KUBERNETES, eventually
+from tools import layout
 
 ADDRESS = "10.99.0.1"  # in the sandbox's own network, which leads nowhere
 MACHINE = "/var/lib/emulated/machine"

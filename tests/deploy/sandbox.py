@@ -15,9 +15,9 @@ from pathlib import Path
 
 import pytest
 
-from scripts import layout
 from tests.support.dependencies import unavailable
 from tests.support.process import run
+from tools import layout
 
 FIRST_USER = 1 << 30  # beyond those that useradd hands out
 USERS = 65536

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from scripts import layout
 from tests.deploy.chat import MESSAGES, answer_of, expected_answer
 from tests.deploy.engine import CARDS, DRIVER
 from tests.deploy.sandbox import eventually, not_tested
+from tools import layout
 
 pytestmark = pytest.mark.full
 

@@ -2,7 +2,7 @@
 
 import re
 
-from scripts import layout
+from tools import layout
 
 DEPLOY = layout.ROOT / "deploy"
 

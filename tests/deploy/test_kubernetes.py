@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from scripts import layout
 from tests.deploy.chat import REQUEST, answer_of, expected_answer
 from tests.deploy.node import NAMING_THE_MACHINE, Node, is_ready
 from tests.support.process import run
+from tools import layout
 
 pytestmark = pytest.mark.full
 

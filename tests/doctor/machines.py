@@ -5,7 +5,7 @@ import shutil
 import struct
 import subprocess
 
-from scripts import layout
+from tools import layout
 
 DEVICES = {
     "gt730-fermi": 0x0F02,

@@ -15,9 +15,9 @@ from pathlib import Path
 
 import pytest
 
-from scripts import layout
 from tests.cli.launching import K80, python
 from tests.support.process import oldflame
+from tools import layout
 
 PTX = "CUDA error: the provided PTX was compiled with an unsupported toolchain."
 CATALOGUE = (layout.ROOT / "src" / "doctor" / "catalogue.txt").read_text()

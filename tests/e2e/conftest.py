@@ -2,8 +2,8 @@
 
 import pytest
 
-from scripts.models import fetch
 from tests.support.dependencies import fetched
+from tools.models import fetch
 
 
 @pytest.fixture(scope="session")

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from scripts import layout
 from tests.support.cache import cached, identity
 from tests.support.card import SHOW_PLACEMENT, assert_wholly_on, run_on
 from tests.support.process import run
 from tests.support.whole_log import whole_log
+from tools import layout
 
 PASSAGE = Path(__file__).with_name("passage.txt")
 PERPLEXITY = layout.llama_tool("llama-perplexity")

@@ -7,15 +7,15 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from scripts import layout
-from scripts.demo import DemoError, describe_computation
 from tests.support.process import run
+from tools import layout
+from tools.demo import DemoError, describe_computation
 
 
 def demo(folder, *flags, **options):
     # Hides the cards of a machine that has some.
     env = {"CUDA_VISIBLE_DEVICES": "-1"}
-    script = (sys.executable, "-m", "scripts.demo", "--log", folder / "demo.log")
+    script = (sys.executable, "-m", "tools.demo", "--log", folder / "demo.log")
     return run(*script, *flags, env=env, cwd=layout.ROOT, **options)
 
 

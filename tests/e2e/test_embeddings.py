@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 import pytest
 
-from scripts.models import bert
 from tests.e2e.rotation import on_rotating_cards
 from tests.support.card import SHOW_PLACEMENT, run_on
 from tests.support.dependencies import fetched
 from tests.support.encoders import small_bert
 from tests.support.process import run
 from tests.support.whole_log import whole_log
+from tools.models import bert
 
 SENTENCES = [
     "The keeper lit the lamp at dusk.",

@@ -9,7 +9,6 @@ import re
 import numpy as np
 import pytest
 
-from scripts import layout
 from tests.e2e.divergence import PASSAGE, bound_for
 from tests.e2e.rotation import MORE_FAMILIES, on_rotating_cards
 from tests.hosts.ollama_server import ENGINES, GREEDY, ON_THE_CPU, on_card
@@ -17,6 +16,7 @@ from tests.hosts.test_layouts import LOGITS_OF_LLAMA_CPP_PYTHON, log_softmax
 from tests.support.card import assert_only_the_card_computed, run_on
 from tests.support.dependencies import installed
 from tests.support.process import run
+from tools import layout
 
 # A token to a letter: more than one of the delta rule's chunks of 64, and not a whole number.
 PROMPT = re.sub("[^a-z]", "", PASSAGE.read_text())[:75]

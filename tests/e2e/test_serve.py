@@ -7,8 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 
-from scripts import layout
-from scripts.server import serving
 from tests.support.card import (
     SHOW_PLACEMENT,
     assert_every_card_worked,
@@ -16,6 +14,8 @@ from tests.support.card import (
     assert_wholly_on,
 )
 from tests.support.process import environment
+from tools import layout
+from tools.server import serving
 
 ANSWER_TOKENS = 12
 QUESTIONS = ("tell me about the lighthouse", "who keeps it", "is the sea calm tonight", "why")

@@ -6,8 +6,6 @@ import json
 import numpy as np
 import pytest
 
-from scripts import layout
-from scripts.server import serving
 from tests.e2e.divergence import bound_for
 from tests.e2e.rotation import on_rotating_cards
 from tests.support.cache import cached, identity
@@ -15,6 +13,8 @@ from tests.support.card import SHOW_PLACEMENT, assert_only_the_card_computed
 from tests.support.encoders import ImageEncoder
 from tests.support.models import Model
 from tests.support.process import environment
+from tools import layout
+from tools.server import serving
 
 WIDTH = 64
 ANSWER_TOKENS = 4

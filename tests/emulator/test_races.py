@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from scripts import layout
 from tests.support.process import oldflame, run
+from tools import layout
 
 pytestmark = pytest.mark.full
 

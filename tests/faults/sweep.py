@@ -11,12 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
-from scripts import layout
-from scripts.onnx_models.files import python_path
-from scripts.server import STOP_SECONDS, stop
 from tests.support.dependencies import installed, unavailable
 from tests.support.models import Model
 from tests.support.process import environment
+from tools import layout
+from tools.onnx_models.files import python_path
+from tools.server import STOP_SECONDS, stop
 
 JOBS = Path(__file__).parent / "jobs"
 TINY = Model(layers=2, width=64, hidden=128, heads=2, kv_heads=2)

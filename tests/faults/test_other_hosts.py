@@ -5,12 +5,12 @@ import re
 import pytest
 from ollama import ResponseError
 
-from scripts import layout
 from tests.faults.sweep import ENDING, NAMES, NO_DEBUGGER
 from tests.hosts.ollama_server import ENGINES, GREEDY, on_card
 from tests.hosts.test_whisper import write_noise, write_small_model
 from tests.support.dependencies import installed
 from tests.support.process import oldflame
+from tools import layout
 
 pytestmark = [pytest.mark.full, pytest.mark.parametrize("fault", NAMES)]
 

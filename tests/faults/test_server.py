@@ -14,12 +14,12 @@ import numpy as np
 import pytest
 import requests
 
-from scripts import layout
-from scripts.server import SETTLE_SECONDS, STOP_SECONDS, serving
 from tests.faults.sweep import ENDING, NAMES
 from tests.support.card import assert_only_the_card_computed
 from tests.support.models import Model
 from tests.support.process import environment, oldflame
+from tools import layout
+from tools.server import SETTLE_SECONDS, STOP_SECONDS, serving
 
 MODEL = Model(layers=1, width=64, hidden=64, heads=1, kv_heads=1)
 CLIENTS = 8

@@ -2,8 +2,8 @@
 
 import pytest
 
-from scripts import layout
 from tests.support.process import run
+from tools import layout
 
 
 @pytest.mark.full

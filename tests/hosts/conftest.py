@@ -2,8 +2,8 @@
 
 import pytest
 
-from scripts import layout
 from tests.support.dependencies import installed
+from tools import layout
 
 
 @pytest.fixture(scope="session")

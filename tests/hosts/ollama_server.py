@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import ollama
 
-from scripts import layout
-from scripts.server import LOOPBACK, Server, free_port, listening
 from tests.cli.launching import TEST_LIBRARIES
 from tests.support.process import environment, run
+from tools import layout
+from tools.server import LOOPBACK, Server, free_port, listening
 
 ENGINES = {"llama": {}, "go": {"OLLAMA_NEW_ENGINE": 1}}
 GREEDY = {"temperature": 0, "repeat_penalty": 1, "num_thread": 1, "num_ctx": 256}

@@ -5,7 +5,6 @@ import json
 import numpy as np
 import pytest
 
-from scripts import layout
 from tests.cli.launching import PLUG_IN, TEST_LIBRARIES, completion, our_lines, python
 from tests.e2e.divergence import bound_for
 from tests.support.card import assert_wholly_on, run_on
@@ -13,6 +12,7 @@ from tests.support.dependencies import installed
 from tests.support.models import Model
 from tests.support.process import run
 from tests.support.whole_log import whole_log
+from tools import layout
 
 STAND_IN = TEST_LIBRARIES / "libstand_in_ggml.so"
 

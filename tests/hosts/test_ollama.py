@@ -3,16 +3,16 @@
 import gguf
 import numpy as np
 import pytest
-from gguf.scripts.gguf_new_metadata import MetadataDetails, copy_with_new_metadata
+from gguf.tools.gguf_new_metadata import MetadataDetails, copy_with_new_metadata
 from ollama import ResponseError
 
-from scripts.models import bert, fetch
 from tests.hosts.ollama_server import ENGINES, GREEDY, on_card, serving, stats_in
 from tests.support.cache import cached, identity
 from tests.support.card import OTHER_CARDS, assert_only_the_card_computed
 from tests.support.dependencies import fetched
 from tests.support.encoders import small_bert
 from tests.support.models import Model
+from tools.models import bert, fetch
 
 TEXTS = ["the card is old", "but it works"]
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from scripts import layout
 from tests.cli.launching import K80, assert_refused
 from tests.hosts.ollama_server import (
     ENGINES,
@@ -21,6 +20,7 @@ from tests.hosts.ollama_server import (
 )
 from tests.support.card import assert_only_the_card_computed
 from tests.support.process import oldflame, run
+from tools import layout
 
 DROP_IN = "etc/systemd/system/ollama.service.d/oldflame.conf"
 

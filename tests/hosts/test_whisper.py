@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from scripts import layout
-from scripts.models import whisper, whisper_file
 from tests.support.cache import cached
 from tests.support.card import CARD_OF_KERNEL_SET, run_on
 from tests.support.dependencies import fetched, installed
 from tests.support.process import run
+from tools import layout
+from tools.models import whisper, whisper_file
 
 SENTENCE = "This old computer can still understand what I say."
 SAMPLES_PER_SECOND = 16000

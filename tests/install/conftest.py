@@ -6,15 +6,15 @@ import pytest
 
 pytest.register_assert_rewrite("tests.install.elsewhere")
 
-from scripts import layout  # noqa: E402
-from scripts.setup import conda, pins  # noqa: E402
 from tests.support.process import run  # noqa: E402
+from tools import layout  # noqa: E402
+from tools.setup import conda, pins  # noqa: E402
 
 
 @pytest.fixture(scope="session")
 def dist(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
-    run(sys.executable, "-m", "scripts.package", "--output", folder, cwd=layout.ROOT)
+    run(sys.executable, "-m", "tools.package", "--output", folder, cwd=layout.ROOT)
     return folder
 
 

@@ -3,12 +3,12 @@
 import os
 import shutil
 
-from scripts import layout
-from scripts.server import serving
 from tests.cli.launching import K80, answer_of_the_cpu
 from tests.support.card import SHOW_PLACEMENT, assert_only_the_card_computed, assert_wholly_on
 from tests.support.dependencies import unavailable
 from tests.support.process import environment, run
+from tools import layout
+from tools.server import serving
 
 # An empty file system covers it, for the command alone.
 COVER = 'cd / && mount -t tmpfs none "$0" && test ! -e "$0/Makefile" && exec "$@"'

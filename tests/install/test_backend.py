@@ -7,16 +7,16 @@ import tarfile
 
 import pytest
 
-from scripts import layout
-from scripts.package import backend
 from tests.support.process import oldflame, run
+from tools import layout
+from tools.package import backend
 
 
 @pytest.fixture
 def clone(tmp_path):
     """Enough of the repository for the backend to start. With no Makefile, it cannot build."""
     folder = tmp_path / "clone"
-    shutil.copytree(layout.ROOT / "scripts", folder / "scripts")
+    shutil.copytree(layout.ROOT / "tools", folder / "tools")
     (folder / "python").mkdir()
     for name in ("pyproject.toml", "CMakeLists.txt", "README.md", "python/entry_points.txt"):
         shutil.copy(layout.ROOT / name, folder / name)
@@ -41,7 +41,7 @@ def test_pip_learns_the_version_with_no_build_and_no_download(clone):
     ],
 )
 def test_a_build_that_cannot_work_says_why(clone, folder, settings, env, phrase):
-    code = f"from scripts.package import backend; backend.build_wheel('dist', {settings})"
+    code = f"from tools.package import backend; backend.build_wheel('dist', {settings})"
     moved = clone.rename(clone.with_name(folder))
     result = run(sys.executable, "-S", "-c", code, cwd=moved, env=env, check=False)
     assert result.returncode == 1

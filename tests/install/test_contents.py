@@ -6,11 +6,11 @@ import zipfile
 
 import pytest
 
-from scripts import layout
-from scripts.package import metadata
-from scripts.setup import notices
 from tests.support.process import oldflame
 from tests.toolchain import test_binaries
+from tools import layout
+from tools.package import metadata
+from tools.setup import notices
 
 pytestmark = pytest.mark.full
 

@@ -5,15 +5,15 @@ import signal
 
 import pytest
 
-from scripts import layout
-from scripts.models import fetch
-from scripts.onnx_models import files
-from scripts.server import serving
 from tests.onnx.test_provider import LIMITS
 from tests.support.card import assert_only_the_card_computed
 from tests.support.dependencies import fetched, unavailable
 from tests.support.models import quantised
 from tests.support.process import environment, run
+from tools import layout
+from tools.models import fetch
+from tools.onnx_models import files
+from tools.server import serving
 
 pytestmark = pytest.mark.full
 
@@ -93,7 +93,7 @@ def test_the_onnx_runtime_plug_in_loads_on_the_old_glibc(unpacked):
 def test_onnx_runtime_runs_a_real_model(unpacked, tmp_path):
     fetched(files.model_file, "minilm-int8")
     stats = tmp_path / "stats.json"
-    measure = (layout.tool("python"), "-s", "-m", "scripts.onnx_models.measure", "minilm-int8")
+    measure = (layout.tool("python"), "-s", "-m", "tools.onnx_models.measure", "minilm-int8")
     env = {"PYTHONPATH": files.python_path("oldest")}
     result = run(*launcher(unpacked, stats), *on(ONLY_SSE4, *measure), env=env, timeout=1800)
     assert json.loads(result.stdout)["error"] <= LIMITS["minilm-int8"][1]

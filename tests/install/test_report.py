@@ -5,11 +5,11 @@ import shutil
 
 import pytest
 
-from scripts import layout
-from scripts.onnx_models.files import python_path
 from tests.report.owner import HOSTS, Owner, Report
 from tests.support.dependencies import unavailable
 from tests.support.process import run
+from tools import layout
+from tools.onnx_models.files import python_path
 
 pytestmark = pytest.mark.full
 

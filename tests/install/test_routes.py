@@ -6,13 +6,13 @@ import subprocess
 
 import pytest
 
-from scripts import layout
-from scripts.setup import conda, pins
 from tests.cli.launching import K80
 from tests.install.elsewhere import assert_serves, plain_path, without_checkout
 from tests.support.dependencies import unavailable
 from tests.support.process import run
 from tests.torch_runs.support import python
+from tools import layout
+from tools.setup import conda, pins
 
 pytestmark = pytest.mark.full
 

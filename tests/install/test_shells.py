@@ -5,12 +5,12 @@ import shutil
 
 import pytest
 
-from scripts import layout
-from scripts.package.archives import COMPLETIONS
 from tests.install.elsewhere import plain_path
 from tests.support.dependencies import installed
 from tests.support.process import run
 from tests.support.terminal import Terminal
+from tools import layout
+from tools.package.archives import COMPLETIONS
 
 pytestmark = pytest.mark.full
 

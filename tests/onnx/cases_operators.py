@@ -4,8 +4,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from scripts.onnx_models.measure import counting
 from tests.onnx.graphs import RANDOM, assert_close, check, codes, floats, model, on_card, on_cpu
+from tools.onnx_models.measure import counting
 
 HALF = 3e-3  # a few roundings to float16
 BYTE_ACTIVATIONS = 1.5e-2  # DP4A rounds them to one part in 254 of a block's largest

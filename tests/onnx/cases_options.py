@@ -7,8 +7,8 @@ import onnxruntime
 import pytest
 from onnxruntime import OrtValue
 
-from scripts.onnx_models.measure import card_bytes, counting
 from tests.onnx.graphs import assert_close, codes, floats, model, on_cpu, quiet_options
+from tools.onnx_models.measure import card_bytes, counting
 
 X = {"x": floats(3, 16)}
 LAYER = "p = MatMul(x, w) y = Add(p, b)"

@@ -9,7 +9,6 @@ import onnxruntime
 import pytest
 from oldflame import libraries
 
-from scripts.onnx_models.measure import card_bytes, counting
 from tests.onnx.graphs import (
     assert_close,
     check,
@@ -20,6 +19,7 @@ from tests.onnx.graphs import (
     quiet_options,
     stats,
 )
+from tools.onnx_models.measure import card_bytes, counting
 
 WEIGHTS = {"w": floats(8, 40), "v": floats(40, 8)}
 LAYERS = model("a = MatMul(x, w) b = Relu(a) y = MatMul(b, v)", {"x": floats(1, 8)}, "y", WEIGHTS)

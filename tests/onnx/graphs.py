@@ -10,7 +10,7 @@ import onnx
 import onnxruntime
 from onnx import numpy_helper, parser
 
-from scripts.onnx_models.measure import counting
+from tools.onnx_models.measure import counting
 
 RANDOM = np.random.default_rng(0)
 

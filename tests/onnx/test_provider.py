@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from scripts import layout
-from scripts.onnx_models import files
 from tests.support.card import OTHER_CARDS
 from tests.support.dependencies import fetched, unavailable
 from tests.support.process import oldflame
+from tools import layout
+from tools.onnx_models import files
 
 HERE = Path(__file__).parent
 PYTHON = (layout.tool("python"), "-s")
@@ -132,7 +132,7 @@ LIMITS = {
 
 def check_model(launch, card, runtime, name, record_property):
     fetched(files.model_file, name)
-    command = (*PYTHON, "-m", "scripts.onnx_models.measure", name)
+    command = (*PYTHON, "-m", "tools.onnx_models.measure", name)
     result, stats = launch(card, runtime, *command, flags=["--strict"], timeout=1800)
     figures = json.loads(result.stdout)
     record_property("launches", figures["launches"])

@@ -5,8 +5,8 @@ import os
 import shutil
 import subprocess
 
-from scripts import layout
 from tests.support.process import environment, run
+from tools import layout
 
 HOSTS = ("llama.cpp", "Ollama", "whisper.cpp", "PyTorch", "ONNX Runtime")
 

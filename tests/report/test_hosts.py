@@ -5,10 +5,10 @@ import shlex
 
 import pytest
 
-from scripts import layout
-from scripts.onnx_models.files import python_path
 from tests.support.card import CARD_OF_KERNEL_SET
 from tests.support.dependencies import installed
+from tools import layout
+from tools.onnx_models.files import python_path
 
 # The launcher sets this, so a stand-in can tell which side it is.
 ON_THE_CARD = 'test -n "$GGML_BACKEND_PATH"'

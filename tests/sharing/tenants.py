@@ -8,8 +8,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from scripts import layout
 from tests.support.process import environment, oldflame
+from tools import layout
 
 TENANT = layout.BUILD / "tests" / "bin" / "tenant"
 FOR_EVER = 10**9

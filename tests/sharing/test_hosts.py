@@ -6,9 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from scripts import layout
-from scripts.onnx_models import files
-from scripts.server import serving
 from tests.cli.launching import answer_of_the_cpu
 from tests.hosts.ollama_server import GREEDY, on_card
 from tests.sharing.tenants import CONTEXT, MIB
@@ -16,6 +13,9 @@ from tests.support.card import assert_only_the_card_computed
 from tests.support.dependencies import installed, unavailable
 from tests.support.process import environment
 from tests.torch_runs.support import python
+from tools import layout
+from tools.onnx_models import files
+from tools.server import serving
 
 PROGRAMS = Path(__file__).parent / "programs"
 CAPS = {"chat": 512 * MIB, "torch": 256 * MIB, "onnx": 320 * MIB}

@@ -5,11 +5,11 @@ import re
 import socket
 from urllib.parse import urlsplit
 
-from scripts import layout
-from scripts.server import LOOPBACK, free_port, listening
 from tests.cli.launching import assert_refused
 from tests.sharing.tenants import CONTEXT, MIB, wait_until
 from tests.support.process import environment
+from tools import layout
+from tools.server import LOOPBACK, free_port, listening
 
 
 def test_status_of_unused_cards_writes_nothing(card):

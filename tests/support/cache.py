@@ -4,8 +4,8 @@ import hashlib
 
 from filelock import FileLock
 
-from scripts import layout
-from scripts.files import atomically
+from tools import layout
+from tools.files import atomically
 
 DIRECTORY = layout.BUILD / "tests" / "cache"
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from scripts import layout
-from scripts.models.fetch import FetchError
-from scripts.setup.steps import in_ci
+from tools import layout
+from tools.models.fetch import FetchError
+from tools.setup.steps import in_ci
 
 
 def unavailable(reason):

@@ -4,11 +4,11 @@ import string
 from dataclasses import dataclass
 from pathlib import Path
 
-from scripts.models import bert
-from scripts.models.gguf_file import add_weights, writing
 from tests.support import model_weights
 from tests.support.cache import cached
 from tests.support.model_weights import Tensors
+from tools.models import bert
+from tools.models.gguf_file import add_weights, writing
 
 LAYERS = 2
 HEADS = 2

@@ -2,8 +2,8 @@
 
 import os
 
-from scripts import layout
 from tests.support.process import run
+from tools import layout
 
 SOURCE = """
 #define _GNU_SOURCE

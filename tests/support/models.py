@@ -7,11 +7,11 @@ from pathlib import Path
 
 from gguf import LlamaFileType, RopeScalingType, TokenType
 
-from scripts import layout
-from scripts.models.gguf_file import add_weights, writing
 from tests.support import model_weights
 from tests.support.cache import cached, identity
 from tests.support.process import run
+from tools import layout
+from tools.models.gguf_file import add_weights, writing
 
 CONTEXT = 512
 SLIDING_WINDOW = 48  # shorter than the test text, so that the window's mask matters

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from scripts import layout
-from scripts.server import stop
+from tools import layout
+from tools.server import stop
 
 SETTINGS_OF_THE_USER = ("OLDFLAME_", "LLAMA_", "GGML_", "OLLAMA_")
 TAIL_CHARACTERS = 4000

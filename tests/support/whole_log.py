@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from scripts import layout
 from tests.support.cache import cached
 from tests.support.process import run
+from tools import layout
 
 SOURCE = Path(__file__).with_name("flush_log.cpp")
 

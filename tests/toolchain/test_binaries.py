@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from scripts import layout
 from tests.support.process import run
+from tools import layout
 
 PLUG_IN = layout.LIBRARIES / "libggml-oldflame.so"
 EMULATOR = layout.LIBRARIES / "liboldflame-emulator.so"

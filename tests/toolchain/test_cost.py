@@ -5,10 +5,10 @@ import json
 
 import pytest
 
-from scripts.cost import baseline, chart, projection, shapes, tables
-from scripts.cost import report as cost_report
-from scripts.cost.facts import CARD_OF_TARGET, TARGETS
 from tests.support.dependencies import debian_file
+from tools.cost import baseline, chart, projection, shapes, tables
+from tools.cost import report as cost_report
+from tools.cost.facts import CARD_OF_TARGET, TARGETS
 
 # In the order of TARGETS: sm_35, sm_52, sm_60, sm_61, sm_70.
 MOST_INSTRUCTIONS_PER_WEIGHT = {

@@ -4,8 +4,8 @@ import ctypes
 
 import pytest
 
-from scripts import layout
 from tests.support.dependencies import debian_file
+from tools import layout
 
 TARGETS = ["sm_30", "sm_35", "sm_50", "sm_52", "sm_60", "sm_61", "sm_70"]
 

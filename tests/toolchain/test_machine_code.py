@@ -2,9 +2,9 @@
 
 import pytest
 
-from scripts import layout
-from scripts.cost import sass
 from tests.support.dependencies import debian_file
+from tools import layout
+from tools.cost import sass
 
 HALF_ARITHMETIC = {"HADD2", "HMUL2", "HFMA2"}
 

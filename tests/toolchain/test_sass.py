@@ -2,10 +2,10 @@
 
 import pytest
 
-from scripts import layout
-from scripts.cost import sass
 from tests.support.dependencies import debian_file
 from tests.support.process import run
+from tools import layout
+from tools.cost import sass
 
 # A short loop within a longer one, and an array that an unknown index keeps out of registers.
 PTX = """

@@ -2,8 +2,8 @@
 
 import pytest
 
-from scripts.cost import sass, schedule
-from scripts.cost.facts import CARDS
+from tools.cost import sass, schedule
+from tools.cost.facts import CARDS
 
 
 def trip_of(*lines):

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from scripts import layout
 from tests.support.dependencies import installed
+from tools import layout
 
 PROGRAMS = Path(__file__).parent / "programs"
 

@@ -6,9 +6,9 @@ import struct
 import numpy as np
 import pytest
 
-from scripts import layout
 from tests.support.card import run_on
 from tests.torch_runs.support import python
+from tools import layout
 
 EXAMPLE = layout.ROOT / "examples" / "mnist.py"
 

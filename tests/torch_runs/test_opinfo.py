@@ -5,10 +5,10 @@ import json
 
 import pytest
 
-from scripts import layout
 from tests.support.process import oldflame
 from tests.torch_runs.opinfo_gaps import gaps_of
 from tests.torch_runs.support import python
+from tools import layout
 
 SWEEP = layout.ROOT / "tests" / "torch" / "opinfo.py"
 # A card for each type, and how many entries take that type.

@@ -5,9 +5,9 @@ import socket
 
 import pytest
 
-from scripts import layout
 from tests.support.card import OTHER_CARDS, assert_every_card_worked, run_on, run_with_stats
 from tests.torch_runs.support import PROGRAMS, python
+from tools import layout
 
 full = pytest.mark.full
 

@@ -7,9 +7,9 @@ import shutil
 
 import pytest
 
-from scripts import layout
 from tests.support.process import oldflame, run
 from tests.torch_runs.support import PROGRAMS, python
+from tools import layout
 
 OFFERED = {"PYTHONPATH": layout.LIBRARIES / "python"}
 SHOW = "import torch; print(torch.accelerator.current_accelerator(), torch.ones(2).sum().item())"

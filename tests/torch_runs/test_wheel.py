@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
-from scripts import layout
 from tests.support.card import assert_only_the_card_computed
 from tests.support.process import run
 from tests.torch_runs.support import PROGRAMS, python
+from tools import layout
 
 pytestmark = pytest.mark.full
 every_torch = pytest.mark.parametrize(
@@ -19,9 +19,7 @@ every_torch = pytest.mark.parametrize(
 def environments(tmp_path_factory):
     """Gives the bin folder of a virtual environment that has the wheel and a prefix's PyTorch."""
     folder = tmp_path_factory.mktemp("wheel")
-    run(
-        sys.executable, "-m", "scripts.package", "--only=wheel", "--output", folder, cwd=layout.ROOT
-    )
+    run(sys.executable, "-m", "tools.package", "--only=wheel", "--output", folder, cwd=layout.ROOT)
     (wheel,) = folder.glob("*.whl")
 
     def with_wheel(prefix):

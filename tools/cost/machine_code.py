@@ -1,0 +1,93 @@
+"""The half of the report that is counted in the cubins."""
+
+import statistics
+
+from tools.cost import facts, main_loops, sass, schedule, shapes
+from tools.cost.facts import WARP, Figures
+from tools.cost.main_loops import MainLoop
+
+
+def _resident_warps(loop: MainLoop, target: str) -> int:
+    card = facts.CARD_OF_TARGET[target]
+    return card.resident_warps(loop.threads, loop.kernel.registers, loop.kernel.shared_bytes)
+
+
+def _of_any_loop(loop: MainLoop, target: str, module: str, loads: list[schedule.Load]) -> Figures:
+    conflicts = schedule.register_conflicts(loop.trip, target)
+    # A conflict is charged one more issue slot.
+    cycles = schedule.issue_cycles(loop.trip, target) + conflicts * WARP / facts.issue_rate(target)
+    return {
+        "cycles_per_1000_products": 1000 * cycles / (loop.products * WARP),
+        "registers": loop.kernel.registers,
+        "spill_bytes": sum(kernel.spill_bytes for kernel in sass.module(target, module).values()),
+        "register_conflict_share": conflicts / len(loop.trip),
+        "occupancy": _resident_warps(loop, target) / facts.MAX_RESIDENT_WARPS,
+        "least_load_lead": min(load.lead for load in loads),
+        "median_load_lead": statistics.median_low(load.lead for load in loads),
+    }
+
+
+def matvec(target: str, weight_type: str) -> Figures:
+    card = facts.CARD_OF_TARGET[target]
+    loop = main_loops.matvec(target, weight_type)
+    loads = [load for load in schedule.global_loads(loop.trip) if not load.is_shared_by_rows]
+    figures = _of_any_loop(loop, target, f"qgemv_{weight_type.lower()}", loads)
+    lanes = _resident_warps(loop, target) * WARP * card.multiprocessors
+    weights_per_second = 1e9 * card.gb_per_s / shapes.bytes_per_weight(weight_type)
+    cycles_per_second = weights_per_second * figures["cycles_per_1000_products"] / 1000
+    return {
+        "instructions_per_weight": len(loop.trip) / loop.products,
+        "instructions_outside_loop": len(loop.kernel.instructions) - len(loop.trip),
+        "weights_per_trip": loop.products,
+        "weight_bytes_per_trip": sum(load.bytes for load in loads),
+        **figures,
+        "bytes_in_flight": lanes * schedule.bytes_before_first_wait(loads),
+        "bytes_to_cover_latency": card.bytes_to_cover_latency,
+        # Below 1, memory is the limit even at its rated speed and the assumed clock.
+        "issue_load": cycles_per_second / card.cycles_per_second,
+    }
+
+
+def _of_tiled_loop(loop: MainLoop, target: str, module: str) -> Figures:
+    return {
+        "math_share": loop.math_instructions / len(loop.trip),
+        **_of_any_loop(loop, target, module, schedule.global_loads(loop.trip)),
+    }
+
+
+def matmul(target: str, weight_type: str) -> Figures:
+    loop = main_loops.matmul(target, weight_type)
+    return _of_tiled_loop(loop, target, f"qgemm_{weight_type.lower()}")
+
+
+def prefill_attention(target: str) -> Figures:
+    return _of_tiled_loop(main_loops.prefill_attention(target), target, "flash_attention_f16")
+
+
+def implicit_gemms(target: str, operation: str) -> Figures:
+    """By type and tile."""
+    kernels = [
+        (kind, tile, f"gemm_simt_{kind.lower()}", f"{operation}_{tile}")
+        for kind in ("F32", "F16", "BF16")
+        for tile in ("large", "medium")
+    ]
+    if target == "sm_70":
+        kernels.append(("F16", "tensor_cores", "gemm_tensor_cores", operation))
+    for kind in {"sm_60": ("F16", "BF16"), "sm_70": ("BF16",)}.get(target, ()):
+        kernels.append((kind, "scaled", "gemm_scaled", f"{operation}_{kind.lower()}"))
+    return {
+        f"{kind}.{tile}": _of_tiled_loop(
+            main_loops.implicit_gemm(target, module, name, tile), target, module
+        )
+        for kind, tile, module, name in kernels
+    }
+
+
+def count(target: str) -> Figures:
+    return {
+        "matvec": {kind: matvec(target, kind) for kind in shapes.TYPES},
+        "matmul": {kind: matmul(target, kind) for kind in shapes.TYPES},
+        "prefill_attention": {"F16": prefill_attention(target)},
+        "gemm": implicit_gemms(target, "gemm"),
+        "convolution": implicit_gemms(target, "implicit_gemm"),
+    }

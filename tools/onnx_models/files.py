@@ -1,0 +1,55 @@
+"""Fetches or exports each model once, and says how to run Python with ONNX Runtime."""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+from filelock import FileLock
+
+from tools import layout
+from tools.files import atomically
+from tools.models.fetch import FetchError, download
+
+READY_MADE = {
+    "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "minilm-int8": ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+}
+EXPORTED = ("resnet-50", "vit", "gpt2", "whisper-tiny", "detr", "unet-f16")
+FOLDER = layout.MODELS / "onnx"
+
+
+def python_path(runtime: str) -> str:
+    """For the tools' Python. `runtime` is a key of pins.ONNX_RUNTIMES_PIP."""
+    folders = (layout.ONNX_RUNTIMES / runtime, layout.ONNX_PACKAGES, layout.ROOT)
+    return os.pathsep.join(map(str, folders))
+
+
+def model_file(name: str) -> Path:
+    """Raises FetchError."""
+    path = FOLDER / f"{name}.onnx"
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{path}.lock"):
+        if path.exists():
+            return path
+        if name in READY_MADE:
+            return download(*READY_MADE[name]).replace(path)
+        with atomically(path) as partial, tempfile.TemporaryDirectory(dir=FOLDER) as downloads:
+            _export(name, partial, downloads)
+    return path
+
+
+def _export(name: str, path: Path, downloads: str) -> None:
+    if not layout.ONNX_EXPORT.exists():
+        raise FetchError("the exporter is missing; `make cost` or `make test-full` installs it")
+    script = Path(__file__).with_name("export.py")
+    variables = {"PYTHONPATH": str(layout.ONNX_EXPORT), "HF_HUB_CACHE": downloads}
+    result = subprocess.run(
+        [layout.TORCH / "bin" / "python", "-s", script, name, path],
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    if result.returncode != 0:
+        raise FetchError(f"{name} could not be exported:\n{result.stderr[-2000:]}")
