@@ -19,9 +19,9 @@ BUILD := $(TOOLS)/cmake --build --preset default
 IMAGES := $(PINNED_PYTHON) -m tools.images $(IMAGE_FLAGS)
 IN_PARALLEL := --numprocesses=auto --maxprocesses=4 --dist=worksteal
 PYTEST := $(PINNED_PYTHON) -m pytest $(IN_PARALLEL)
-# tests/torch runs inside PyTorch's own Python.
+# tests/hosts/torch runs inside PyTorch's own Python.
 TORCH_PYTEST := OMP_NUM_THREADS=1 build/bin/oldflame --emulate k80,k80 run --strict -- \
-  .env/torch/bin/python -s -m pytest tests/torch
+  .env/torch/bin/python -s -m pytest tests/hosts/torch
 # pytest ends with 5 when PYTEST_FLAGS leave one of the two suites no test.
 OR_NONE_CHOSEN := || test $$? = 5 -a -n "$(if $(PYTEST_FLAGS),chosen)"
 TOOLCHAIN_STAMPS := $(addprefix .env/tools/.installed/,build.conda build.pip)

@@ -3,29 +3,33 @@ include(GoogleTest)
 
 # The code under test does the work, and optimising most tests takes longer than it saves.
 add_compile_options(-O0)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/tests/bin")
+# The runtime looks for the emulator in ../lib/oldflame from the program.
+file(MAKE_DIRECTORY "${CMAKE_BINARY_DIR}/tests/lib")
+file(CREATE_LINK "${CMAKE_BINARY_DIR}/lib/oldflame" "${CMAKE_BINARY_DIR}/tests/lib/oldflame" SYMBOLIC)
 
 # oldflame_test(<target> sources...): a GoogleTest program in build/tests/bin, run by CTest.
 function(oldflame_test target)
   add_executable(${target} ${ARGN})
-  set_target_properties(${target} PROPERTIES
-    RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/tests/bin")
   target_link_libraries(${target} PRIVATE GTest::gtest GTest::gtest_main)
 endfunction()
 
-add_subdirectory(base)
-add_subdirectory(bench)
-add_subdirectory(binaries)
-add_subdirectory(cli)
-add_subdirectory(core)
-add_subdirectory(doctor)
-add_subdirectory(ggml)
-add_subdirectory(hosts)
-add_subdirectory(kubernetes)
-add_subdirectory(onnx)
-add_subdirectory(sharing)
-add_subdirectory(cards)  # adds to ggml_tests
-add_subdirectory(faults)
+# Libraries that the Python tests load, in build/tests/lib.
+function(oldflame_test_library target source)
+  add_library(${target} MODULE ${source})
+  set_target_properties(${target} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/tests/lib"
+    CXX_VISIBILITY_PRESET default)
+endfunction()
+
+add_subdirectory(support)
+add_subdirectory(unit)
+add_subdirectory(hosts/ggml)
+add_subdirectory(hosts/llama)
+add_subdirectory(hosts/ollama)
+add_subdirectory(hosts/onnxruntime)
+add_subdirectory(system/faults)
+add_subdirectory(system/sharing)
 if(NOT OLDFLAME_SANITIZE)
-  add_subdirectory(emulator)
-  add_subdirectory(toolchain)
+  add_subdirectory(system/toolchain)
 endif()

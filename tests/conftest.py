@@ -2,15 +2,28 @@
 
 import pytest
 
-pytest.register_assert_rewrite("tests.support", "tests.hosts.ollama_server")
+pytest.register_assert_rewrite("tests.support")
 
+from tests.support.dependencies import fetched, installed  # noqa: E402
 from tests.support.models import Model  # noqa: E402
+from tools import layout  # noqa: E402
+from tools.models import fetch  # noqa: E402
 
 
 @pytest.fixture(scope="session")
 def small_model():
     """The path of a two-layer F16 llama with random weights and a chat template."""
     return Model().file()
+
+
+@pytest.fixture(scope="session")
+def real_model():
+    return fetched(fetch.real_model)
+
+
+@pytest.fixture(scope="session")
+def ollama_program():
+    return installed(layout.OLLAMA, "ollama")
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tools import layout
 
-FAULTS = layout.ROOT / "tests" / "faults"
+FAULTS = layout.ROOT / "tests" / "system" / "faults"
 PYTEST = (str(layout.tool("python")), "-s", "-m", "pytest", "-q")
 # A status that no test expects.
 REPORTED = 86
@@ -30,7 +30,7 @@ class Sanitizer:
     kinds: str  # for -fsanitize=
     libraries: tuple[str, ...]
     targets: tuple[str, ...]
-    faults: tuple[str, ...]  # of tests/faults/canary.cpp, in the words of their reports
+    faults: tuple[str, ...]  # of tests/system/faults/canary.cpp, in the words of their reports
 
     @property
     def tree(self) -> Path:
@@ -71,10 +71,16 @@ def steps(sanitizer: Sanitizer) -> dict[str, tuple[str | Path, ...]]:
         }
     torch = (sanitizer.tree / "bin" / "oldflame", *TWO_CARDS, layout.TORCH / "bin" / "python")
     # That one looks for llama.cpp beside the plain tree.
-    cli = ("tests/cli", "tests/doctor", "tests/bench", "-k", "not a_checkouts_llama_cpp")
+    cli = (
+        "tests/unit/cli",
+        "tests/unit/doctor",
+        "tests/unit/bench",
+        "-k",
+        "not a_checkouts_llama_cpp",
+    )
     # A sanitizer makes system calls of its own.
-    tenants = ("tests/sharing/test_tenants.py", "tests/sharing/test_reports.py")
-    onnx = ("tests/onnx", "-k", "sessions_and_operators and p40 or node_tests")
+    tenants = ("tests/system/sharing/test_tenants.py", "tests/system/sharing/test_reports.py")
+    onnx = ("tests/hosts/onnxruntime", "-k", "sessions_and_operators and p40 or node_tests")
     sweep = (FAULTS / "test_sweep.py", "-m", "", "-k", "sample or every_site and not pytorch")
     return both | {
         "core": (programs / "core_tests",),
@@ -84,7 +90,7 @@ def steps(sanitizer: Sanitizer) -> dict[str, tuple[str | Path, ...]]:
         "tenants": (*PYTEST, *tenants, "-k", "not makes_no_system_call"),
         "faults": (*PYTEST, *sweep),
         "onnx": (*PYTEST, *onnx),
-        "torch": (*torch, *PYTEST[1:], "tests/torch"),
+        "torch": (*torch, *PYTEST[1:], "tests/hosts/torch"),
     }
 
 

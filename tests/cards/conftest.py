@@ -1,3 +1,0 @@
-"""The real model."""
-
-from tests.e2e.conftest import real_model  # noqa: F401

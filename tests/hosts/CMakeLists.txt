@@ -1,6 +1,0 @@
-oldflame_test_library(ollama_decoy ollama_decoy.cpp)
-target_sources(ollama_decoy PRIVATE "${PROJECT_SOURCE_DIR}/src/hosts/ggml/layout.cpp")
-target_link_libraries(ollama_decoy PRIVATE oldflame_ggml_headers)
-
-oldflame_test_library(stand_in_ggml stand_in_ggml.cpp)
-target_link_options(stand_in_ggml PRIVATE LINKER:-soname,libggml-base.so.0)

@@ -1,0 +1,232 @@
+"""Starts ONNX Runtime on emulated cards. The cases_*.py files and the node tests run inside it."""
+
+import collections
+import csv
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.support.card import OTHER_CARDS
+from tests.support.dependencies import fetched, unavailable
+from tests.support.onnx_limits import LIMITS
+from tests.support.process import oldflame
+from tools import layout
+from tools.onnx_models import files
+
+HERE = Path(__file__).parent
+PYTHON = (layout.tool("python"), "-s")
+FROM_CPP = layout.BUILD / "tests" / "bin" / "from_cpp"
+PLUG_IN = layout.LIBRARIES / "libonnxruntime-oldflame.so"
+CARDS = ("k80", "p40", "v100@495")
+RUNTIMES = ("oldest", "newest")
+RUN_ON_IDENTITY = (
+    "import sys, numpy, oldflame.onnx; session = oldflame.onnx.session(sys.argv[1]); "
+    "print(session.run(None, {'x': numpy.eye(2, dtype='f')})[0].tolist())"
+)
+
+
+def machines(*quick):
+    """Every card with every release. All but those named are left to `make test-full`."""
+    pairs = [(card, runtime) for card in CARDS for runtime in RUNTIMES]
+    marked = [pytest.param(*p, marks=() if p in quick else pytest.mark.full) for p in pairs]
+    return pytest.mark.parametrize(("card", "runtime"), marked)
+
+
+def two_of(card):
+    name, at, driver = card.partition("@")
+    return f"{name}:512,{name}:512{at}{driver}"
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Runs a command under `oldflame run`, and gives its result and statistics."""
+
+    def run(cards, runtime, *command, flags=(), **options):
+        if not (layout.ONNX_RUNTIMES / runtime).exists():
+            unavailable("ONNX Runtime is missing; `make test` installs it")
+        stats = tmp_path / "stats.json"
+        launcher = ("--emulate", cards, "run", "--stats", stats, *flags)
+        variables = {"PYTHONPATH": files.python_path(runtime), "OLDFLAME_SELF_CHECK": "never"}
+        result = oldflame(*launcher, "--", *command, env=variables, cwd=layout.ROOT, **options)
+        return result, json.loads(stats.read_text())
+
+    return run
+
+
+@pytest.fixture
+def graph_file(launch, tmp_path):
+    def write(body):
+        path = tmp_path / "model.onnx"
+        code = (
+            "import sys; from tests.support.onnx_graphs import floats, model; "
+            f"open(sys.argv[1], 'wb').write(model({body!r}, dict(x=floats(2, 2))))"
+        )
+        launch("k80", "newest", *PYTHON, "-c", code, path)
+        return path
+
+    return write
+
+
+@machines(("k80", "oldest"), ("p40", "newest"), ("v100@495", "newest"))
+def test_sessions_and_operators(launch, card, runtime):
+    cases = sorted(HERE.glob("cases_*.py"))
+    inner = ("-m", "pytest", "--noconftest", "-q", "-p", "no:cacheprovider", *cases)
+    launch(two_of(card), runtime, *PYTHON, *inner, timeout=300)
+
+
+def test_the_p100_sums_halves_in_fp32(launch):
+    _, stats = launch(
+        "p100", "newest", *PYTHON, "-m", "tests.hosts.onnxruntime.half_sums", flags=["--strict"]
+    )
+    assert stats["launches"] >= 2
+
+
+def check_random_graphs(launch, card, runtime, seeds):
+    command = (*PYTHON, "-m", "tests.hosts.onnxruntime.random_graphs", seeds.start, seeds.stop)
+    result, stats = launch(card, runtime, *command, flags=["--strict"], timeout=1800)
+    counts = json.loads(result.stdout)
+    assert counts["runs"] >= 5 * len(seeds)
+    assert counts["empty runs"] >= len(seeds) / 4
+    assert stats["launches"] >= 2 * counts["runs"]
+    assert stats["replays"] >= len(seeds)
+
+
+@pytest.mark.parametrize("card", CARDS)
+def test_random_graphs(launch, card):
+    first = 100 * CARDS.index(card)
+    check_random_graphs(launch, card, "newest", range(first, first + 100))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("card", CARDS)
+def test_many_random_graphs(launch, card):
+    first = 1000 * (1 + CARDS.index(card))
+    check_random_graphs(launch, card, "newest", range(first, first + 1000))
+
+
+@machines(("k80", "newest"))
+def test_node_tests(launch, card, runtime, record_property):
+    result, _ = launch(
+        card, runtime, *PYTHON, "-m", "tests.hosts.onnxruntime.node_tests", timeout=900
+    )
+    cases = [json.loads(line) for line in result.stdout.splitlines()]
+    assert {case["name"]: case["reason"] for case in cases if case["verdict"] == "failed"} == {}
+    for verdict, count in collections.Counter(case["verdict"] for case in cases).items():
+        record_property(verdict, count)
+    assert len(cases) == 1765
+    # A gap that closes must leave the list, so that it cannot open again unseen.
+    rows = csv.DictReader((HERE / "known_gaps.tsv").read_text().splitlines(), delimiter="\t")
+    known = {row["name"]: row[runtime] for row in rows if row[runtime] != "passed"}
+    assert {case["name"]: case["verdict"] for case in cases if case["verdict"] != "passed"} == known
+
+
+def check_model(launch, card, runtime, name, record_property):
+    fetched(files.model_file, name)
+    command = (*PYTHON, "-m", "tools.onnx_models.measure", name)
+    result, stats = launch(card, runtime, *command, flags=["--strict"], timeout=1800)
+    figures = json.loads(result.stdout)
+    record_property("launches", figures["launches"])
+    record_property("error", figures["error"])
+    assert stats["fallbacks"] == {}
+    assert stats["replays"] == name.startswith("minilm")
+    assert 0 < figures["launches"] <= LIMITS[name][0]
+    assert figures["error"] <= LIMITS[name][1]
+
+
+@pytest.mark.parametrize("name", files.READY_MADE)
+@machines(("k80", "newest"), ("p40", "oldest"), ("v100@495", "oldest"))
+def test_small_models(launch, card, runtime, name, record_property):
+    check_model(launch, card, runtime, name, record_property)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", files.READY_MADE)
+@pytest.mark.parametrize("card", [card for card in OTHER_CARDS if card not in CARDS])
+def test_small_models_on_every_card(launch, card, name, record_property):
+    check_model(launch, card, "newest", name, record_property)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", files.EXPORTED)
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_large_models(launch, runtime, name, record_property):
+    check_model(launch, "k80", runtime, name, record_property)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("card", CARDS[1:])
+def test_resnet_keeps_to_its_launches_on_other_cards(launch, card, record_property):
+    check_model(launch, card, "newest", "resnet-50", record_property)
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_a_script_for_cuda_runs_unedited(launch, graph_file, runtime):
+    command = (*PYTHON, HERE / "cuda_script.py", graph_file("y = Relu(x)"))
+    _, stats = launch(two_of("k80"), runtime, *command, flags=["--as-cuda", "--strict"])
+    assert sorted(stats["launches_by_card"].values()) == [1, 6]
+
+
+def test_children_may_use_the_card_until_their_parent_has(launch, graph_file):
+    command = (*PYTHON, HERE / "forks.py", graph_file("y = Relu(x)"))
+    _, stats = launch("k80", "newest", *command, flags=["--as-cuda", "--strict"])
+    assert stats["launches"] == 3
+
+
+@pytest.mark.full
+def test_tensors_beyond_32_bits(launch):
+    command = (*PYTHON, "-m", "tests.hosts.onnxruntime.large")
+    _, stats = launch("k80", "newest", *command, flags=["--strict"], timeout=900)
+    assert stats["launches"] > 0
+    assert stats["peak_bytes"] > 4 << 30
+
+
+@pytest.mark.parametrize("body", ["y = Det(x)", "r = Relu(x) y = Det(r)"])
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_strict_refuses_an_operator_that_we_lack(launch, graph_file, runtime, body):
+    command = (*PYTHON, "-c", RUN_ON_IDENTITY, graph_file(body))
+    result, _ = launch("k80", runtime, *command, flags=["--strict"], check=False)
+    assert result.returncode == 1
+    assert re.search(r"Det \(.*\) would run on the CPU, which --strict", result.stderr)
+
+
+def test_subgraphs_stay_on_the_card_with_the_oldest_release(launch, graph_file):
+    body = """
+        r = Relu(x) s = ReduceMin<keepdims = 0>(r) c = Cast<to = 9>(s)
+        y = If<then_branch = yes () => (float[2, 2] t) { t = Tanh(r) },
+               else_branch = no () => (float[2, 2] e) { e = Neg(r) }>(c)"""
+    result, stats = launch("k80", "oldest", *PYTHON, "-c", RUN_ON_IDENTITY, graph_file(body))
+    assert json.loads(result.stdout) == [[-1, 0], [0, -1]]
+    assert stats["fallbacks"] == {}
+    assert stats["launches"] == 4
+
+
+def test_python_refuses_an_older_release(launch, graph_file):
+    code = f"import onnxruntime; onnxruntime.__version__ = '1.24.3'; {RUN_ON_IDENTITY}"
+    result, _ = launch("k80", "oldest", *PYTHON, "-c", code, graph_file("y = Relu(x)"), check=False)
+    assert result.returncode == 1
+    assert "1.24.4 or newer, and this is 1.24.3. Run: pip install --upgrade" in result.stderr
+
+
+def test_without_a_card_the_error_says_what_to_do(launch, graph_file):
+    code = "import sys, oldflame.onnx; oldflame.onnx.session(sys.argv[1])"
+    command = ("env", "OLDFLAME_EMULATE=none", *PYTHON, "-c", code, graph_file("y = Relu(x)"))
+    result, _ = launch("k80", "newest", *command, check=False)
+    assert "Oldflame found no card" in result.stderr
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_a_cpp_program_loads_the_plug_in(launch, graph_file, runtime):
+    model = graph_file("y = Relu(x)")
+    (library,) = (layout.ONNX_RUNTIMES / runtime).glob("onnxruntime/capi/libonnxruntime.so.*")
+    result, stats = launch("k80", runtime, FROM_CPP, library, PLUG_IN, model)
+    assert result.stdout.split() == ["1", "0", "3", "4"]
+    assert stats["launches"] == 1
+
+
+def test_the_plug_in_refuses_an_older_release(launch, graph_file):
+    command = (FROM_CPP, layout.ONNX_C / "lib" / "libonnxruntime.so", PLUG_IN)
+    result, _ = launch("k80", "oldest", *command, graph_file("y = Relu(x)"), check=False)
+    assert result.returncode == 1
+    assert "needs ONNX Runtime 1.24.4 or newer, and this is 1.24.2. Upgrade it." in result.stderr

@@ -1,0 +1,89 @@
+"""Whole programs, each under `oldflame run --strict`."""
+
+import json
+import socket
+
+import pytest
+
+from tests.hosts.torch_runs.folders import PROGRAMS
+from tests.support.card import OTHER_CARDS, assert_every_card_worked, run_on, run_with_stats
+from tests.support.torch_python import python
+from tools import layout
+
+full = pytest.mark.full
+
+
+def test_an_unedited_cuda_script_runs():
+    script = PROGRAMS / "cuda_script.py"
+    result, stats = run_with_stats("k80,k80", *python(), script, flags=["--as-cuda"])
+    assert "all is well" in result.stdout
+    assert len(stats["launches_by_card"]) == 2
+
+
+def test_children_may_use_the_card_until_their_parent_has():
+    result, _ = run_with_stats("k80,k80", *python(), PROGRAMS / "forks.py", flags=["--as-cuda"])
+    assert "all is well" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("flags", "device"), [(["--as-cuda"], "cuda"), pytest.param([], "oldflame", marks=full)]
+)
+def test_the_calls_that_initialise_cuda_initialise_the_device(flags, device):
+    script = PROGRAMS / "lazy_initialization.py"
+    result, _ = run_with_stats("k80,k80", *python(), script, device, flags=flags)
+    assert "all is well" in result.stdout
+
+
+@full
+def test_checkpointing_and_the_switches_are_right_under_as_cuda():
+    command = (*python(), "-m", "pytest", "-q", "-p", "no:cacheprovider")
+    command += ("tests/hosts/torch/test_checkpointing.py", "tests/hosts/torch/test_settings.py")
+    result, _ = run_with_stats(
+        "k80,k80", *command, flags=["--as-cuda"], cwd=layout.ROOT, timeout=600
+    )
+    assert " passed" in result.stdout
+
+
+@pytest.mark.parametrize(("card", "launches"), [("p100", 1), ("v100@495", 3)])
+def test_half_products_lose_no_small_values(card, launches):
+    """A product takes three launches if its operands are scaled for FP16 arithmetic."""
+    results = json.loads(run_on(card, *python(), PROGRAMS / "half_products.py", timeout=600).stdout)
+    assert results["near"] == results["far"] == {"exact": True, "launches": launches}
+    assert results["allowed"]["launches"] == 3
+
+
+@pytest.mark.parametrize(
+    ("flags", "device", "backend"),
+    [(["--as-cuda"], "cuda", "nccl"), pytest.param([], "oldflame", "gloo", marks=full)],
+    ids=["nccl", "gloo"],
+)
+def test_two_torchrun_processes_get_the_gradients_of_one(flags, device, backend):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    torchrun = ("-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1")
+    command = (*torchrun, f"--master-port={port}", PROGRAMS / "data_parallel.py", device, backend)
+    result, stats = run_with_stats(
+        "k80,k80", *python(), *command, flags=flags, env={"GLOO_SOCKET_IFNAME": "lo"}, timeout=300
+    )
+    assert "rank 0 agrees" in result.stdout
+    assert "rank 1 agrees" in result.stdout
+    assert_every_card_worked("k80,k80", stats)
+
+
+@pytest.mark.parametrize("card", ["p40", pytest.param("v100@495", marks=full)])
+def test_stable_diffusion_draws_the_cpus_image(card, record_property):
+    command = (*python(), PROGRAMS / "stable_diffusion.py", "float32", "float16")
+    errors = json.loads(run_on(card, *command, timeout=600).stdout)
+    for name, value in errors.items():
+        record_property(name, value)
+    assert errors["spread"] > 0.05, "a blank image would prove nothing"
+    assert errors["float32"] < 1e-4
+    assert errors["float16"] < 0.02
+
+
+@full
+@pytest.mark.parametrize("card", OTHER_CARDS)
+def test_small_models_train_on_every_card(card):
+    tests = (f"tests/hosts/torch/test_{kind}_models.py" for kind in ("vision", "language"))
+    command = (*python(), "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests)
+    assert " passed" in run_on(card, *command, cwd=layout.ROOT, timeout=600).stdout

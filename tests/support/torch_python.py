@@ -1,0 +1,8 @@
+"""Running a PyTorch program on emulated cards."""
+
+from tests.support.dependencies import installed
+from tools import layout
+
+
+def python(prefix=layout.TORCH):
+    return installed(prefix, "python"), "-s"

@@ -1,0 +1,60 @@
+"""The PTX compiler of the real driver 470.256.02 accepts everything that we ship."""
+
+import ctypes
+
+import pytest
+
+from tests.support.dependencies import debian_file
+from tests.support.ptx_compiler import CompileError, compile_ptx
+from tools import layout
+
+TARGETS = ["sm_30", "sm_35", "sm_50", "sm_52", "sm_60", "sm_61", "sm_70"]
+
+
+@pytest.fixture(scope="module")
+def jit():
+    return ctypes.CDLL(str(debian_file("libnvidia-ptxjitcompiler.so.1")))
+
+
+def test_the_list_of_targets_is_whole():
+    assert sorted({path.parent.name for path in layout.KERNELS.glob("sm_*/*.ptx")}) == TARGETS
+
+
+def modules_of(target):
+    """Those that `make test` compiles, and the rest.
+
+    ptxas has assembled every module for every target but sm_30, so those take turns here.
+    """
+    modules = sorted((layout.KERNELS / target).glob("*.ptx"))
+    assert modules, "no PTX was built; run make"
+    turn = TARGETS.index(target)
+    sample = modules if target == "sm_30" else modules[turn - 1 :: len(TARGETS) - 1]
+    return {"sample": sample, "rest": [module for module in modules if module not in sample]}
+
+
+@pytest.mark.parametrize(
+    ("target", "part"),
+    [(target, "sample") for target in TARGETS]
+    + [pytest.param(target, "rest", marks=pytest.mark.full) for target in TARGETS[1:]],
+)
+def test_compiles_every_module(jit, target, part):
+    for module in modules_of(target)[part]:
+        try:
+            assert compile_ptx(jit, module.read_bytes(), target).startswith(b"\x7fELF")
+        except CompileError as error:
+            pytest.fail(f"{module}: {error}", pytrace=False)
+
+
+@pytest.mark.parametrize(
+    ("version", "instruction", "complaint"),
+    [("7.5", "", "Unsupported .version"), ("6.0", "dp4a.u32.u32 a, a, a, a;", "sm_61")],
+)
+def test_refuses_what_the_driver_or_the_card_lacks(jit, version, instruction, complaint):
+    ptx = f"""
+        .version {version}
+        .target sm_35
+        .address_size 64
+        .visible .entry k() {{ .reg .u32 a; {instruction} ret; }}
+    """
+    with pytest.raises(CompileError, match=complaint):
+        compile_ptx(jit, ptx.encode(), "sm_35")

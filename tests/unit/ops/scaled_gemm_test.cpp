@@ -1,0 +1,181 @@
+// Products with half arithmetic, on operands that FP16 could not hold as they are.
+#include <cmath>
+#include <functional>
+#include <random>
+
+#include "ops/gemm/plan.hpp"
+#include "selftest/conv/convolution_checks.hpp"
+#include "selftest/gemm/gemm_checks.hpp"
+#include "support/environment.hpp"
+
+namespace oldflame::testing {
+namespace {
+
+using ops::DType;
+using ops::Method;
+using selftest::ConvolutionCase;
+
+class ScaledProducts : public OnCard {
+ protected:
+  static constexpr int64_t kRows = 40, kColumns = 24, kDepth = 400;
+  // Of a row or column, and a depth.
+  using Element = std::function<double(int64_t, int64_t)>;
+  struct Outcome {
+    bool scaled = false;
+    // In steps of the type, relative to the root of the sum of a result's squared terms.
+    double rms_error = 0, worst_error = 0;
+    selftest::Values values;
+  };
+
+  std::vector<DType> types() {
+    if (device().info().target == 60) return {DType::kF16, DType::kBF16};
+    return {DType::kBF16};
+  }
+  int64_t up_to(int64_t most) { return static_cast<int64_t>(random_() % most) + 1; }
+  bool sometimes() { return up_to(2) == 1; }
+  double normal(int64_t exponent = 0) {
+    return std::ldexp(std::normal_distribution<>()(random_), static_cast<int>(exponent));
+  }
+
+  Outcome multiply(DType type, const Element& left, const Element& right, double alpha = 1) {
+    selftest::Lab lab(context_, 0);
+    const auto filled = [&](int64_t count, const Element& element) {
+      selftest::Values values(count * kDepth);
+      for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = element(i / kDepth, i % kDepth);
+      return lab.given(type, {kDepth, count}, values);
+    };
+    const selftest::Array a = filled(kRows, left);
+    const selftest::Array b = filled(kColumns, right);
+    const ops::Tensor out = lab.blank(type, {kColumns, kRows});
+    run(context_, ops::Gemm{.out = out,
+                            .a = a.tensor,
+                            .b = b.tensor.transposed(0, 1),
+                            .alpha = alpha,
+                            .method = {Method::kScaledHalves, 3}});
+
+    const int64_t kept = ops::gemm::scale_bytes({.rows = {{kRows}}, .columns = {{kColumns}}});
+    const auto verdict = ops::Tensor::contiguous(
+        context_.scratch() + context_.scratch_bytes() - kept, DType::kI32, {1});
+    Outcome outcome = {.scaled = lab.values_of(verdict)[0] == 1, .values = lab.values_of(out)};
+    for (int64_t i = 0; i < kRows * kColumns; ++i) {
+      double sum = 0;
+      double squares = 0;
+      for (int64_t k = 0; k < kDepth; ++k) {
+        const double term = alpha * a.at(k, i / kColumns) * b.at(k, i % kColumns);
+        sum += term;
+        squares += term * term;
+      }
+      if (outcome.values[i] == sum) continue;
+      const double error = std::abs(outcome.values[i] - sum) / selftest::epsilon_of(type) /
+                           std::max(std::sqrt(squares), std::abs(sum));
+      outcome.rms_error = std::hypot(outcome.rms_error, error / std::sqrt(kRows * kColumns));
+      outcome.worst_error = std::max(outcome.worst_error, error);
+    }
+    return outcome;
+  }
+
+  static void expect_precise(const Outcome& outcome, bool scaled) {
+    EXPECT_EQ(outcome.scaled, scaled);
+    EXPECT_LE(outcome.rms_error, scaled ? 0.7 : 0.25);
+    EXPECT_LE(outcome.worst_error, scaled ? 3 : 0.51);
+  }
+
+  ops::Context context_{device()};
+  std::mt19937 random_{1};
+  Element plain_ = [this](int64_t, int64_t) { return normal(); };
+};
+
+TEST_P(ScaledProducts, TakeRandomShapes) {
+  ops::Context cramped(device(), {.scratch_bytes = 128 << 10});
+  for (int trial = 0; trial < 16; ++trial) {
+    const DType type = sometimes() ? types().front() : types().back();
+    const Method method = {Method::kScaledHalves, static_cast<int>(up_to(4) - 1)};
+    ops::Context& context = sometimes() ? cramped : context_;
+    const selftest::GemmCase product = {type,      up_to(150), up_to(150),  up_to(150), method,
+                                        trial % 8, up_to(2),   sometimes(), sometimes()};
+    EXPECT_EQ(expect_pass(context, selftest::gemm_check(product)), 3);
+    const ops::Sliding sliding = {
+        .step = {up_to(2), 1}, .padding = {up_to(3) - 1, 1}, .groups = up_to(2)};
+    const ConvolutionCase layer = {.type = type,
+                                   .pass = static_cast<ConvolutionCase::Pass>(trial % 3),
+                                   .elements = {3 + up_to(9), 3 + up_to(9), 1},
+                                   .taps = {1 + up_to(2), up_to(3), 1},
+                                   .inputs = up_to(20),
+                                   .outputs = up_to(20),
+                                   .sliding = sliding,
+                                   .method = method,
+                                   .channels_last = sometimes(),
+                                   .terms = sometimes()};
+    EXPECT_GE(expect_pass(context, selftest::convolution_check(layer)), 3);
+  }
+}
+
+TEST_P(ScaledProducts, KeepRowsAndColumnsOfAnyMagnitudePrecise) {
+  for (const DType type : types()) {
+    expect_precise(multiply(type, plain_, plain_), true);
+    // Results must fit the type too.
+    const int64_t apart = type == DType::kF16 ? 1 : 9;
+    const int64_t far = type == DType::kF16 ? 7 : 20;
+    const auto large = [&](int64_t i, int64_t) { return normal(far + apart * (i % 9 - 4)); };
+    const auto small = [&](int64_t i, int64_t) { return normal(apart * (i % 9 - 4) - 2 * far); };
+    expect_precise(multiply(type, large, small, std::exp2(far)), true);
+    expect_precise(multiply(type, small, large, std::exp2(far)), true);
+    const auto sparse = [&](int64_t i, int64_t k) { return i > 0 && k % 50 == 0 ? normal() : 0; };
+    expect_precise(multiply(type, sparse, plain_), true);
+    // The outliers meet zeros, so only the small values count.
+    const auto outlier = [&](int64_t, int64_t k) { return k == 7 ? 255 : normal(); };
+    const auto deaf = [&](int64_t, int64_t k) { return k == 7 ? 0 : k == 8 ? 255 : normal(); };
+    const auto left = [&](int64_t i, int64_t k) { return k == 8 ? 0 : outlier(i, k); };
+    expect_precise(multiply(type, left, deaf), true);
+  }
+}
+
+TEST_P(ScaledProducts, DoNotOverflowWhenAllProductsAgree) {
+  for (const DType type : types()) {
+    const double greatest = type == DType::kF16 ? 65504 : 0x1.FEp55;
+    const auto all = [&](int64_t, int64_t) { return greatest; };
+    expect_precise(multiply(type, all, all, 0x1p-30), true);
+  }
+}
+
+TEST_P(ScaledProducts, LeaveToFp32WhatScalesCannotSave) {
+  for (const DType type : types()) {
+    // Each product is of ordinary size, but half of each row is far below the other half.
+    const int64_t far = type == DType::kF16 ? 12 : 40;
+    const auto left = [&](int64_t, int64_t k) { return normal(k % 2 == 0 ? far : -far); };
+    const auto right = [&](int64_t, int64_t k) { return normal(k % 2 == 0 ? -far : far); };
+    expect_precise(multiply(type, left, right), false);
+
+    const auto infinite = [&](int64_t i, int64_t k) { return i + k == 0 ? INFINITY : 1.0; };
+    const Outcome outcome = multiply(type, infinite, [](int64_t, int64_t) { return 1.0; });
+    expect_precise(outcome, false);
+    EXPECT_EQ(outcome.values.front(), INFINITY);
+    // No verdict lingers.
+    expect_precise(multiply(type, plain_, plain_), true);
+  }
+  expect_precise(multiply(
+                     DType::kBF16, [&](int64_t, int64_t) { return normal(120); },
+                     [&](int64_t, int64_t) { return normal(-120); }),
+                 false);
+}
+
+TEST_P(ScaledProducts, AreTakenOnlyWhereTheyPay) {
+  const auto is_scaled = [&](DType type, DType result, int64_t side) {
+    ops::gemm::ImplicitGemm c = {.type = {type, type, result},
+                                 .rows = {{side, {2 * side, 0, 2 * side}}},
+                                 .columns = {{side, {0, 2 * side, 2}}},
+                                 .depth = {{side, {2, 2}}}};
+    return choose_plan(context_, c).part == ops::gemm::Plan::kScaled;
+  };
+  for (const DType type : types()) {
+    EXPECT_TRUE(is_scaled(type, type, 2048));
+    EXPECT_FALSE(is_scaled(type, type, 256));
+    EXPECT_EQ(is_scaled(type, DType::kF32, 2048), device().info().target >= 70);
+  }
+  EXPECT_FALSE(is_scaled(DType::kF32, DType::kF32, 2048));
+}
+
+INSTANTIATE_TEST_SUITE_P(On, ScaledProducts, ::testing::Values("p100", "v100"), card_name);
+
+}  // namespace
+}  // namespace oldflame::testing
