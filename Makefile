@@ -1,4 +1,4 @@
-# Everything is installed under .env/ and built under build/. See docs/building.md.
+# Everything is installed under .env/ and built under build/. See docs/contributing/building.md.
 
 # Runs the set-up only. All else uses the pinned Python that the set-up installs.
 PYTHON ?= python3
@@ -36,7 +36,7 @@ unexport CMAKE_PREFIX_PATH CMAKE_ARGS CONDA_PREFIX CONDA_BUILD_SYSROOT PYTHONHOM
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 .PHONY: all torch adapters package demo test test-full cost lint format clean build-tools check-tools everything
-.PHONY: sanitize package-tools device-plugin image image-ollama image-pytorch image-device-plugin
+.PHONY: docs sanitize package-tools device-plugin image image-ollama image-pytorch image-device-plugin
 
 all: build/build.ninja
 	$(BUILD) --target $(SOURCE_TARGETS)
@@ -96,6 +96,9 @@ cost: all
 	$(PINNED_PYTHON) -m tools.cost $(COST_FLAGS)
 	@$(SETUP) onnx-models
 	$(PINNED_PYTHON) -m tools.cost.onnx_models
+
+docs: all
+	$(PINNED_PYTHON) -m tools.docs
 
 lint: everything
 	$(PINNED_PYTHON) -m tools.lint

@@ -1,4 +1,4 @@
-# llama-server with 8 GiB of a card. See docs/kubernetes.md.
+# llama-server with 8 GiB of a card. See docs/guide/kubernetes.md.
 # Every pod of the cluster can reach it, so it asks for a key. Make one first:
 #   kubectl create secret generic chat --from-literal=api-key="$(openssl rand -hex 24)"
 apiVersion: v1

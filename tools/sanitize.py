@@ -1,4 +1,4 @@
-"""Builds the host code with sanitizers, and runs tests through it. See docs/faults.md."""
+"""Builds the host code with sanitizers and tests it. See docs/contributing/testing.md."""
 
 import argparse
 import os

@@ -1,5 +1,5 @@
 // A ledger's bytes: a header, then one record for each seat. Numbers are little-endian.
-// docs/sharing.md describes the format, and tests/unit/sharing holds a sample of it.
+// docs/reference/formats.md describes the format, and tests/unit/sharing holds a sample of it.
 #pragma once
 
 #include <array>

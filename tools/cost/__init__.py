@@ -1,1 +1,1 @@
-"""Counts what the built kernels cost, and projects speeds from that. See docs/performance.md."""
+"""Counts what the built kernels cost, and projects speeds from that."""

@@ -24,7 +24,7 @@ def main() -> None:
     drawing = chart.svg_of(figures)
     path.with_suffix(".svg").write_text(drawing)
     print(tables.text_of(figures))
-    print(f"Wrote {path.relative_to(layout.ROOT)}. docs/performance.md explains the columns.")
+    print(f"Wrote {path.relative_to(layout.ROOT)}. See docs/reference/performance.md.")
     if arguments.accept:
         baseline.PATH.write_text(baseline.text_of(figures))
         chart.PATH.write_text(drawing)

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 from tools import layout
 from tools.cost.facts import CARD_OF_TARGET, PEER_COUNTS, Figures
 
-PATH = layout.ROOT / "docs" / "cost.svg"
+PATH = layout.ROOT / "docs" / "reference" / "cost.svg"
 
 _TITLE = "Mat-vec instructions for each weight: counted, not timed; fewer is better"
 _COLOURS = {"Oldflame": "#d9480f", "llama.cpp, CUDA": "#868e96"}

@@ -49,7 +49,7 @@ def main() -> None:
     path = layout.BUILD / "cost.json"
     figures = json.loads(path.read_text()) if path.exists() else {}
     path.write_text(json.dumps(figures | {"onnx_models": rows}, indent=2) + "\n")
-    print(f"Added to {path.relative_to(layout.ROOT)}. docs/onnxruntime.md explains the columns.")
+    print(f"Added to {path.relative_to(layout.ROOT)}. See docs/reference/performance.md.")
 
 
 if __name__ == "__main__":

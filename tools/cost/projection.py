@@ -1,4 +1,4 @@
-"""Tokens a second for Llama-2-7B Q4_0, projected from counts. See docs/performance.md."""
+"""Tokens a second for Llama-2-7B Q4_0, projected from counts. See docs/reference/performance.md."""
 
 from dataclasses import dataclass
 

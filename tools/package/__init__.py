@@ -1,1 +1,1 @@
-"""The tarball and the wheel. See docs/install.md."""
+"""The tarball and the wheel. See docs/guide/install.md."""

@@ -68,7 +68,8 @@ def write_tarball(output: Path) -> Path:
         _stage_completions(prefix / "share")
         manual = prefix / "share" / "doc" / "oldflame"
         _stage_licences(manual)
-        shutil.copy(layout.ROOT / "README.md", manual)
+        for page in layout.ROOT.glob("*.md"):
+            shutil.copy(page, manual)
         shutil.copytree(layout.ROOT / "docs", manual / "docs")
         open_to_all(prefix)
         with tarfile.open(partial, "w:gz", format=tarfile.GNU_FORMAT, compresslevel=6) as archive:

@@ -1,4 +1,4 @@
-"""The accuracy and the costs that docs/operators/elements.md gives. `pytest -s` prints them."""
+"""The accuracy and the costs that the manual gives. `pytest -s` prints them."""
 
 import ctypes
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Each way to install, followed as docs/install.md tells it."""
+"""Each way to install, followed as docs/guide/install.md tells it."""
 
 import shlex
 import shutil

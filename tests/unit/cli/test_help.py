@@ -53,7 +53,7 @@ def test_examples_serve_the_network_only_with_a_key(help_of):
 
 
 def test_the_manual_names_every_command_and_option(help_of):
-    manual = (layout.ROOT / "docs" / "commands.md").read_text()
+    manual = (layout.ROOT / "docs" / "reference" / "commands.md").read_text()
     for name, text in help_of.items():
         assert [word for word in (name, *options_in(text)) if word not in manual] == []
 
