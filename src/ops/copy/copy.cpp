@@ -9,8 +9,8 @@
 #include "ops/copy/copy.hpp"
 #include "ops/copy/gather_scatter_rows.hpp"
 #include "ops/core/launching.hpp"
+#include "ops/core/layout.hpp"
 #include "ops/core/splitting.hpp"
-#include "ops/elementwise/broadcast.hpp"
 #include "ops/elementwise/pointwise.hpp"
 
 namespace oldflame::ops {
@@ -164,7 +164,7 @@ std::optional<Copy> in_one_shape(Copy op) {
 // Between plain tensors of one type and shape.
 void move_elements(Context& context, const Copy& op) {
   std::array sides = {op.out, op.in};
-  simplify(sides);
+  layout::simplify(sides);
   for_each_piece(context, sides, {}, [&](const auto& piece) {
     const auto& [out, in] = piece;
     for (int axis = 1; axis < in.rank() && !in.has_contiguous_rows(); ++axis) {

@@ -54,6 +54,12 @@ bool broadcasts_to(const Tensor& tensor, const Extents& shape) {
                             [](int64_t own, int64_t wanted) { return own == wanted || own == 1; });
 }
 
+Refusal refuse_unless_it_fills(const Tensor& tensor, const Tensor& out) {
+  if (auto no = refuse_quantised("tensor", tensor)) return no;
+  if (broadcasts_to(tensor, out.extent)) return {};
+  return refuse("input", tensor, "broadcast to the output, " + describe(out));
+}
+
 Tensor broadcast(Tensor tensor, const Extents& shape) {
   for (int axis = 0; axis < kMaxRank; ++axis) {
     if (tensor.extent[axis] == 1) tensor.stride[axis] = 0;

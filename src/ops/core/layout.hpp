@@ -27,6 +27,9 @@ uint64_t repeated(DType type, uint64_t element);
 
 // Whether each axis of the tensor is that of the shape, or 1.
 bool broadcasts_to(const Tensor& tensor, const Extents& shape);
+// Refuses a quantised tensor, and one that does not broadcast to `out`.
+Refusal refuse_unless_it_fills(const Tensor& tensor, const Tensor& out);
+// With stride 0 along each axis that it had only one index of.
 Tensor broadcast(Tensor tensor, const Extents& shape);
 inline Tensor first_along(const Tensor& tensor, int axis) { return tensor.slice(axis, 0, 1); }
 

@@ -5,8 +5,8 @@
 #include <limits>
 
 #include "ops/core/launching.hpp"
+#include "ops/core/layout.hpp"
 #include "ops/core/splitting.hpp"
-#include "ops/elementwise/broadcast.hpp"
 
 namespace oldflame::ops {
 namespace {
@@ -77,13 +77,13 @@ class PointwiseJob {
       }
       slots_[count_] = k;
       if (const auto* const tensor = std::get_if<Tensor>(&op.in[k])) {
-        tensors_[count_++] = broadcast(*tensor, op.out.extent);
+        tensors_[count_++] = layout::broadcast(*tensor, op.out.extent);
       } else {
         tensors_[count_++] = {0, DType::kI64, op.out.extent, std::get<Coordinate>(op.in[k]).step};
         params_.sources[k] = PointwiseParams::kCoordinate;
       }
     }
-    simplify(std::span(tensors_).first(count_));
+    layout::simplify(std::span(tensors_).first(count_));
   }
 
   void queue() {
@@ -176,10 +176,10 @@ int64_t Number::whole() const {
 }
 
 Refusal refusal(const Pointwise& op) {
-  if (auto no = refuse_unless_it_fills(op.out, op.out)) return no;
+  if (auto no = layout::refuse_unless_it_fills(op.out, op.out)) return no;
   for (const Argument& argument : op.in) {
     const auto* const tensor = std::get_if<Tensor>(&argument);
-    if (auto no = tensor != nullptr ? refuse_unless_it_fills(*tensor, op.out) : Refusal())
+    if (auto no = tensor != nullptr ? layout::refuse_unless_it_fills(*tensor, op.out) : Refusal())
       return no;
   }
   if (!std::holds_alternative<Number>(op.in.back())) return "the fifth argument must be a number";

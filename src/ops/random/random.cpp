@@ -7,8 +7,8 @@
 
 #include "kernels/random/dropout.hpp"
 #include "ops/core/launching.hpp"
+#include "ops/core/layout.hpp"
 #include "ops/core/splitting.hpp"
-#include "ops/elementwise/broadcast.hpp"
 
 namespace oldflame::ops {
 namespace {
@@ -44,7 +44,7 @@ bool is_vector_aligned(const Tensor& tensor) {
 }  // namespace
 
 Refusal refusal(const Random& op) {
-  if (auto no = refuse_unless_it_fills(op.out, op.out)) return no;
+  if (auto no = layout::refuse_unless_it_fills(op.out, op.out)) return no;
   for (const Random::Parameter* const parameter : {&op.a, &op.b}) {
     const auto* const tensor = std::get_if<Tensor>(parameter);
     if (tensor == nullptr) continue;
@@ -52,7 +52,7 @@ Refusal refusal(const Random& op) {
       return "this distribution's parameters must be numbers";
     }
     if (!is_real(tensor->type)) return refuse("parameter", *tensor, "be real");
-    if (auto no = refuse_unless_it_fills(*tensor, op.out)) return no;
+    if (auto no = layout::refuse_unless_it_fills(*tensor, op.out)) return no;
   }
   return {};
 }
@@ -72,7 +72,7 @@ void run(Context& context, const Random& op) {
   };
   const auto tensor_of = [&](const Random::Parameter& parameter) {
     const auto* const tensor = std::get_if<Tensor>(&parameter);
-    return broadcast(tensor != nullptr ? *tensor : Tensor(), op.out.extent);
+    return layout::broadcast(tensor != nullptr ? *tensor : Tensor(), op.out.extent);
   };
 
   kernels::RandomSource source = {op.key.seed, op.key.stream, 0};
