@@ -100,7 +100,7 @@ std::vector<selftest::Check> checks_of(const LayerShape& shape) {
       attention_case("", {shape.cache, shape.heads, shape.key_heads, shape.keys, shape.tokens})
           .checks.front());
   std::vector<selftest::Check> pointwise;
-  selftest::add_map_checks(pointwise);
+  selftest::add_unary_binary_checks(pointwise);
   selftest::add_rms_norm_checks(pointwise);
   selftest::add_rope_checks(pointwise);
   std::ranges::copy_if(pointwise, std::back_inserter(checks), [](const selftest::Check& check) {

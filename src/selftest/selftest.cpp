@@ -54,7 +54,7 @@ std::vector<Check> all_checks() {
   add_pad_checks(checks);
   add_arange_tril_triu_checks(checks);
   add_foreach_checks(checks);
-  add_map_checks(checks);
+  add_unary_binary_checks(checks);
   add_pointwise_checks(checks);
   add_gemm_checks(checks);
   add_indexing_checks(checks);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ggml/host.hpp"
+#include "ops/core/launching.hpp"
 
 namespace oldflame::ggml {
 
@@ -51,6 +52,12 @@ ops::Tensor operand(const Tensor& tensor) {
   std::ranges::copy(tensor.extent, result.extent.begin());
   const auto unused = std::ranges::copy(tensor.stride, result.stride.begin()).out;
   std::fill(unused, result.stride.end(), result.stride[3] * result.extent[3]);
+  return result;
+}
+
+ops::Tensor float_operand(const Tensor& tensor) {
+  const ops::Tensor result = operand(tensor);
+  if (const ops::Refusal no = ops::refuse_unless_float("tensor", result)) throw Declined(*no);
   return result;
 }
 

@@ -19,5 +19,7 @@ std::optional<ops::DType> type_of(Type type);
 
 // Throws Declined for a type that we lack.
 ops::Tensor operand(const Tensor& tensor);
+// Throws Declined for all but F32, F16 and BF16.
+ops::Tensor float_operand(const Tensor& tensor);
 
 }  // namespace oldflame::ggml

@@ -29,6 +29,16 @@ DEVICE T clamped(T x, T lowest, T highest) {
   return smaller(larger(x, lowest), highest);
 }
 
+// NaN loses.
+template <typename T>
+DEVICE T larger_number(T a, T b) {
+  return a != a || a < b ? b : a;
+}
+template <typename T>
+DEVICE T smaller_number(T a, T b) {
+  return a != a || b < a ? b : a;
+}
+
 // Integers wrap, so their sums and products are those of unsigned ones.
 template <typename T>
 DEVICE T basic_function(Function f, Arguments<T> x) {
@@ -61,6 +71,9 @@ DEVICE T basic_function(Function f, Arguments<T> x) {
     case kAddRelu: return larger<T>(multiply_add(b, c, a), 0);
     case kThreshold: return a <= c ? d : b;
     case kClampBackward: return b <= c || b >= d ? 0 : a;
+    case kFmax: return larger_number(a, b);
+    case kFmin: return smaller_number(a, b);
+    case kFclamp: return larger_number(smaller_number(a, c), b);
     case kWhere: return a != 0 ? b : c;
     case kEqual: return a == b ? 1 : 0;
     case kNotEqual: return a != b ? 1 : 0;
@@ -84,7 +97,7 @@ DEVICE T lerp(T from, T to, T weight) {
 template <typename T>
 DEVICE T vector_function(Function f, Arguments<T> x) {
   using enum Function;
-  constexpr T kSixth = 1.0 / 6;
+  constexpr T kSixth = 1.0 / 6, kQuickSlope = 1.702;
   const auto [a, b, c, d, e] = x;
   switch (f) {
     case kDiv: return a / b;
@@ -102,9 +115,19 @@ DEVICE T vector_function(Function f, Arguments<T> x) {
     case kSilu: return quick::silu(a);
     case kGelu: return quick::gelu(a);
     case kGeluTanh: return quick::gelu_tanh(a);
+    case kGeluQuick: return a * quick::sigmoid(kQuickSlope * a);
     case kLeakyRelu: return a > 0 ? a : a * b;
     case kHardSigmoid: return clamped<T>(fma(a, b, c), 0, 1);
     case kHardSwish: return a * (clamped<T>(a + 3, 0, 6) * kSixth);
+    case kReGlu: return larger_number<T>(a, 0) * b;
+    case kGeGlu: return quick::gelu(a) * b;
+    case kGeGluTanh: return a * quick::gate_sigmoid(quick::gelu_tanh_logit(a)) * b;
+    case kGeGluQuick: return a * quick::gate_sigmoid(kQuickSlope * a) * b;
+    case kSwiGlu: return a * quick::gate_sigmoid(a) * b;
+    case kSwiGluClamped: {
+      const T y = smaller_number(a, d);
+      return y * quick::gate_sigmoid(c * y) * (1 + larger_number(smaller_number(b, d), -d));
+    }
     case kTanhBackward: return a * fma(-b, b, T{1});
     case kSigmoidBackward: return a * (1 - b) * b;
     case kSiluBackward: return a * quick::silu_slope(b);
@@ -219,8 +242,6 @@ DEVICE T real_function(Function f, Arguments<T> x) {
     case kCrossEntropyBackward: return a * (b - c) / larger<T>((1 - b) * b, 1e-12F) * d * e;
     case kPow: return precise::pow(a, b);
     case kDivTrunc: return precise::trunc(a / b);
-    case kFmax: return a != a || a < b ? b : a;
-    case kFmin: return a != a || b < a ? b : a;
     case kHeaviside: return a == 0 ? b : a > 0 ? 1 : 0;
     default: return division_function(f, a, b);
   }
@@ -261,8 +282,6 @@ DEVICE int64_t integer_function(Function f, Arguments<int64_t> x) {
   if (f <= kLastVectorFunction) return basic_function(f, x);
   switch (f) {
     case kPow: return integer_power(a, b);
-    case kFmax: return max(a, b);
-    case kFmin: return min(a, b);
     case kHeaviside: return a == 0 ? b : a > 0 ? 1 : 0;
     case kBitAnd: return a & b;
     case kBitOr: return a | b;

@@ -29,6 +29,9 @@ enum class Function : int32_t {
   kAddRelu,        // relu(a + b c)
   kThreshold,      // a <= c ? d : b
   kClampBackward,  // b <= c or b >= d ? 0 : a
+  kFmax,           // NaN loses here, and in the next two
+  kFmin,           //
+  kFclamp,         // max(min(a, c), b)
   kWhere,          // a ? b : c
   kEqual,
   kNotEqual,
@@ -54,11 +57,18 @@ enum class Function : int32_t {
   kSigmoid,
   kGlu,  // a sigmoid(b)
   kSilu,
-  kGelu,
-  kGeluTanh,
+  kGelu,         // the exact form
+  kGeluTanh,     // the tanh form
+  kGeluQuick,    // a sigmoid(1.702 a)
   kLeakyRelu,    // a > 0 ? a : a b
   kHardSigmoid,  // a b + c, clamped to [0, 1]
   kHardSwish,
+  kReGlu,  // the gated activations: an activation of a, times b
+  kGeGlu,
+  kGeGluTanh,
+  kGeGluQuick,
+  kSwiGlu,
+  kSwiGluClamped,    // y sigmoid(c y) (1 + b), where y = min(a, d) and b is clamped to [-d, d]
   kTanhBackward,     // b is the result here and in the next; elsewhere it is the input
   kSigmoidBackward,  //
   kSiluBackward,
@@ -121,8 +131,6 @@ enum class Function : int32_t {
   kDivFloor,
   kFmod,       // has the sign of a
   kRemainder,  // has the sign of b
-  kFmax,       // NaN loses
-  kFmin,
   kHeaviside,  // b where a is 0
 
   // In integer arithmetic.

@@ -33,6 +33,11 @@ DEVICE T sigmoid(T x) {
   return (x < 0 ? small : 1) * inverse(1 + small);
 }
 
+// The sigmoid of a gated activation. In FP32 it is the coarser one that the GEMV applies when the
+// gate is fused into it, which takes a third of the instructions.
+DEVICE float gate_sigmoid(float x) { return kernels::sigmoid(x); }
+DEVICE double gate_sigmoid(double x) { return sigmoid(x); }
+
 DEVICE float tanh(float x) {
   const float size = abs(x), z = x * x;
   const float series =
@@ -116,12 +121,16 @@ inline constexpr double kGeluLinear = 1.5957691216057308;
 inline constexpr double kGeluCubic = 0.044715 * kGeluLinear;
 
 template <typename T>
+DEVICE T gelu_tanh_logit(T x) {
+  return x * polynomial(x * x, kGeluLinear, kGeluCubic);
+}
+template <typename T>
 DEVICE T gelu_tanh(T x) {
-  return x * sigmoid(x * polynomial(x * x, kGeluLinear, kGeluCubic));
+  return x * sigmoid(gelu_tanh_logit(x));
 }
 template <typename T>
 DEVICE T gelu_tanh_slope(T x) {
-  const T gate = sigmoid(x * polynomial(x * x, kGeluLinear, kGeluCubic));
+  const T gate = sigmoid(gelu_tanh_logit(x));
   return fma(gate * (1 - gate) * x, polynomial(x * x, kGeluLinear, 3 * kGeluCubic), gate);
 }
 

@@ -26,6 +26,7 @@ struct PointwiseKernel {
 };
 
 constexpr PointwiseKernel kPointwiseVectors = {{"pointwise", "pointwise_vectors"}, 400};
+constexpr PointwiseKernel kPointwiseF32Vectors = {{"pointwise_f32", "pointwise_f32_vectors"}, 400};
 constexpr PointwiseKernel kPointwiseHalves = {{"pointwise_half", "pointwise_halves"}, 800};
 constexpr PointwiseKernel kPointwiseFloats = {{"pointwise", "pointwise_floats"}, 400};
 constexpr PointwiseKernel kPointwiseIntegers = {{"pointwise", "pointwise_integers"}, 600};
@@ -121,8 +122,14 @@ class PointwiseJob {
            });
   }
 
-  const PointwiseKernel& kernel_for(int width) const {
-    if (width > 1) return width == 8 ? kPointwiseHalves : kPointwiseVectors;
+  const PointwiseKernel& kernel_for(const PointwiseTensors& piece, int width) const {
+    if (width == 8) return kPointwiseHalves;
+    if (width == 4) {
+      const bool plain = std::all_of(
+          piece.begin(), piece.begin() + count_,
+          [](const Tensor& tensor) { return tensor.type == DType::kF32 && tensor.stride[0] != 0; });
+      return plain ? kPointwiseF32Vectors : kPointwiseVectors;
+    }
     if (is_special(params_.function)) return kPointwiseSpecial;
     if (arithmetic_ == DType::kF64) return kPointwiseDoubles;
     return arithmetic_ == DType::kF32 ? kPointwiseFloats : kPointwiseIntegers;
@@ -145,7 +152,7 @@ class PointwiseJob {
       if (p.sources[k] == PointwiseParams::kCoordinate) continue;
       p.sources[k] = kernels::block_size(items.type).bytes * (p.splats[k] ? 1 : width);
     }
-    const PointwiseKernel& chosen = kernel_for(width);
+    const PointwiseKernel& chosen = kernel_for(piece, width);
     const double items = p.count;
     context_.launch(chosen.kernel,
                     {divide_up(p.count, kernels::kElementThreads), kernels::kElementThreads,
@@ -161,7 +168,26 @@ class PointwiseJob {
   PointwiseParams params_ = {};
 };
 
+// Splits each of the first four axes into one within a block, and one that counts the blocks.
+Tensor in_blocks(const Tensor& tensor, const Extents& block) {
+  Tensor split = tensor;
+  for (int axis = 0; axis < kMaxRank / 2; ++axis) {
+    split.extent[2 * axis] = block[axis];
+    split.stride[2 * axis] = tensor.stride[axis];
+    split.extent[2 * axis + 1] = tensor.extent[axis] / std::max<int64_t>(block[axis], 1);
+    split.stride[2 * axis + 1] = tensor.stride[axis] * block[axis];
+  }
+  return split;
+}
+
 }  // namespace
+
+Pointwise with_repeats(Function function, const Tensor& out, const Tensor& a, const Tensor& b) {
+  if (out.rank() > kMaxRank / 2 || a.extent != out.extent || !repeats_to(b, out.extent)) {
+    return {function, out, {a, b}};
+  }
+  return {function, in_blocks(out, b.extent), {in_blocks(a, b.extent), in_blocks(b, b.extent)}};
+}
 
 double Number::real() const {
   return std::visit([](auto value) { return static_cast<double>(value); }, value_);

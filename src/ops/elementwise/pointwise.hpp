@@ -60,4 +60,8 @@ void run(Context& context, const Pointwise& op);
 
 inline Pointwise fill(const Tensor& out, Number value) { return {Function::kCopy, out, {value}}; }
 
+// out = function(a, b), on up to four axes. Each extent of `b` may be any that divides the
+// output's, and `b` then repeats along that axis.
+Pointwise with_repeats(Function function, const Tensor& out, const Tensor& a, const Tensor& b);
+
 }  // namespace oldflame::ops

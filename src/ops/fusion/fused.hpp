@@ -8,7 +8,7 @@
 #include "kernels/qgemm/handover.hpp"
 #include "ops/attention/flash_attention.hpp"
 #include "ops/copy/gather_scatter_rows.hpp"
-#include "ops/elementwise/map.hpp"
+#include "ops/elementwise/pointwise.hpp"
 #include "ops/moe/moe_gemm.hpp"
 #include "ops/norm/rms_norm.hpp"
 #include "ops/qgemm/qgemm.hpp"
@@ -49,7 +49,7 @@ void run(Context& context, std::span<const RopeJob> jobs);
 struct FusedGemv {
   std::span<const QGemm* const> products;
   const Tensor* choices = nullptr;  // if the weights are experts
-  const Map* gate = nullptr;        // of the first product's result, times the second's
+  const Pointwise* gate = nullptr;  // of the first product's result, times the second's
   Handover in;                      // the input, if it was handed over
   Handover next;                    // for the gate's result
 };
@@ -61,8 +61,8 @@ QGemm operands_of(const MoeGemm& op);
 
 // Whether the kernels take it as it lies, and in one tile of columns unless there are choices.
 bool is_plain_gemv(const Context& context, const QGemm& op, const Tensor* choices);
-// Whether it is a gate that the kernels know, on whole groups of rows.
-bool is_plain_gate(const Map& op);
+// Whether it is a gated activation that the kernels know, of two tensors with whole groups of rows.
+bool is_plain_gate(const Pointwise& op);
 // Where to hand over the input of a plain GEMV; empty if it is too large.
 Handover handover_for(Context& context, const QGemm& op, const Tensor* choices, int area);
 void run(Context& context, const FusedGemv& op);

@@ -110,12 +110,13 @@ class Sequencer {
   }
 
   // A block writes a group of both products and then of the gate, so the gate may overwrite either.
-  const Map* gate_after(std::vector<const QGemm*>& products, const Tensor* input) const {
-    const auto* const gate = products.size() == 2 ? peek<Map>(2) : nullptr;
+  const Pointwise* gate_after(std::vector<const QGemm*>& products, const Tensor* input) const {
+    const auto* const gate = products.size() == 2 ? peek<Pointwise>(2) : nullptr;
     if (gate == nullptr || !is_plain_gate(*gate)) return nullptr;
-    if (is_same_view(gate->a, products[1]->out)) std::swap(products[0], products[1]);
-    if (!is_same_view(gate->a, products[0]->out) || !is_same_view(*gate->b, products[1]->out))
-      return nullptr;
+    const auto& a = std::get<Tensor>(gate->in[0]);
+    const auto& b = std::get<Tensor>(gate->in[1]);
+    if (is_same_view(a, products[1]->out)) std::swap(products[0], products[1]);
+    if (!is_same_view(a, products[0]->out) || !is_same_view(b, products[1]->out)) return nullptr;
     Footprint others;
     for (const QGemm* product : products) {
       const bool replaced = is_same_view(gate->out, product->out);

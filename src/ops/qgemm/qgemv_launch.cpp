@@ -33,10 +33,12 @@ int64_t prepared_bytes(const Context& context, const QGemm& op, const ColumnTile
 }
 
 // The gate's function as x * sigmoid(x * (linear + cubic * x^2)).
-std::optional<kernels::Gate> gate_of(Unary function) {
-  if (function == Unary::kSilu) return kernels::Gate{.linear = 1};
-  if (function == Unary::kGeluQuick) return kernels::Gate{.linear = 1.702F};
-  if (function == Unary::kGelu) return kernels::Gate{.linear = 1.59576912F, .cubic = 0.0713548163F};
+std::optional<kernels::Gate> gate_of(Function function) {
+  if (function == Function::kSwiGlu) return kernels::Gate{.linear = 1};
+  if (function == Function::kGeGluQuick) return kernels::Gate{.linear = 1.702F};
+  if (function == Function::kGeGluTanh) {
+    return kernels::Gate{.linear = 1.59576912F, .cubic = 0.0713548163F};
+  }
   return std::nullopt;
 }
 
@@ -103,7 +105,7 @@ void launch(Context& context, const FusedGemv& op, const ColumnTiles& tiles, Dev
     lanes = choose_lanes(context, first.weights, tiles, row_sets);
     threads = choose_threads(context, lanes, row_sets);
   } else {
-    p.gate = *gate_of(op.gate->unary);
+    p.gate = *gate_of(op.gate->function);
     const Tensor& out = op.gate->out;
     p.gate.out = {out.data, out.rank() <= 2 ? out.stride[1] : out.row_bytes()};
     p.gate.next = op.next;
@@ -151,10 +153,14 @@ bool is_plain_gemv(const Context& context, const QGemm& op, const Tensor* choice
              static_cast<int64_t>(context.scratch_bytes());
 }
 
-bool is_plain_gate(const Map& op) {
-  return op.binary == Binary::kMul && gate_of(op.unary) && has_vector_rows(op.out) &&
-         op.out.extent == op.a.extent && op.out.extent == op.b->extent &&
-         op.out.extent[0] % kGroupSize == 0 && 4 * op.out.extent[0] < kernels::kMaxIndex &&
+bool is_plain_gate(const Pointwise& op) {
+  const auto is_whole = [&](const Argument& argument) {
+    const auto* const tensor = std::get_if<Tensor>(&argument);
+    return tensor != nullptr && tensor->extent == op.out.extent;
+  };
+  return gate_of(op.function) && !op.arithmetic && has_vector_rows(op.out) && is_whole(op.in[0]) &&
+         is_whole(op.in[1]) && op.out.extent[0] % kGroupSize == 0 &&
+         4 * op.out.extent[0] < kernels::kMaxIndex &&
          (op.out.rank() <= 2 || op.out.is_contiguous());
 }
 

@@ -83,7 +83,7 @@ std::vector<ops::Step> make_layer(ops::Context& context, const LayerShape& shape
   const Tensor gate = project(mixed_normal, shape.hidden);
   const Tensor up = project(mixed_normal, shape.hidden);
   const Tensor gated = result(shape.hidden);
-  steps.emplace_back(ops::Map{gated, gate, up, shape.gate, ops::Binary::kMul});
+  steps.emplace_back(ops::Pointwise{shape.gate, gated, {gate, up}});
   project(gated, shape.width(), mixed);
   return steps;
 }

@@ -16,7 +16,7 @@ struct LayerShape {
   int64_t tokens;
   int64_t keys;  // in the cache, which the tokens end
   bool biases = false;
-  ops::Unary gate = ops::Unary::kSilu;
+  ops::Function gate = ops::Function::kSwiGlu;
   DType cache = DType::kF16;
 
   int64_t width() const { return heads * head_size; }

@@ -74,7 +74,8 @@ Check layer_check(const LayerShape& shape, int64_t expected_launches, Scope scop
 
 void add_fusion_checks(std::vector<Check>& checks) {
   checks.push_back(layer_check({DType::kQ4_0, 2, 1, 64, 96, 1, 300}, 0, Scope::kGgml));
-  checks.push_back(layer_check({DType::kF16, 2, 2, 32, 160, 3, 40, true, ops::Unary::kGelu}));
+  checks.push_back(
+      layer_check({DType::kF16, 2, 2, 32, 160, 3, 40, true, ops::Function::kGeGluTanh}));
   checks.push_back(layer_check({DType::kQ4_K, 2, 2, 128, 256, 1, 20, true}));
   checks.push_back(layer_check({DType::kQ6_K, 1, 1, 256, 256, 7, 20}));
   checks.push_back({"fused norm and rotation", Scope::kFull, check_norm_and_rotation});

@@ -97,6 +97,21 @@ TEST_P(Elementwise, ScalingByZeroClearsWhateverWasThere) {
   EXPECT_EQ(Computation(device(), recipe).run(), (Floats{2, 2, 2}));
 }
 
+TEST_P(Elementwise, ReluAndClampDropNan) {
+  const auto input = [](Inputs& in) { return in.given(GGML_TYPE_F32, {4}, {NAN, -3, 0.5, 3}); };
+  const Recipe relu = [&](Inputs& in) { return ggml_relu(in, input(in)); };
+  const Recipe clamp = [&](Inputs& in) { return ggml_clamp(in, input(in), -1, 2); };
+  EXPECT_EQ(Computation(device(), relu).run(), (Floats{0, 0, 0.5, 3}));
+  EXPECT_EQ(Computation(device(), clamp).run(), (Floats{2, -1, 0.5, 2}));
+}
+
+TEST_P(Elementwise, ArithmeticOnIntegersIsDeclined) {
+  Inputs in;
+  ggml_tensor* const integers = ggml_new_tensor_1d(in, GGML_TYPE_I32, 8);
+  EXPECT_FALSE(ggml_backend_dev_supports_op(device(), ggml_div(in, integers, integers)));
+  EXPECT_FALSE(ggml_backend_dev_supports_op(device(), ggml_scale(in, integers, 0.5)));
+}
+
 TEST_P(Elementwise, LogarithmsAndWaves) {
   const Recipe near_one = [](Inputs& in) { return ggml_log(in, in.random({65, 3}, 0.4, 2.5)); };
   const Recipe extremes = [](Inputs& in) {

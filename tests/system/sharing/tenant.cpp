@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ops/core/context.hpp"
-#include "ops/elementwise/map.hpp"
+#include "ops/elementwise/pointwise.hpp"
 #include "runtime/machine.hpp"
 #include "runtime/recording.hpp"
 
@@ -21,7 +21,7 @@ int main(int argc, char** argv) try {
   const int launches = argument(3, 4);
   runtime::Recording count_up(stream, [&] {
     for (int i = 0; i < launches; ++i) {
-      run(context, ops::Map{x, x, {}, ops::Unary::kAffine, ops::Binary::kNone, 1, 1});
+      run(context, ops::Pointwise{ops::Function::kAddScaled, x, {1, x, 1}});
     }
   });
   std::vector<float> values(kValues);

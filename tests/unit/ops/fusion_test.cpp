@@ -33,7 +33,8 @@ TEST_P(Layers, StayRightWhereTheyCannotBeFused) {
   expect_pass(context, layer_check({kQ4_0, 2, 1, 64, 96, 40, 300}));  // a prompt
   expect_pass(context, layer_check({kF16, 3, 1, 40, 104, 2, 50}));    // no whole groups
   expect_pass(context, layer_check({kQ8_0, 12, 1, 32, 64, 1, 700}));  // a large query group
-  expect_pass(context, layer_check({kQ4_0, 2, 1, 64, 96, 1, 9, false, ops::Unary::kRelu, kQ8_0}));
+  expect_pass(context,
+              layer_check({kQ4_0, 2, 1, 64, 96, 1, 9, false, ops::Function::kReGlu, kQ8_0}));
 }
 
 TEST_P(Layers, ExpertsShareALaunchWithTheirGate) {
@@ -55,8 +56,7 @@ TEST_P(Layers, ExpertsShareALaunchWithTheirGate) {
       const ops::MoeGemm up = product(kWidth, in);
       const ops::MoeGemm down = product(8, gate.out);
       const std::vector<Step> steps = {
-          gate, up, ops::Map{gate.out, gate.out, up.out, ops::Unary::kSilu, ops::Binary::kMul},
-          down};
+          gate, up, ops::Pointwise{ops::Function::kSwiGlu, gate.out, {gate.out, up.out}}, down};
 
       const int64_t before = context.launches();
       ops::run_sequence(context, steps);
@@ -88,7 +88,7 @@ class Arena {
     return ops::QGemm{at(out), lab_.random(kF16, {kRows, kRows}, 0.1).tensor, at(in), addend};
   }
   Step gate(int out, int a, int b) const {
-    return ops::Map{at(out), at(a), at(b), ops::Unary::kSilu, ops::Binary::kMul};
+    return ops::Pointwise{ops::Function::kSwiGlu, at(out), {at(a), at(b)}};
   }
   Step norm(int out, int in) const { return ops::Norm{at(out), at(in)}; }
   Step weighted_norm(int out, int in, int weight) const {

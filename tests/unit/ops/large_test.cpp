@@ -1,4 +1,5 @@
 // Tensors beyond the reach of 32 bits: by a lowered limit, and by strides of gigabytes.
+#include <algorithm>
 #include <functional>
 
 #include "ops/attention/flash_sdpa.hpp"
@@ -49,7 +50,7 @@ TEST(Pieces, GiveTheAnswersOfTheWhole) {
   // Each group has an operator that is cut into pieces.
   const std::vector<std::vector<void (*)(std::vector<Check>&)>> groups = {
       {add_copy_checks},
-      {add_map_checks, add_rms_norm_checks, add_rope_checks},
+      {add_unary_binary_checks, add_rms_norm_checks, add_rope_checks},
       {add_pointwise_checks, add_cast_checks},
       {add_arange_tril_triu_checks, add_expert_bias_checks, add_argsort_topk_checks,
        add_im2col_checks},
@@ -195,7 +196,7 @@ const std::vector<Job> kJobs = {
     {"cast", [](Spread& s) { s(Copy{s.out({3, 20}, kF16), s.in({3, 20})}); }},
     {"copy", [](Spread& s) { s(Copy{s.out({20, 3}), s.in({20, 3})}); }},
     {"dequantise", [](Spread& s) { s(Copy{s.out({32, 3}), s.in({32, 3}, kQ8_0)}); }},
-    {"map", [](Spread& s) { s(Map{s.out({8, 3}), s.in({8, 3}), s.in({8}), {}, Binary::kMul}); }},
+    {"multiply", [](Spread& s) { s(with_repeats(Function::kMul, s.out({8, 3}), s.in({8, 3}), s.in({8}))); }},
     {"join", [](Spread& s) { s(concatenation(s.out({9, 3}), {s.in({4, 3}), s.in({5, 3})}, 0)); }},
     {"pad", [](Spread& s) { s(Pad{s.out({9, 3}), s.in({5, 3}), {2}}); }},
     {"sum of rows", [](Spread& s) { s(Reduce{Reduction::kSum, s.out({1, 3}), s.in({20, 3})}); }},
@@ -279,7 +280,7 @@ TEST(LargeTensors, AreAcceptedUnlessOneLineIsTooLong) {
   const Tensor flat = shaped(kF32, {x.elements()});
   const Tensor rows = shaped(kI32, {1 << 16});
   for (const Refusal& why :
-       {refusal(Map{x, x}), refusal(Arange{flat}),
+       {refusal(Pointwise{Function::kCopy, x, {x}}), refusal(Arange{flat}),
         refusal(Copy{x, shaped(kQ8_0, {1 << 16, 1 << 16})}), refusal(GatherRows{x, x, rows}),
         refusal(Gather{x, slices_at(x, 1, rows, 1, false)}), refusal(BatchedCopy{{{x, x}}}),
         refusal(Reduce{Reduction::kSum, Tensor(), flat}), refusal(Scan{Reduction::kSum, x, x}),

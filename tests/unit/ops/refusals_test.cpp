@@ -1,7 +1,7 @@
 // An operator that cannot run says why, and queues nothing.
 #include "ops/attention/flash_attention.hpp"
 #include "ops/copy/gather_scatter_rows.hpp"
-#include "ops/elementwise/map.hpp"
+#include "ops/elementwise/pointwise.hpp"
 #include "ops/norm/rms_norm.hpp"
 #include "ops/qgemm/packing.hpp"
 #include "ops/qgemm/qgemm.hpp"
@@ -31,8 +31,9 @@ TEST(Refusals, NameTheTensorAndWhatIsWantedOfIt) {
   Tensor packed = of(kQ4_0, {64, 64});
   packed.packed = true;
 
-  expect_refused(Map{x, of(kF32, {48})}, "the input, F32 [48], must repeat to fill");
-  expect_refused(Map{x, x, x}, "go together");
+  expect_refused(with_repeats(Function::kAdd, x, x, of(kF32, {48})),
+                 "the input, F32 [48], must broadcast to the output");
+  expect_refused(Pointwise{Function::kAdd, x, {x, x, 0, 0, x}}, "must be a number");
   expect_refused(Norm{of(kF32, {int64_t{1} << 31}), of(kF32, {int64_t{1} << 31})},
                  "stay below 2^31");
   expect_refused(Copy{of(kQ4_K, {256}), of(kF32, {256})}, "no conversion from F32 to Q4_K");
@@ -52,7 +53,7 @@ TEST(Refusals, NameTheTensorAndWhatIsWantedOfIt) {
 TEST(Refusals, EmptyTensorsAreNoWork) {
   Context context(testing::card("k80"));
   const Tensor none = of(kF32, {64, 0});
-  run(context, Map{none, none});
+  run(context, Pointwise{Function::kCopy, none, {none}});
   run(context, Copy{none, none});
   run(context, Norm{none, none});
   run(context, GatherRows{none, of(kF16, {64, 5}), of(kI32, {0})});

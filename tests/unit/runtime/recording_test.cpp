@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include "ops/elementwise/map.hpp"
+#include "ops/elementwise/pointwise.hpp"
 #include "runtime/stats.hpp"
 #include "support/environment.hpp"
 
@@ -14,8 +14,8 @@ using testing::card;
 
 // x = 3 * (x + 1), in two launches whose order matters.
 void step(ops::Context& context, const ops::Tensor& x) {
-  run(context, ops::Map{x, x, {}, ops::Unary::kAffine, ops::Binary::kNone, 1, 1});
-  run(context, ops::Map{x, x, {}, ops::Unary::kAffine, ops::Binary::kNone, 3, 0});
+  run(context, ops::Pointwise{ops::Function::kAddScaled, x, {1, x, 1}});
+  run(context, ops::Pointwise{ops::Function::kAddScaled, x, {0, x, 3}});
 }
 
 void print_two_replays() {

@@ -72,14 +72,15 @@ TEST_F(FirstUse, IsUncountedAndRememberedForEachCardAndKindOfHost) {
 }
 
 TEST_F(FirstUse, CatchesAFaultyModuleOfEachKindThatPyTorchAndOnnxRuntimeUse) {
-  expect_caught(Scope::kTensors, {"gemm_simt_f32", "gemv", "gemm_tensor_cores", "winograd",
-                                  "depthwise_2d", "pointwise", "pointwise_half", "reduce", "gather",
-                                  "layer_norm", "int8_gemm", "quantize_linear"});
+  expect_caught(Scope::kTensors,
+                {"gemm_simt_f32", "gemv", "gemm_tensor_cores", "winograd", "depthwise_2d",
+                 "pointwise", "pointwise_f32", "pointwise_half", "reduce", "gather", "layer_norm",
+                 "int8_gemm", "quantize_linear"});
 }
 
 TEST_F(FirstUse, CatchesAFaultyModuleOfEachKindThatGgmlUses) {
-  expect_caught(Scope::kGgml, {"qgemv_q4_k", "qgemm_q8_0", "flash_decoding_f16", "map", "rms_norm",
-                               "rope", "copy", "im2col", "reduce"});
+  expect_caught(Scope::kGgml, {"qgemv_q4_k", "qgemm_q8_0", "flash_decoding_f16", "pointwise",
+                               "pointwise_f32", "rms_norm", "rope", "copy", "im2col", "reduce"});
 }
 
 TEST_F(FirstUse, SparesAHostTheModulesOfTheOthers) {

@@ -1,6 +1,6 @@
 #include <random>
 
-#include "ops/elementwise/map.hpp"
+#include "ops/elementwise/pointwise.hpp"
 #include "ops/qgemm/qgemm.hpp"
 #include "runtime/stats.hpp"
 #include "support/environment.hpp"
@@ -111,14 +111,15 @@ INSTANTIATE_TEST_SUITE_P(, Kernels, ::testing::ValuesIn(kCardOfEachTarget), card
 TEST(SelfTest, FailsWrongValuesAndWorkThatNeverReachedTheCard) {
   ops::Context context(card("k80"));
   const auto problem_of = [&](bool launch, double expected) {
-    return selftest::run_check(
-               context, {"negate", selftest::Scope::kFull,
-                         [=](Lab& lab) {
-                           const auto x = lab.given(DType::kF32, {1}, {2});
-                           if (launch)
-                             run(lab.context(), ops::Map{x.tensor, x.tensor, {}, ops::Unary::kNeg});
-                           lab.expect(lab.values_of(x.tensor)[0], expected, 0.5);
-                         }})
+    return selftest::run_check(context,
+                               {"negate", selftest::Scope::kFull,
+                                [=](Lab& lab) {
+                                  const auto x = lab.given(DType::kF32, {1}, {2});
+                                  if (launch)
+                                    run(lab.context(),
+                                        ops::Pointwise{ops::Function::kNeg, x.tensor, {x.tensor}});
+                                  lab.expect(lab.values_of(x.tensor)[0], expected, 0.5);
+                                }})
         .problem;
   };
   EXPECT_EQ(problem_of(true, -2), "");

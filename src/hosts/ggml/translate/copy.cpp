@@ -35,8 +35,8 @@ Step concatenate(const Tensor& node) {
 // The first source, with the second written over or added to a view of it.
 template <bool kAdd>
 Step update_part(const Tensor& node) {
-  const ops::Tensor out = operand(node);
-  const ops::Tensor in = source(node, 1);
+  const ops::Tensor out = kAdd ? float_operand(node) : operand(node);
+  const ops::Tensor in = kAdd ? float_operand(*node.sources[1]) : source(node, 1);
   ops::Tensor part = {out.data + node.parameters[3], out.type, in.extent, out.stride};
   int64_t end = node.parameters[3] + part.row_bytes();
   for (int axis = 1; axis < 4; ++axis) {
@@ -50,8 +50,7 @@ Step update_part(const Tensor& node) {
   Steps steps;
   if (choice(node, 4, 2) == 0) steps.parts.emplace_back(ops::Copy{out, source(node, 0)});
   if constexpr (kAdd) {
-    steps.parts.emplace_back(
-        ops::Map{.out = part, .a = part, .b = in, .binary = ops::Binary::kAdd});
+    steps.parts.emplace_back(ops::Pointwise{ops::Function::kAdd, part, {part, in}});
   } else {
     steps.parts.emplace_back(ops::Copy{part, in});
   }

@@ -7,91 +7,91 @@
 namespace oldflame::ggml {
 namespace {
 
-using ops::Binary;
-using ops::Unary;
+using ops::Function;
+using ops::Pointwise;
 
 struct NamedFunction {
   std::string_view name;
-  Unary function;
+  Function function;
+  float b = 0, c = 0;  // its second and third arguments
 };
 
+// ggml's plain GELU is the tanh form, and its RELU turns NaN into 0.
 constexpr auto kUnaryFunctions = std::to_array<NamedFunction>({
-    {"SILU", Unary::kSilu},
-    {"GELU", Unary::kGelu},
-    {"GELU_ERF", Unary::kGeluErf},
-    {"GELU_QUICK", Unary::kGeluQuick},
-    {"RELU", Unary::kRelu},
-    {"SIGMOID", Unary::kSigmoid},
-    {"TANH", Unary::kTanh},
-    {"EXP", Unary::kExp},
-    {"NEG", Unary::kNeg},
-    {"ABS", Unary::kAbs},
-    {"SOFTPLUS", Unary::kSoftplus},
+    {"SILU", Function::kSilu},
+    {"GELU", Function::kGeluTanh},
+    {"GELU_ERF", Function::kGelu},
+    {"GELU_QUICK", Function::kGeluQuick},
+    {"RELU", Function::kFmax},
+    {"SIGMOID", Function::kSigmoid},
+    {"TANH", Function::kTanh},
+    {"EXP", Function::kExp},
+    {"NEG", Function::kNeg},
+    {"ABS", Function::kAbs},
+    {"SOFTPLUS", Function::kSoftplus, 1, 20},
 });
 
 constexpr auto kGateFunctions = std::to_array<NamedFunction>({
-    {"SWIGLU", Unary::kSilu},
-    {"GEGLU", Unary::kGelu},
-    {"GEGLU_ERF", Unary::kGeluErf},
-    {"GEGLU_QUICK", Unary::kGeluQuick},
-    {"REGLU", Unary::kRelu},
-    {"SWIGLU_OAI", Unary::kCappedSwish},
+    {"SWIGLU", Function::kSwiGlu},
+    {"GEGLU", Function::kGeGluTanh},
+    {"GEGLU_ERF", Function::kGeGlu},
+    {"GEGLU_QUICK", Function::kGeGluQuick},
+    {"REGLU", Function::kReGlu},
+    {"SWIGLU_OAI", Function::kSwiGluClamped},
 });
 
-Unary function_of(const Tensor& node, std::span<const NamedFunction> known) {
+NamedFunction function_of(const Tensor& node, std::span<const NamedFunction> known) {
   const std::string_view name = host().describe(&node);
   const auto found = std::ranges::find(known, name, &NamedFunction::name);
   if (found == known.end()) throw Declined("Oldflame has no kernel for this function");
-  return found->function;
+  return *found;
 }
 
-template <Binary kBinary>
+ops::Tensor float_source(const Tensor& node, int index) {
+  return float_operand(*node.sources[index]);
+}
+
+template <Function kFunction>
 Step binary(const Tensor& node) {
-  return ops::Map{
-      .out = operand(node), .a = source(node, 0), .b = source(node, 1), .binary = kBinary};
+  return ops::with_repeats(kFunction, float_operand(node), float_source(node, 0),
+                           float_source(node, 1));
 }
 
-template <Unary kUnary>
+template <Function kFunction>
 Step fixed_function(const Tensor& node) {
-  return ops::Map{.out = operand(node),
-                  .a = source(node, 0),
-                  .unary = kUnary,
-                  .alpha = node.float_parameter(0),
-                  .beta = node.float_parameter(1)};
+  return Pointwise{kFunction,
+                   float_operand(node),
+                   {float_source(node, 0), node.float_parameter(0), node.float_parameter(1)}};
 }
 
 // Hosts scale by 0 to clear memory that was never written, and may hold NaN.
 Step scale(const Tensor& node) {
-  if (node.float_parameter(0) == 0) return ops::Arange{operand(node), node.float_parameter(1)};
-  return fixed_function<Unary::kAffine>(node);
+  const float factor = node.float_parameter(0), bias = node.float_parameter(1);
+  if (factor == 0) return ops::fill(float_operand(node), bias);
+  return Pointwise{
+      Function::kAddScaled, float_operand(node), {bias, float_source(node, 0), factor}};
 }
 
 Step named_function(const Tensor& node) {
-  return ops::Map{
-      .out = operand(node), .a = source(node, 0), .unary = function_of(node, kUnaryFunctions)};
+  const NamedFunction named = function_of(node, kUnaryFunctions);
+  return Pointwise{named.function, float_operand(node), {float_source(node, 0), named.b, named.c}};
 }
 
 // With one source, gate and value are the halves of its rows.
 Step gated(const Tensor& node) {
-  ops::Map map{.out = operand(node),
-               .a = source(node, 0),
-               .b = optional_source(node, 1),
-               .unary = function_of(node, kGateFunctions),
-               .binary = Binary::kMul,
-               .alpha = node.float_parameter(2),
-               .beta = node.float_parameter(3)};
-  if (map.unary == Unary::kCappedSwish) {
-    map.binary = Binary::kMulCapped;
-  } else if (node.parameters[2] != 0 || node.parameters[3] != 0) {
+  const Function function = function_of(node, kGateFunctions).function;
+  if (function != Function::kSwiGluClamped &&
+      (node.parameters[2] != 0 || node.parameters[3] != 0)) {
     decline_parameter(node, node.parameters[2] != 0 ? 2 : 3);
   }
-  if (!map.b) {
-    const int64_t half = node.extent[0];
-    const bool gate_is_second = node.parameters[1] != 0;
-    map.b = map.a.slice(0, gate_is_second ? 0 : half, half);
-    map.a = map.a.slice(0, gate_is_second ? half : 0, half);
-  }
-  return map;
+  const auto input = [&](int index) {
+    if (node.sources[1] != nullptr) return float_source(node, index);
+    const int half = node.parameters[1] != 0 ? 1 - index : index;
+    return float_source(node, 0).slice(0, half * node.extent[0], node.extent[0]);
+  };
+  return Pointwise{function,
+                   float_operand(node),
+                   {input(0), input(1), node.float_parameter(2), node.float_parameter(3)}};
 }
 
 Step fill(const Tensor& node) { return ops::Arange{operand(node), node.float_parameter(0)}; }
@@ -118,17 +118,17 @@ Step diagonal(const Tensor& node) {
 }
 
 constexpr auto kElementwiseRules = std::to_array<Rule>({
-    {"ADD", binary<Binary::kAdd>, 2},
-    {"SUB", binary<Binary::kSub>, 2},
-    {"MUL", binary<Binary::kMul>, 2},
-    {"DIV", binary<Binary::kDiv>, 2},
-    {"SQR", fixed_function<Unary::kSquare>, 1},
-    {"SQRT", fixed_function<Unary::kSqrt>, 1},
+    {"ADD", binary<Function::kAdd>, 2},
+    {"SUB", binary<Function::kSub>, 2},
+    {"MUL", binary<Function::kMul>, 2},
+    {"DIV", binary<Function::kDiv>, 2},
+    {"SQR", fixed_function<Function::kSquare>, 1},
+    {"SQRT", fixed_function<Function::kSqrt>, 1},
     {"SCALE", scale, 1, words({0, 1})},
-    {"CLAMP", fixed_function<Unary::kClamp>, 1, words({0, 1})},
-    {"LOG", fixed_function<Unary::kLog>, 1},
-    {"SIN", fixed_function<Unary::kSin>, 1},
-    {"COS", fixed_function<Unary::kCos>, 1},
+    {"CLAMP", fixed_function<Function::kFclamp>, 1, words({0, 1})},
+    {"LOG", fixed_function<Function::kLog>, 1},
+    {"SIN", fixed_function<Function::kSin>, 1},
+    {"COS", fixed_function<Function::kCos>, 1},
     {"UNARY", named_function, 1, words({0})},
     {"GLU", gated, 2, first_words(4)},
     {"FILL", fill, 1, words({0})},
