@@ -4,8 +4,7 @@ oldflame_layer(oldflame_ops STATIC
   attention/flash_attention.cpp attention/flash_sdpa.cpp
   conv/convolution.cpp conv/depthwise_2d.cpp conv/im2col.cpp conv/im2col_int8.cpp conv/winograd.cpp
   copy/concat.cpp copy/copy.cpp copy/pad.cpp
-  elementwise/arange.cpp elementwise/foreach.cpp
-  elementwise/pointwise.cpp elementwise/tril_triu.cpp
+  elementwise/foreach.cpp elementwise/pointwise.cpp
   fusion/sequence.cpp
   gemm/gemm.cpp gemm/implicit_gemm.cpp gemm/launch.cpp gemm/plan.cpp
   indexing/embedding_bag.cpp indexing/gather_scatter.cpp indexing/nonzero.cpp

@@ -12,7 +12,6 @@ namespace oldflame::ops {
 
 using Axes = std::bitset<kMaxRank>;
 inline constexpr Axes kRowAxis = 0b1;
-inline constexpr Axes kMatrixAxes = 0b11;
 
 // Refuses a job that is too large even when it is cut along all but the `whole` axes.
 Refusal refuse_unless_pieces_fit(const Tensor& job, Axes whole);

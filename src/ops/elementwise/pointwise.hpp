@@ -60,6 +60,20 @@ void run(Context& context, const Pointwise& op);
 
 inline Pointwise fill(const Tensor& out, Number value) { return {Function::kCopy, out, {value}}; }
 
+// For a vector: element i becomes first + i * step.
+inline Pointwise arange(const Tensor& out, Number first, Number step) {
+  return {Function::kAddScaled, out, {first, Coordinate{{1}}, step}};
+}
+
+// These keep the elements of each matrix on and above a diagonal, or on and below it, and set the
+// others to `outside`. A diagonal's number is the column less the row.
+inline Pointwise triu(const Tensor& out, const Tensor& in, int64_t diagonal, Number outside = 0) {
+  return {Function::kThreshold, out, {Coordinate{{1, -1}}, in, diagonal - 1, outside}};
+}
+inline Pointwise tril(const Tensor& out, const Tensor& in, int64_t diagonal, Number outside = 0) {
+  return {Function::kThreshold, out, {Coordinate{{-1, 1}}, in, -diagonal - 1, outside}};
+}
+
 // out = function(a, b), on up to four axes. Each extent of `b` may be any that divides the
 // output's, and `b` then repeats along that axis.
 Pointwise with_repeats(Function function, const Tensor& out, const Tensor& a, const Tensor& b);

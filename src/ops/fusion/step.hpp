@@ -9,9 +9,7 @@
 #include "ops/copy/copy.hpp"
 #include "ops/copy/gather_scatter_rows.hpp"
 #include "ops/copy/pad.hpp"
-#include "ops/elementwise/arange.hpp"
 #include "ops/elementwise/pointwise.hpp"
-#include "ops/elementwise/tril_triu.hpp"
 #include "ops/moe/add_expert_bias.hpp"
 #include "ops/moe/moe_gemm.hpp"
 #include "ops/norm/rms_norm.hpp"
@@ -28,11 +26,10 @@
 
 namespace oldflame::ops {
 
-using Step =
-    std::variant<Pointwise, Copy, QGemm, MoeGemm, Norm, Rope, MaskedSoftmax, FlashAttention,
-                 GatherRows, ScatterRows, AddExpertBias, Arange, Pad, TrilTriu, Reduce, Scan,
-                 Argsort, Im2col, Pool, Resize, SsmConv, GatedDeltaRule, SolveTriangular, Gemm,
-                 Convolution, ConvolutionBackwardFilter>;
+using Step = std::variant<Pointwise, Copy, QGemm, MoeGemm, Norm, Rope, MaskedSoftmax,
+                          FlashAttention, GatherRows, ScatterRows, AddExpertBias, Pad, Reduce, Scan,
+                          Argsort, Im2col, Pool, Resize, SsmConv, GatedDeltaRule, SolveTriangular,
+                          Gemm, Convolution, ConvolutionBackwardFilter>;
 
 Refusal refusal(const Step& step);
 void run(Context& context, const Step& step);

@@ -1,7 +1,6 @@
 // arange, tril and triu.
 
-#include "ops/elementwise/arange.hpp"
-#include "ops/elementwise/tril_triu.hpp"
+#include "ops/elementwise/pointwise.hpp"
 #include "selftest/checks.hpp"
 #include "selftest/support.hpp"
 
@@ -10,10 +9,11 @@ namespace {
 
 void check_arange_and_tril_triu(Lab& lab) {
   const Array in = lab.random(DType::kF16, {19, 15});
-  const auto blank = [&](Shape shape) { return lab.blank(DType::kF32, shape); };
-  expect_matrix(lab, ops::Arange{blank({30, 9}), -3, 0.25F}, 0,
-                [](int64_t x, int64_t y) { return static_cast<double>(30 * y + x) / 4 - 3; });
-  expect_matrix(lab, ops::TrilTriu{blank({19, 15}), in.tensor, -2, 1, 7}, 0,
+  expect_matrix(lab, ops::arange(lab.blank(DType::kF32, {270}), -3, 0.25), 0,
+                [](int64_t x, int64_t) { return static_cast<double>(x) / 4 - 3; });
+  const Tensor band = lab.blank(DType::kF32, {19, 15});
+  run(lab.context(), ops::triu(band, in.tensor, -2, 7));
+  expect_matrix(lab, ops::tril(band, band, 1, 7), 0,
                 [&](int64_t x, int64_t y) { return x >= y - 2 && x <= y + 1 ? in.at(x, y) : 7; });
 }
 

@@ -280,7 +280,7 @@ TEST(LargeTensors, AreAcceptedUnlessOneLineIsTooLong) {
   const Tensor flat = shaped(kF32, {x.elements()});
   const Tensor rows = shaped(kI32, {1 << 16});
   for (const Refusal& why :
-       {refusal(Pointwise{Function::kCopy, x, {x}}), refusal(Arange{flat}),
+       {refusal(Pointwise{Function::kCopy, x, {x}}), refusal(arange(flat, 0, 1)),
         refusal(Copy{x, shaped(kQ8_0, {1 << 16, 1 << 16})}), refusal(GatherRows{x, x, rows}),
         refusal(Gather{x, slices_at(x, 1, rows, 1, false)}), refusal(BatchedCopy{{{x, x}}}),
         refusal(Reduce{Reduction::kSum, Tensor(), flat}), refusal(Scan{Reduction::kSum, x, x}),

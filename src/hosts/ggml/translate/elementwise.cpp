@@ -94,27 +94,24 @@ Step gated(const Tensor& node) {
                    {input(0), input(1), node.float_parameter(2), node.float_parameter(3)}};
 }
 
-Step fill(const Tensor& node) { return ops::Arange{operand(node), node.float_parameter(0)}; }
+Step fill(const Tensor& node) { return ops::fill(float_operand(node), node.float_parameter(0)); }
 
 // The parameters are the start, the stop and the step.
 Step arange(const Tensor& node) {
-  return ops::Arange{operand(node), node.float_parameter(0), node.float_parameter(2)};
+  return ops::arange(float_operand(node), node.float_parameter(0), node.float_parameter(2));
 }
 
 // The kinds are upper with and without the diagonal, then lower with and without it.
 Step triangle(const Tensor& node) {
-  ops::TrilTriu band = {.out = operand(node), .in = source(node, 0)};
   const int kind = choice(node, 0, 4);
-  if (kind < 2) {
-    band.lowest = kind;
-  } else {
-    band.highest = 2 - kind;
-  }
-  return band;
+  return kind < 2 ? ops::triu(float_operand(node), float_source(node, 0), kind)
+                  : ops::tril(float_operand(node), float_source(node, 0), 2 - kind);
 }
 
+// The source is one row of each matrix.
 Step diagonal(const Tensor& node) {
-  return ops::TrilTriu{.out = operand(node), .in = source(node, 0), .lowest = 0, .highest = 0};
+  return Pointwise{
+      Function::kWhere, float_operand(node), {ops::Coordinate{{1, -1}}, 0, float_source(node, 0)}};
 }
 
 constexpr auto kElementwiseRules = std::to_array<Rule>({
