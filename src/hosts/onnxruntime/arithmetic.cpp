@@ -123,21 +123,8 @@ void copy(Call& c, const Value& to, const Value& from) {
 }
 
 Value activate(Call& c, const Value& x, kernels::Activation activation) {
-  using Kind = kernels::Activation;
-  const double alpha = activation.alpha, beta = activation.beta;
-  switch (activation.kind) {
-    case Kind::kClamp: return compute(c, Function::kClamp, {x, alpha, beta});
-    case Kind::kLeakyRelu: return compute(c, Function::kLeakyRelu, {x, alpha});
-    case Kind::kSigmoid: return compute(c, Function::kSigmoid, {x});
-    case Kind::kTanh: return compute(c, Function::kTanh, {x});
-    case Kind::kSilu: return compute(c, Function::kSilu, {x});
-    case Kind::kHardSigmoid: return compute(c, Function::kHardSigmoid, {x, alpha, beta});
-    case Kind::kHardSwish: return compute(c, Function::kHardSwish, {x});
-    case Kind::kGelu: return compute(c, Function::kGelu, {x});
-    case Kind::kGeluTanh: return compute(c, Function::kGeluTanh, {x});
-    case Kind::kNone: break;
-  }
-  return x;
+  if (activation.is_identity()) return x;
+  return compute(c, activation.function, {x, double{activation.alpha}, double{activation.beta}});
 }
 
 Value coordinates(Call& c, const Ints& shape, const Ints& steps, int64_t first) {

@@ -1,29 +1,34 @@
-// The activations that a GEMM's epilogue can apply.
+// The activation that a GEMM's epilogue applies.
 #pragma once
 
-#include "../common/types.hpp"
+#include "functions.hpp"
 
 namespace oldflame::kernels {
 
-struct Activation {
-  enum Kind : int32_t {
-    kNone,
-    kClamp,      // to [alpha, beta]; NaN stays NaN
-    kLeakyRelu,  // x * alpha below zero
-    kSigmoid,
-    kTanh,
-    kSilu,
-    kHardSigmoid,  // x * alpha + beta, clamped to [0, 1]
-    kHardSwish,    // x * (x / 6 + 1 / 2, clamped to [0, 1])
-    kGelu,         // the exact form
-    kGeluTanh,
-  };
+// The functions that the epilogue has.
+inline constexpr Function kActivations[] = {
+    Function::kCopy, Function::kClamp,   Function::kLeakyRelu,   Function::kSigmoid,
+    Function::kTanh, Function::kSilu,    Function::kHardSigmoid, Function::kHardSwish,
+    Function::kGelu, Function::kGeluTanh};
 
-  Kind kind = kNone;
+// function(x, alpha, beta). For kClamp, alpha must not be above beta.
+struct Activation {
+  Function function = Function::kCopy;
   float alpha = 0;
   float beta = 0;
 
-  static constexpr Activation relu() { return {kClamp, 0, __builtin_inff()}; }
+  static constexpr Activation relu() { return {Function::kClamp, 0, __builtin_inff()}; }
+
+  constexpr bool is_identity() const { return function == Function::kCopy; }
+  // Its place in kActivations, or -1.
+  constexpr int index() const {
+    int place = 0;
+    for (const Function known : kActivations) {
+      if (known == function) return place;
+      ++place;
+    }
+    return -1;
+  }
 };
 
 }  // namespace oldflame::kernels

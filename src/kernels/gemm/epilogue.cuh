@@ -9,32 +9,32 @@ namespace oldflame::kernels {
 DEVICE float clamp(float x, float low, float high) { return x < low ? low : x > high ? high : x; }
 
 // The activations that take an exponential.
-DEVICE float smooth_activation(Activation::Kind kind, float x) {
-  if (kind == Activation::kTanh) return tanh(x);
-  if (kind == Activation::kGelu) return x * normal_cdf(x);
+DEVICE float smooth_activation(Function function, float x) {
+  if (function == Function::kTanh) return tanh(x);
+  if (function == Function::kGelu) return x * normal_cdf(x);
   const float cubic = x * fma(x * x, 0.0713548163F, 1.59576912F);
-  const float gate = sigmoid(kind == Activation::kGeluTanh ? cubic : x);
-  return kind == Activation::kSigmoid ? gate : x * gate;
+  const float gate = sigmoid(function == Function::kGeluTanh ? cubic : x);
+  return function == Function::kSigmoid ? gate : x * gate;
 }
 
 template <int kCount>
 DEVICE void activate(const Activation& f, float (&values)[kCount]) {
-  if (f.kind == Activation::kNone) return;
-  if (f.kind == Activation::kClamp) {
+  if (f.is_identity()) return;
+  if (f.function == Function::kClamp) {
     UNROLL for (float& x : values)
       x = clamp(x, f.alpha, f.beta);
-  } else if (f.kind == Activation::kLeakyRelu) {
+  } else if (f.function == Function::kLeakyRelu) {
     UNROLL for (float& x : values)
       x = x < 0 ? x * f.alpha : x;
-  } else if (f.kind == Activation::kHardSigmoid || f.kind == Activation::kHardSwish) {
-    const bool swish = f.kind == Activation::kHardSwish;
+  } else if (f.function == Function::kHardSigmoid || f.function == Function::kHardSwish) {
+    const bool swish = f.function == Function::kHardSwish;
     UNROLL for (float& x : values) {
       x = clamp(fma(x, swish ? 1.F / 6 : f.alpha, swish ? 0.5F : f.beta), 0, 1) * (swish ? x : 1);
     }
   } else {
     // The values rotate through one copy of the code.
     NO_UNROLL for (int turn = 0; turn < kCount; ++turn) {
-      const float result = smooth_activation(f.kind, values[0]);
+      const float result = smooth_activation(f.function, values[0]);
       UNROLL for (int i = 1; i < kCount; ++i)
         values[i - 1] = values[i];
       values[kCount - 1] = result;

@@ -7,6 +7,7 @@
 namespace oldflame::ops {
 
 using kernels::Activation;
+using kernels::Function;
 
 // How to compute a GEMM, for checks and benchmarks. A method that does not apply is ignored.
 struct Method {

@@ -147,7 +147,8 @@ Refusal refuse_operands(const Tensor& out, const Tensor& left, const Tensor& rig
   if (is_float(left.type) && right.type != left.type) {
     return refuse("second operand", right, "have the first one's type");
   }
-  if (!is_float(left.type) && activation.kind != Activation::kNone) {
+  if (activation.index() < 0) return "the epilogue does not have this activation";
+  if (!is_float(left.type) && !activation.is_identity()) {
     return refuse("output", out, "be F32, F16 or BF16 to take an activation");
   }
   return {};

@@ -79,6 +79,7 @@ Refusal refusal(const Int8Gemm& op) {
     return refuse("residual", *op.residual,
                   "be floats in contiguous rows, shaped as " + describe(op.out));
   }
+  if (op.activation.index() < 0) return "the epilogue does not have this activation";
   // The kernels form the byte offset within a row in 32 bits.
   return refuse_if_too_many(std::max(op.out.elements(), 2 * op.out.extent[0]));
 }

@@ -3,6 +3,8 @@
 
 #include <fmt/format.h>
 
+#include <span>
+
 #include "selftest/checks.hpp"
 #include "selftest/gemm/reference.hpp"
 
@@ -46,8 +48,8 @@ void check_gemm(Lab& lab, const GemmCase& s) {
 
 Check gemm_check(const GemmCase& s, Scope scope) {
   return {fmt::format("gemm {} {} x {} x {} x {}, layout {}, activation {}{}", ops::name_of(s.type),
-                      s.rows, s.columns, s.depth, s.batches, s.transposed,
-                      static_cast<int>(s.activation.kind), gemm_reference::name_of(s.method)),
+                      s.rows, s.columns, s.depth, s.batches, s.transposed, s.activation.index(),
+                      gemm_reference::name_of(s.method)),
           scope, [s](Lab& lab) { check_gemm(lab, s); }};
 }
 
@@ -80,8 +82,8 @@ void add_gemm_checks(std::vector<Check>& checks) {
   add({kF64, 67, 35, 70, {kFastest, 2}, 1, 1, false, true});
   add({kI8, 35, 9, 70, {kFastest, 2}, 2, 1, false, true}, true);
   add({kI64, 5, 9, 7, {}, 0, 3, true});
-  for (int kind = ops::Activation::kClamp; kind <= ops::Activation::kGeluTanh; ++kind) {
-    add({kF32, 9, 13, 30, {}, 0, 1, false, true, {ops::Activation::Kind{kind}, 0.25F, 0.5F}});
+  for (const ops::Function function : std::span(kernels::kActivations).subspan(1)) {
+    add({kF32, 9, 13, 30, {}, 0, 1, false, true, {function, 0.25F, 0.5F}});
   }
 }
 

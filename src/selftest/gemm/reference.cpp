@@ -12,20 +12,19 @@ namespace {
 
 double activated(const Activation& f, double x) {
   const double root_of_half = std::numbers::sqrt2 / 2;
-  switch (f.kind) {
-    case Activation::kNone: return x;
-    case Activation::kClamp: return std::clamp<double>(x, f.alpha, f.beta);
-    case Activation::kLeakyRelu: return x < 0 ? x * f.alpha : x;
-    case Activation::kSigmoid: return 1 / (1 + std::exp(-x));
-    case Activation::kTanh: return std::tanh(x);
-    case Activation::kSilu: return x / (1 + std::exp(-x));
-    case Activation::kHardSigmoid: return std::clamp(x * f.alpha + f.beta, 0.0, 1.0);
-    case Activation::kHardSwish: return x * std::clamp(x + 3, 0.0, 6.0) / 6;
-    case Activation::kGelu: return x * std::erfc(-x * root_of_half) / 2;
-    case Activation::kGeluTanh:
+  switch (f.function) {
+    case ops::Function::kClamp: return std::clamp<double>(x, f.alpha, f.beta);
+    case ops::Function::kLeakyRelu: return x < 0 ? x * f.alpha : x;
+    case ops::Function::kSigmoid: return 1 / (1 + std::exp(-x));
+    case ops::Function::kTanh: return std::tanh(x);
+    case ops::Function::kSilu: return x / (1 + std::exp(-x));
+    case ops::Function::kHardSigmoid: return std::clamp(x * f.alpha + f.beta, 0.0, 1.0);
+    case ops::Function::kHardSwish: return x * std::clamp(x + 3, 0.0, 6.0) / 6;
+    case ops::Function::kGelu: return x * std::erfc(-x * root_of_half) / 2;
+    case ops::Function::kGeluTanh:
       return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+    default: return x;
   }
-  return x;
 }
 
 }  // namespace
@@ -47,9 +46,8 @@ void expect_totals(Lab& lab, const Laid& out, const std::vector<Total>& totals, 
     const double typical = std::max(std::sqrt(totals[i].squares), std::abs(totals[i].value));
     const double in_halves = half2 ? 4 * epsilon_of(DType::kF16) * typical : 0;
     const double expected = activated(f, totals[i].value);
-    const double summing =
-        4 * (is_float(type) ? kEpsilon : epsilon_of(type)) *
-        (std::max(totals[i].magnitude, mixed) + (f.kind == Activation::kNone ? 0 : 1));
+    const double summing = 4 * (is_float(type) ? kEpsilon : epsilon_of(type)) *
+                           (std::max(totals[i].magnitude, mixed) + (f.is_identity() ? 0 : 1));
     const double least = type == DType::kF16 ? 0x1p-14 : 0;
     const double storing = epsilon_of(type) / 2 * std::max(std::abs(expected), least);
     lab.expect(actual[i], expected, is_real(type) ? summing + in_halves + storing : 0);

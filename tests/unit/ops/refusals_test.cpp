@@ -2,6 +2,7 @@
 #include "ops/attention/flash_attention.hpp"
 #include "ops/copy/gather_scatter_rows.hpp"
 #include "ops/elementwise/pointwise.hpp"
+#include "ops/gemm/gemm.hpp"
 #include "ops/norm/rms_norm.hpp"
 #include "ops/qgemm/packing.hpp"
 #include "ops/qgemm/qgemm.hpp"
@@ -43,6 +44,8 @@ TEST(Refusals, NameTheTensorAndWhatIsWantedOfIt) {
   expect_refused(Norm{x, x, 0, false, of(kF32, {32})}, "the weight, F32 [32]");
   expect_refused(MaskedSoftmax{x, x, {1, of(kF16, {64, 2})}}, "cover every key and query");
   expect_refused(Rope{x, x, of(kI32, {1}), {}, 66}, "no more than a head holds");
+  expect_refused(Gemm{.out = x, .a = x, .b = of(kF32, {64, 64}), .activation = {Function::kExp}},
+                 "does not have this activation");
   expect_refused(QGemm{x, of(kQ4_0, {32, 64}), x}, "have the depth of");
   expect_refused(QGemm{x, packed, x, of(kF32, {64, 2})}, "the addend");
   expect_refused(

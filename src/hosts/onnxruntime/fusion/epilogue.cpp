@@ -7,24 +7,25 @@ namespace oldflame::onnx {
 namespace {
 
 using kernels::Activation;
+using kernels::Function;
 
 std::optional<Activation> activation_named(std::string_view type, double alpha, double beta) {
-  const auto with = [&](Activation::Kind kind) {
-    return Activation{kind, static_cast<float>(alpha), static_cast<float>(beta)};
+  const auto with = [&](Function function) {
+    return Activation{function, static_cast<float>(alpha), static_cast<float>(beta)};
   };
   if (type == "Relu") return Activation::relu();
   if (type == "Clip") {
     alpha = std::min(alpha, beta);  // with its bounds crossed, Clip gives the upper one
-    return with(Activation::kClamp);
+    return with(Function::kClamp);
   }
-  if (type == "LeakyRelu") return with(Activation::kLeakyRelu);
-  if (type == "Sigmoid") return with(Activation::kSigmoid);
-  if (type == "Tanh") return with(Activation::kTanh);
-  if (type == "HardSigmoid") return with(Activation::kHardSigmoid);
-  if (type == "HardSwish") return with(Activation::kHardSwish);
-  if (type == "Gelu") return with(Activation::kGelu);
+  if (type == "LeakyRelu") return with(Function::kLeakyRelu);
+  if (type == "Sigmoid") return with(Function::kSigmoid);
+  if (type == "Tanh") return with(Function::kTanh);
+  if (type == "HardSigmoid") return with(Function::kHardSigmoid);
+  if (type == "HardSwish") return with(Function::kHardSwish);
+  if (type == "Gelu") return with(Function::kGelu);
   if ((type == "Swish" || type == "com.microsoft.QuickGelu") && alpha == 1)
-    return with(Activation::kSilu);
+    return with(Function::kSilu);
   return {};
 }
 
@@ -50,7 +51,7 @@ std::optional<Activation> Fuser::activation_of(const Node& node) const {
     return activation_named(node.type, node.real("min", -HUGE_VAL), node.real("max", HUGE_VAL));
   }
   if (node.type == "Gelu" && node.text("approximate") == "tanh")
-    return Activation{Activation::kGeluTanh};
+    return Activation{Function::kGeluTanh};
   return activation_named(node.type, node.real("alpha", 1), node.real("beta"));
 }
 
@@ -66,7 +67,7 @@ bool Fuser::epilogue(Node& node) {
     if (!has_plain_bias && !of_bytes && fused.type != "Gemm" && !fused.type.starts_with("Conv"))
       continue;
     const size_t residual = of_bytes ? kIntegerResidualInput : kResidualInput;
-    if (!is_float(edge) || fused.activation.kind != Activation::kNone) continue;
+    if (!is_float(edge) || !fused.activation.is_identity()) continue;
     fused.inputs.resize(kIntegerResidualInput + 1, kAbsent);
     if (node.type == "Add") {
       const size_t slot =

@@ -18,7 +18,7 @@ int axis_of_columns(const Node& node) { return node.integer("transB") != 0 ? 0 :
 bool may_join(const Node& node, const Graph& graph, const std::vector<int>& readers) {
   if ((node.type != "MatMul" && node.type != "Gemm") || node.integer("transA") != 0 ||
       node.real("alpha", 1) != 1 || node.real("beta", 1) != 1 ||
-      node.input(kResidualInput) != kAbsent || node.activation.kind != kernels::Activation::kNone) {
+      node.input(kResidualInput) != kAbsent || !node.activation.is_identity()) {
     return false;
   }
   const Value& weights = graph.edges[node.inputs[1]].constant;

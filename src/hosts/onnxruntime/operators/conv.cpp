@@ -84,8 +84,7 @@ void op_causal_conv(Call& c) {
   const Value past = c.has(3) ? c.in(3) : scalar(x.type, 0);
   const Value all = concat(c, {past.stretched({x.shape[0], x.shape[1], kept}), x}, 2);
   Epilogue epilogue = {c.in(2)};
-  if (c.node.text("activation", "none") != "none")
-    epilogue.activation = {kernels::Activation::kSilu};
+  if (c.node.text("activation", "none") != "none") epilogue.activation = {kernels::Function::kSilu};
   const ops::Sliding sliding = {.axes = 1, .dilation = {dilation, 1, 1}, .groups = x.shape[1]};
   c.set(0, slide(c, all, weights, x.shape, sliding, epilogue, false));
   c.set(1, all.sliced(2, x.shape[2], kept));

@@ -170,8 +170,7 @@ void op_fused_group_norm(Call& c) {
   if (c.has(4)) x = add(c, x, c.in(4));
   c.set(1, x);
   const Value out = group_norm(c, x, c.node.integer("groups"), last);
-  c.set(0,
-        c.node.integer("activation") != 0 ? activate(c, out, {kernels::Activation::kSilu}) : out);
+  c.set(0, c.node.integer("activation") != 0 ? activate(c, out, {kernels::Function::kSilu}) : out);
 }
 
 void op_lp_norm(Call& c) {

@@ -80,7 +80,7 @@ void addmm(const Tensor& addend, const Tensor& a, const Tensor& b, const Scalar&
 void addmm_activation(const Tensor& addend, const Tensor& a, const Tensor& b, const Scalar& beta,
                       const Scalar& alpha, bool use_gelu, const Tensor& out) {
   if (a.is_floating_point() && a.scalar_type() != at::kDouble) {
-    const ops::Activation gelu = {ops::Activation::kGelu};
+    const ops::Activation gelu = {ops::Function::kGelu};
     return addmm_with({addend, beta, alpha, use_gelu ? gelu : ops::Activation::relu()}, a, b, out);
   }
   gemm::addmm(addend, a, b, beta, alpha, out);
