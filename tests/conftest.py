@@ -1,5 +1,7 @@
 """Fixtures for every Python test."""
 
+import signal
+
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
@@ -30,6 +32,12 @@ def ollama_program():
 def record_property(record_property):
     """Parallel workers cannot send NumPy's numbers, and crash the whole run if they try."""
     return lambda name, value: record_property(name, float(value))
+
+
+def pytest_configure():
+    """A background job starts with these ignored, which the tested programs would inherit."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
 def pytest_addoption(parser):
