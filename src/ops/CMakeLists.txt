@@ -21,7 +21,7 @@ oldflame_layer(oldflame_ops STATIC
   reduce/long_reduce.cpp reduce/reduce.cpp
   resize/resize.cpp
   rope/rope.cpp rope/rope_table.cpp
-  softmax/masked_softmax.cpp softmax/softmax.cpp
+  softmax/softmax.cpp
   sort/argsort_topk.cpp sort/searchsorted.cpp sort/sort.cpp
   vision/grid_sample.cpp vision/nms.cpp vision/roi_align.cpp)
 target_link_libraries(oldflame_ops

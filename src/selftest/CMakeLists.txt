@@ -19,7 +19,7 @@ oldflame_layer(oldflame_selftest STATIC
   reduce/reduce_checks.cpp
   resize/resize_checks.cpp
   rope/rope_checks.cpp rope/rope_table_checks.cpp
-  softmax/masked_softmax_checks.cpp softmax/softmax_checks.cpp
+  softmax/softmax_checks.cpp
   sort/argsort_topk_checks.cpp sort/sort_checks.cpp
   vision/grid_sample_checks.cpp vision/nms_checks.cpp vision/roi_align_checks.cpp)
 target_link_libraries(oldflame_selftest

@@ -81,7 +81,6 @@ void add_reduce_checks(std::vector<Check>& checks);
 void add_resize_checks(std::vector<Check>& checks);
 void add_rope_checks(std::vector<Check>& checks);
 void add_rope_table_checks(std::vector<Check>& checks);
-void add_masked_softmax_checks(std::vector<Check>& checks);
 void add_softmax_checks(std::vector<Check>& checks);
 void add_argsort_topk_checks(std::vector<Check>& checks);
 void add_sort_checks(std::vector<Check>& checks);

@@ -76,7 +76,6 @@ std::vector<Check> all_checks() {
   add_resize_checks(checks);
   add_rope_checks(checks);
   add_rope_table_checks(checks);
-  add_masked_softmax_checks(checks);
   add_softmax_checks(checks);
   add_argsort_topk_checks(checks);
   add_sort_checks(checks);

@@ -181,7 +181,7 @@ Value find_extreme(Call& c, ops::Reduction kind, const Value& x, int64_t axis, b
 
 Value softmax(Call& c, const Value& x, int64_t axis, bool logarithm, bool zero_masked) {
   const Value out = c.empty(x.type, x.shape);
-  c.run(ops::SoftmaxAlong{c(out), c(x), op_axis(x, axis), logarithm, zero_masked});
+  c.run(ops::Softmax{c(out), c(x), op_axis(x, axis), logarithm, zero_masked});
   return out;
 }
 

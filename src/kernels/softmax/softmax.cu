@@ -1,5 +1,7 @@
-// Softmax and log softmax along any axis, and their backward passes.
+// Online softmax and log softmax along any axis, and their backward passes. The masked kernels
+// first apply a scale, a mask with ALiBi slopes, and attention sinks.
 #include "../common/team.cuh"
+#include "alibi.cuh"
 #include "softmax.hpp"
 
 namespace oldflame::kernels {
@@ -9,16 +11,38 @@ DEVICE T or_zero(T greatest) {
   return greatest == -kInfinity<T> ? 0 : greatest;
 }
 
-template <typename T, int kWidth = 1>
-DEVICE void softmax(const SoftmaxLinesParams& p, uint32_t first_block) {
+template <typename T, int kWidth = 1, typename Params>
+DEVICE void softmax(const Params& p, uint32_t first_block) {
+  constexpr bool kMasked = __is_same(Params, MaskedSoftmaxParams);
   const LineTeam<T, kWidth> team(p.walk, first_block);
   const Vector in = team.line_of(p.in);
   typename LineTeam<T, kWidth>::Values x;
 
   T own_greatest = -kInfinity<T>;
   T total = 0;
-  team.pass([&](Run run) INLINED {
+  Vector mask;
+  T slope = 1;
+  if constexpr (kMasked) {
+    const uint32_t head = p.heads.remainder(p.queries.quotient(team.number));
+    mask = {p.mask.at(team.number), p.mask.type};
+    slope = slope_of(p.slopes, head);
+    if (p.sinks != 0 && team.lane == 0) {
+      own_greatest = load<float>(p.sinks + 4ULL * head);
+      total = 1;
+    }
+  }
+  const auto read_scores = [&](Run run) INLINED {
     x.read(in, team.in_elements(run, p.in.step));
+    if constexpr (kMasked) {
+      typename LineTeam<T, kWidth>::Values bias;
+      if (mask.data != 0) bias.read(mask, team.in_elements(run));
+      x.each([&](T value, int k, int i)
+                 INLINED { return fma(slope, bias[k][i], value * p.scale); });
+    }
+  };
+
+  team.pass([&](Run run) INLINED {
+    read_scores(run);
     T next = own_greatest;
     x.each([&](T value, int k, int) INLINED {
       value = k < run.count ? value : -kInfinity<T>;
@@ -36,7 +60,7 @@ DEVICE void softmax(const SoftmaxLinesParams& p, uint32_t first_block) {
 
   const Vector out = team.line_of(p.out);
   team.pass([&](Run run) INLINED {
-    if (team.rereads) x.read(in, team.in_elements(run, p.in.step));
+    if (team.rereads) read_scores(run);
     if (p.logarithm) {
       x.each([&](T value, int, int) INLINED { return value - base - factor; });
     } else {
@@ -47,7 +71,7 @@ DEVICE void softmax(const SoftmaxLinesParams& p, uint32_t first_block) {
 }
 
 template <typename T, int kWidth = 1>
-DEVICE void softmax_backward(const SoftmaxLinesParams& p, uint32_t first_block) {
+DEVICE void softmax_backward(const SoftmaxParams& p, uint32_t first_block) {
   const LineTeam<T, kWidth> team(p.walk, first_block);
   const Vector in = team.line_of(p.in);
   const Vector gradient = team.line_of(p.gradient);
@@ -76,7 +100,13 @@ DEVICE void softmax_backward(const SoftmaxLinesParams& p, uint32_t first_block) 
   });
 }
 
-VECTOR_KERNELS(softmax, softmax, SoftmaxLinesParams, kMaxTeamThreads, 2)
-VECTOR_KERNELS(softmax_backward, softmax_backward, SoftmaxLinesParams, kMaxTeamThreads, 1)
+VECTOR_KERNELS(softmax, softmax, SoftmaxParams, kMaxTeamThreads, 2)
+KERNEL(kMaxTeamThreads, 1) masked_softmax_single(MaskedSoftmaxParams p, uint32_t first_block) {
+  softmax<float>(p, first_block);
+}
+KERNEL(kMaxTeamThreads, 1) masked_softmax_vector(MaskedSoftmaxParams p, uint32_t first_block) {
+  softmax<float, 4>(p, first_block);
+}
+VECTOR_KERNELS(softmax_backward, softmax_backward, SoftmaxParams, kMaxTeamThreads, 1)
 
 }  // namespace oldflame::kernels

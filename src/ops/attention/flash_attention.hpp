@@ -1,7 +1,7 @@
 // Flash attention and flash decoding over a KV cache, for language models.
 #pragma once
 
-#include "ops/softmax/masked_softmax.hpp"
+#include "ops/softmax/softmax.hpp"
 
 namespace oldflame::ops {
 

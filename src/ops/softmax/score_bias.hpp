@@ -6,7 +6,7 @@
 
 #include "kernels/softmax/alibi.hpp"
 #include "ops/core/launching.hpp"
-#include "ops/softmax/masked_softmax.hpp"
+#include "ops/softmax/softmax.hpp"
 
 namespace oldflame::ops {
 

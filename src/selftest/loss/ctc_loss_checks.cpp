@@ -40,7 +40,7 @@ void check_ctc_loss(Lab& lab, DType type) {
   const ops::CtcLoss loss = {lab.blank(type, {2}), lab.blank(type, paths), lab.blank(type, shape),
                              lab.given(DType::kI32, {3, 2}, {2, 2, 1, 1, 0, 0}).tensor,
                              lab.given(DType::kI32, {2, 2}, {kFrames, 3, 4, 1}).tensor};
-  run(lab.context(), ops::SoftmaxAlong{loss.scores, in.tensor, 0, true});
+  run(lab.context(), ops::Softmax{loss.scores, in.tensor, 0, true});
   run(lab.context(), loss);
   run(lab.context(), ops::CtcLossBackward{of_in, of_losses.tensor, loss, lab.blank(type, paths)});
 

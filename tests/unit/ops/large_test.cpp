@@ -213,9 +213,9 @@ const std::vector<Job> kJobs = {
        s(ScatterRows{s.out({8, 3}, kF16), s.in({8, 3}), s.indices({3}, {2, 0, 1})}); }},
     {"norm", [](Spread& s) { s(Norm{s.out({20, 3}), s.in({20, 3})}); }},
     {"row norm", [](Spread& s) { s(LayerNorm{s.out({20, 3}), s.in({20, 3})}); }},
-    {"softmax", [](Spread& s) { s(MaskedSoftmax{s.out({20, 3}), s.in({20, 3})}); }},
-    {"softmax of rows", [](Spread& s) { s(SoftmaxAlong{s.out({20, 3}), s.in({20, 3})}); }},
-    {"softmax of columns", [](Spread& s) { s(SoftmaxAlong{s.out({20, 3}), s.in({20, 3}), 1}); }, false},
+    {"softmax", [](Spread& s) { s(Softmax{.out = s.out({20, 3}), .in = s.in({20, 3}), .bias = {0.5F}}); }},
+    {"softmax of rows", [](Spread& s) { s(Softmax{s.out({20, 3}), s.in({20, 3})}); }},
+    {"softmax of columns", [](Spread& s) { s(Softmax{s.out({20, 3}), s.in({20, 3}), 1}); }, false},
     {"loss", [](Spread& s) {
        s(NllLoss{s.out({1}), s.in({1, 5, 3}), {s.indices({1, 3}, {4, 0, 2})}}); }},
     {"rope", [](Spread& s) {
@@ -285,12 +285,12 @@ TEST(LargeTensors, AreAcceptedUnlessOneLineIsTooLong) {
         refusal(Gather{x, slices_at(x, 1, rows, 1, false)}), refusal(BatchedCopy{{{x, x}}}),
         refusal(Reduce{Reduction::kSum, Tensor(), flat}), refusal(Scan{Reduction::kSum, x, x}),
         refusal(Sort{x, {}, x}), refusal(Norm{x, x}), refusal(LayerNorm{x, x}),
-        refusal(SoftmaxAlong{x, x}), refusal(Gemm{x, x, x})}) {
+        refusal(Softmax{x, x}), refusal(Gemm{x, x, x})}) {
     EXPECT_EQ(why, Refusal());
   }
   for (const Refusal& why :
        {refusal(Scan{Reduction::kSum, flat, flat}), refusal(Sort{flat, {}, flat}),
-        refusal(Norm{flat, flat}), refusal(SoftmaxAlong{x, x, 1}),
+        refusal(Norm{flat, flat}), refusal(Softmax{x, x, 1}),
         refusal(Reduce{Reduction::kMax, {}, flat, shaped(kI32, {1})})}) {
     EXPECT_NE(why.value_or("").find("stay below 2^31"), std::string::npos);
   }

@@ -42,7 +42,9 @@ TEST(Refusals, NameTheTensorAndWhatIsWantedOfIt) {
   expect_refused(GatherRows{x, packed, of(kF32, {3})}, "be I32 or I64");
   expect_refused(ScatterRows{of(kF16, {64, 9}), x, of(kI64, {4})}, "one index for each row");
   expect_refused(Norm{x, x, 0, false, of(kF32, {32})}, "the weight, F32 [32]");
-  expect_refused(MaskedSoftmax{x, x, {1, of(kF16, {64, 2})}}, "cover every key and query");
+  expect_refused(Softmax{.out = x, .in = x, .bias = {1, of(kF16, {64, 2})}},
+                 "cover every key and query");
+  expect_refused(Softmax{.out = x, .in = x, .axis = 1, .bias = {0.5F}}, "only along axis 0");
   expect_refused(Rope{x, x, of(kI32, {1}), {}, 66}, "no more than a head holds");
   expect_refused(Gemm{.out = x, .a = x, .b = of(kF32, {64, 64}), .activation = {Function::kExp}},
                  "does not have this activation");

@@ -12,8 +12,10 @@ ops::ScoreBias score_bias(const Tensor& node, int mask_source) {
 }
 
 Step softmax(const Tensor& node) {
-  return ops::MaskedSoftmax{
-      .out = operand(node), .in = source(node, 0), .bias = score_bias(node, 1)};
+  return ops::Softmax{.out = operand(node),
+                      .in = source(node, 0),
+                      .zero_masked = true,
+                      .bias = score_bias(node, 1)};
 }
 
 // ggml's result has heads before queries. The last parameter only hints at how sparse the mask is.

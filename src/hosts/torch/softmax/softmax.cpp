@@ -17,7 +17,7 @@ void softmax_into(const Tensor& out, const Tensor& self, int64_t dim, bool logar
   const int axis = axis_of(self, dim);
   if (self.numel() == 0) return;
   if (self.dim() <= ops::kMaxRank) {
-    return run(ops::SoftmaxAlong{view_of(out), view_of(self), axis, logarithm, zero_masked});
+    return run(ops::Softmax{view_of(out), view_of(self), axis, logarithm, zero_masked});
   }
   const Tensor in = self.contiguous();
   const int64_t inner = c10::multiply_integers(self.sizes().slice(self.dim() - axis));
