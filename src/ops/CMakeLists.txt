@@ -22,7 +22,7 @@ oldflame_layer(oldflame_ops STATIC
   resize/resize.cpp
   rope/rope.cpp rope/rope_table.cpp
   softmax/softmax.cpp
-  sort/argsort_topk.cpp sort/searchsorted.cpp sort/sort.cpp
+  sort/searchsorted.cpp sort/sort.cpp
   vision/grid_sample.cpp vision/nms.cpp vision/roi_align.cpp)
 target_link_libraries(oldflame_ops
   PUBLIC oldflame_kernels oldflame_runtime

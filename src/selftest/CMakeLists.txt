@@ -20,7 +20,7 @@ oldflame_layer(oldflame_selftest STATIC
   resize/resize_checks.cpp
   rope/rope_checks.cpp rope/rope_table_checks.cpp
   softmax/softmax_checks.cpp
-  sort/argsort_topk_checks.cpp sort/sort_checks.cpp
+  sort/sort_checks.cpp
   vision/grid_sample_checks.cpp vision/nms_checks.cpp vision/roi_align_checks.cpp)
 target_link_libraries(oldflame_selftest
   PUBLIC oldflame_ops

@@ -82,7 +82,6 @@ void add_resize_checks(std::vector<Check>& checks);
 void add_rope_checks(std::vector<Check>& checks);
 void add_rope_table_checks(std::vector<Check>& checks);
 void add_softmax_checks(std::vector<Check>& checks);
-void add_argsort_topk_checks(std::vector<Check>& checks);
 void add_sort_checks(std::vector<Check>& checks);
 void add_grid_sample_checks(std::vector<Check>& checks);
 void add_nms_checks(std::vector<Check>& checks);

@@ -77,7 +77,6 @@ std::vector<Check> all_checks() {
   add_rope_checks(checks);
   add_rope_table_checks(checks);
   add_softmax_checks(checks);
-  add_argsort_topk_checks(checks);
   add_sort_checks(checks);
   add_grid_sample_checks(checks);
   add_nms_checks(checks);

@@ -1,33 +1,31 @@
-// Argsort and top-k of short rows, by counting ranks.
-#include "../common/elements.cuh"
-#include "argsort_topk.hpp"
+// Argsort and top-k of short rows of floats, by counting ranks.
+#include "../common/bits.cuh"
+#include "sort.hpp"
 
 namespace oldflame::kernels {
 
 // Above every element's key.
 inline constexpr uint32_t kNoKey = 0xFFFFFFFF;
 
-// Keys order all floats, NaN too, so that a row's ranks are always a permutation.
-DEVICE uint32_t key_at(const ArgsortParams& p, uint32_t row, uint32_t i) {
-  if (i >= p.length) return kNoKey;
-  const float value = load_element(p.in.type, p.in.at(row * p.length + i));
-  if (__builtin_isnan(value)) return kNoKey - 1;
-  const uint32_t bits = value == 0 ? 0 : as_word(p.descending ? -value : value);
-  return bits >> 31 != 0 ? ~bits : bits | 1U << 31;
+// Only NaN can have the greatest key, so lowering that one leaves the order as it is.
+DEVICE uint32_t key_at(const SortPassParams& p, Address row, uint32_t i) {
+  if (i >= p.count) return kNoKey;
+  return min(p.order.key_of(load_bits<uint32_t>(p.bytes, row + i * p.step)), kNoKey - 1);
 }
 
 // A thread counts the elements that go before its own. For the few hundred experts of a router,
 // that takes two barriers where a sorting network takes dozens.
-KERNEL(kMaxArgsortThreads, 4) argsort_topk(ArgsortParams p, uint32_t first_block) {
+KERNEL(kMaxArgsortThreads, 4) argsort_topk(SortPassParams p, uint32_t first_block) {
   static SHARED uint32_t keys[kMaxArgsortThreads];
   uint32_t row = block_index(first_block);
-  const uint32_t own = p.row_blocks.take(row) * block_threads() + thread_index();
-  const uint32_t own_key = key_at(p, row, own);
+  const uint32_t own = p.row_runs.take(row) * block_threads() + thread_index();
+  const Address in = p.rows.at(row);
+  const uint32_t own_key = key_at(p, in, own);
   uint32_t rank = 0;
-  NO_UNROLL for (uint32_t first = 0; first < p.length; first += block_threads()) {
-    keys[thread_index()] = key_at(p, row, first + thread_index());
+  NO_UNROLL for (uint32_t first = 0; first < p.count; first += block_threads()) {
+    keys[thread_index()] = key_at(p, in, first + thread_index());
     sync_block();
-    const uint32_t count = min(p.length - first, block_threads());
+    const uint32_t count = min(p.count - first, block_threads());
     NO_UNROLL for (uint32_t i = 0; i < count; i += 4) {
       const Word4 others = vector_at<Word4>(keys[i]);
       UNROLL for (int e = 0; e < 4; ++e) {
@@ -36,7 +34,9 @@ KERNEL(kMaxArgsortThreads, 4) argsort_topk(ArgsortParams p, uint32_t first_block
     }
     sync_block();
   }
-  if (own < p.length && rank < p.kept) store(p.out.at(row * p.kept + rank), own);
+  if (own < p.count && rank < p.kept) {
+    store_index(p.indices.type, p.indices.at(row) + rank * p.index_step, own);
+  }
 }
 
 }  // namespace oldflame::kernels

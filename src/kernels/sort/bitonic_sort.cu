@@ -1,7 +1,7 @@
 // Sort and top-k of rows of any length: a bitonic sort of tiles, then merge-path passes. Entries
 // never compare equal, since their indices differ, so the order is stable.
 #include "../common/bits.cuh"
-#include "bitonic_sort.hpp"
+#include "sort.hpp"
 
 namespace oldflame::kernels {
 

@@ -33,15 +33,21 @@ struct Cut {
 // job's shape. Along an axis where it has several indices and that is not `whole`, the extents of
 // the others divide its own, and they repeat. So `Tensor()` may stand for an absent one.
 template <size_t kSize, typename Use>
-void for_each_piece(const Context& context, const std::array<Tensor, kSize>& tensors, Axes whole,
+void for_each_piece(int64_t limit, const std::array<Tensor, kSize>& tensors, Axes whole,
                     const Use& use) {
-  const std::optional<Cut> cut = Cut::of(tensors, context.limits().elements, whole);
+  const std::optional<Cut> cut = Cut::of(tensors, limit, whole);
   if (!cut) return use(tensors);
   for (int64_t first = 0; first < cut->extent; first += cut->step) {
     std::array<Tensor, kSize> piece = tensors;
     for (Tensor& tensor : piece) tensor = cut->piece_of(tensor, first);
-    for_each_piece(context, piece, whole, use);
+    for_each_piece(limit, piece, whole, use);
   }
+}
+
+template <size_t kSize, typename Use>
+void for_each_piece(const Context& context, const std::array<Tensor, kSize>& tensors, Axes whole,
+                    const Use& use) {
+  for_each_piece(context.limits().elements, tensors, whole, use);
 }
 
 // The piece of a tensor that may be absent.

@@ -22,14 +22,14 @@
 #include "ops/resize/resize.hpp"
 #include "ops/rope/rope.hpp"
 #include "ops/softmax/softmax.hpp"
-#include "ops/sort/argsort_topk.hpp"
+#include "ops/sort/sort.hpp"
 
 namespace oldflame::ops {
 
-using Step = std::variant<Pointwise, Copy, QGemm, MoeGemm, Norm, Rope, Softmax, FlashAttention,
-                          GatherRows, ScatterRows, AddExpertBias, Pad, Reduce, Scan, Argsort,
-                          Im2col, Pool, Resize, SsmConv, GatedDeltaRule, SolveTriangular, Gemm,
-                          Convolution, ConvolutionBackwardFilter>;
+using Step =
+    std::variant<Pointwise, Copy, QGemm, MoeGemm, Norm, Rope, Softmax, FlashAttention, GatherRows,
+                 ScatterRows, AddExpertBias, Pad, Reduce, Scan, Sort, Im2col, Pool, Resize, SsmConv,
+                 GatedDeltaRule, SolveTriangular, Gemm, Convolution, ConvolutionBackwardFilter>;
 
 Refusal refusal(const Step& step);
 void run(Context& context, const Step& step);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "kernels/sort/bitonic_sort.hpp"
+#include "kernels/sort/sort.hpp"
 #include "ops/core/layout.hpp"
 #include "ops/core/splitting.hpp"
 
@@ -16,12 +16,27 @@ using kernels::SortPassParams;
 // Short rows share a block, up to this many entries.
 constexpr int64_t kSharedTileEntries = 512;
 constexpr double kInstructionsPerExchange = 30;
+// Counting ranks takes time that grows with the square of a row's length.
+constexpr int64_t kLongestRankedRow = 1024;
+constexpr double kInstructionsPerComparison = 8;
 
 uint32_t bits_to_hold(int64_t count) { return std::bit_width<uint64_t>(count - 1); }
 
 // The length of a row once each `run` of it has been cut to `kept`.
 uint32_t count_after(uint32_t count, int64_t run, uint32_t kept) {
   return count / run * kept + std::min<uint32_t>(count % run, kept);
+}
+
+Grid plan_rank_pass(SortPassParams& p, uint32_t wanted) {
+  const int64_t threads = std::min<int64_t>(round_up(p.count, 32), kernels::kMaxArgsortThreads);
+  p.kept = wanted;
+  p.row_runs = Divisor::of(divide_up(p.count, threads));
+  const int64_t blocks = int64_t{p.row_count} * p.row_runs.value;
+  Grid grid = grid_of_items(blocks * threads * (p.row_runs.value + 1), 0);
+  grid.blocks = blocks;
+  grid.threads = static_cast<int>(threads);
+  grid.instructions += static_cast<double>(blocks * threads * p.count) * kInstructionsPerComparison;
+  return grid;
 }
 
 Grid plan_tile_pass(SortPassParams& p, uint32_t wanted) {
@@ -56,6 +71,23 @@ Grid plan_merge_pass(SortPassParams& p, uint32_t wanted) {
   return grid;
 }
 
+// What the first pass, once it is planned, leaves for the next.
+size_t bytes_between_passes(const SortPassParams& p) {
+  return p.row_runs.value > 1 ? size_t{p.row_count} * p.out_count * (p.bytes == 8 ? 16 : 8) : 0;
+}
+
+// Pieces of fewer elements than this need no more than scratch memory, unless one row does.
+int64_t sort_piece_limit(const Context& context, const Tensor& in, int axis, int64_t wanted) {
+  SortPassParams row = {.bytes = layout::bytes_of(in.type),
+                        .row_count = 1,
+                        .count = static_cast<uint32_t>(in.extent[axis])};
+  plan_tile_pass(row, static_cast<uint32_t>(wanted));
+  const size_t bytes = 2 * bytes_between_passes(row);
+  if (bytes == 0 || bytes > context.scratch_bytes()) return context.limits().elements;
+  const auto rows = static_cast<int64_t>(context.scratch_bytes() / bytes);
+  return std::min(rows * row.count + 1, context.limits().elements);
+}
+
 }  // namespace
 
 Refusal refusal(const Sort& op) {
@@ -81,8 +113,11 @@ Refusal refusal(const Sort& op) {
 
 void run(Context& context, const Sort& op) {
   require("sort", refusal(op));
+  const Tensor& some = op.values ? *op.values : *op.indices;
+  if (some.elements() == 0) return;
+  const int64_t limit = sort_piece_limit(context, op.in, op.axis, some.extent[op.axis]);
   const std::array tensors = {op.in, op.values.value_or(Tensor()), op.indices.value_or(Tensor())};
-  for_each_piece(context, tensors, Axes().set(op.axis), [&](const auto& piece) {
+  for_each_piece(limit, tensors, Axes().set(op.axis), [&](const auto& piece) {
     const auto& [in, values, indices] = piece;
     sort_beside(context,
                 {if_given(op.values, values), if_given(op.indices, indices), in, op.axis,
@@ -112,11 +147,16 @@ void sort_beside(Context& context, const Sort& op, size_t scratch_taken) {
     p.index_step = op.indices->stride[op.axis];
   }
 
+  // An MoE router wants only the indices of its few hundred scores.
+  if (!op.values && is_float(op.in.type) && p.count <= kLongestRankedRow) {
+    const Grid grid = plan_rank_pass(p, wanted);
+    return context.launch({"argsort_topk", "argsort_topk"}, grid, p);
+  }
+
   // The passes take turns to write two areas. No pass leaves more than the one before.
   const bool wide = p.bytes == 8;
   Grid grid = plan_tile_pass(p, wanted);
-  const size_t area =
-      p.row_runs.value > 1 ? size_t{p.row_count} * p.out_count * (wide ? 16 : 8) : 0;
+  const size_t area = bytes_between_passes(p);
   const layout::Workspace workspace(context, 2 * area, scratch_taken);
   // While tiles shrink their rows a lot, sorting again takes fewer launches than merging.
   const bool tiles_again = wanted <= kTileEntries / 8;

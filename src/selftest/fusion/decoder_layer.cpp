@@ -95,6 +95,8 @@ Tensor output_of(const ops::Step& step) {
           return op.out.value();
         } else if constexpr (requires { op.out; }) {
           return op.out;
+        } else if constexpr (requires { op.values; }) {
+          return op.values ? *op.values : op.indices.value();
         } else {
           return op.table;
         }

@@ -1,7 +1,8 @@
-// Sorting rows of any length, and searching them.
+// Sort, argsort and top-k of rows of any length, and searching them.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "ops/sort/searchsorted.hpp"
 #include "ops/sort/sort.hpp"
@@ -53,9 +54,33 @@ void check_searches(Lab& lab) {
   lab.expect_equal(found(ops::Seek::kMemberUnsorted), {0, 1, 0, 1, 0, 0});
 }
 
+void check_argsort(Lab& lab, int64_t length, int64_t kept, bool descending) {
+  Values values = lab.random(DType::kF32, {length}, 20).values;
+  for (double& value : values) value = std::round(value);  // for ties, and zeros of both signs
+  values[1] = NAN;
+  values[2] = INFINITY;
+  values[3] = -INFINITY;
+  Values order(length);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](double index) {
+    const double value = values[std::lround(index)];
+    return std::pair(std::isnan(value), std::isnan(value) ? 0 : descending ? -value : value);
+  });
+  const Tensor in = lab.given(DType::kF32, {length}, values).tensor;
+  const Tensor indices = lab.blank(DType::kI32, {kept});
+  run(lab.context(),
+      ops::Sort{.indices = indices, .in = in, .descending = descending, .nan_last = true});
+  order.resize(kept);
+  lab.expect_equal(lab.values_of(indices), order);
+}
+
 }  // namespace
 
 void add_sort_checks(std::vector<Check>& checks) {
+  checks.push_back(
+      {"greatest 8 of 60", Scope::kGgml, [](Lab& lab) { check_argsort(lab, 60, 8, true); }});
+  checks.push_back(
+      {"sorting 301", Scope::kFull, [](Lab& lab) { check_argsort(lab, 301, 301, false); }});
   checks.push_back({"stable sorts and top-k", Scope::kFull, check_long_sorts});
   checks.push_back({"searches", Scope::kFull, check_searches});
 }

@@ -52,8 +52,7 @@ TEST(Pieces, GiveTheAnswersOfTheWhole) {
       {add_copy_checks},
       {add_unary_binary_checks, add_rms_norm_checks, add_rope_checks},
       {add_pointwise_checks, add_cast_checks},
-      {add_arange_tril_triu_checks, add_expert_bias_checks, add_argsort_topk_checks,
-       add_im2col_checks},
+      {add_arange_tril_triu_checks, add_expert_bias_checks, add_im2col_checks},
       {add_reduce_checks},
       {add_sort_checks},
       {add_indexing_checks, add_concat_checks, add_pad_checks},
@@ -71,6 +70,26 @@ TEST(Pieces, GiveTheAnswersOfTheWhole) {
     }
     EXPECT_GT(more_launches, 0) << checks[0].name;
   }
+}
+
+TEST(Pieces, KeepASortOfManyLongRowsInScratchMemory) {
+  constexpr int64_t kLength = 2100;
+  constexpr int64_t kRows = 4;
+  // Two areas of 8-byte entries fit for two rows, and not for three.
+  Context context(testing::card("k80"), {.scratch_bytes = 80 << 10});
+  selftest::Lab lab(context, 1);
+  Values scores;
+  Values expected;
+  for (int64_t i = 0; i < kLength * kRows; ++i) {
+    scores.push_back(static_cast<double>((i + i / kLength) % kLength));
+    expected.push_back(static_cast<double>((i - i / kLength) % kLength));
+  }
+  const Tensor in = lab.given(kF32, {kLength, kRows}, scores).tensor;
+  const Tensor indices = lab.blank(kI32, {kLength, kRows});
+  const int64_t before = context.launches();
+  run(context, Sort{.indices = indices, .in = in});
+  EXPECT_EQ(context.launches() - before, 4) << "a tile pass and a merge pass for each half";
+  EXPECT_EQ(lab.values_of(indices), expected);
 }
 
 // Every output of a reduction over the first and last axes. The input has many ties.

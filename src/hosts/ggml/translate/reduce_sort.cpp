@@ -14,13 +14,17 @@ Step cumsum(const Tensor& node) {
   return ops::Scan{ops::Reduction::kSum, operand(node), source(node, 0)};
 }
 
-Step argsort(const Tensor& node) {
-  return ops::Argsort{operand(node), source(node, 0), /*descending=*/choice(node, 0, 2) == 1};
+// A graph that is replayed may not allocate.
+Step sorted_indices(const Tensor& node, bool descending) {
+  const ops::Tensor in = source(node, 0);
+  if (in.extent[0] > ops::kLongestSortInScratch) throw Declined("its rows are longer than 2^20");
+  return ops::Sort{.indices = operand(node), .in = in, .descending = descending, .nan_last = true};
 }
 
-Step top_k(const Tensor& node) {
-  return ops::Argsort{operand(node), source(node, 0), /*descending=*/true};
+Step argsort(const Tensor& node) {
+  return sorted_indices(node, /*descending=*/choice(node, 0, 2) == 1);
 }
+Step top_k(const Tensor& node) { return sorted_indices(node, /*descending=*/true); }
 
 constexpr auto kReduceSortRules = std::to_array<Rule>({
     {"SUM", sum<false>, 1},
