@@ -2,7 +2,7 @@ oldflame_layer(oldflame_ops STATIC
   core/context.cpp core/launching.cpp core/layout.cpp core/lines.cpp core/pixels.cpp
   core/real_tensors.cpp core/splitting.cpp core/tensor.cpp
   attention/flash_attention.cpp attention/flash_sdpa.cpp
-  conv/convolution.cpp conv/depthwise_2d.cpp conv/im2col.cpp conv/im2col_int8.cpp conv/winograd.cpp
+  conv/convolution.cpp conv/depthwise_2d.cpp conv/im2col.cpp conv/winograd.cpp
   copy/concat.cpp copy/copy.cpp copy/pad.cpp
   elementwise/foreach.cpp elementwise/pointwise.cpp
   fusion/sequence.cpp

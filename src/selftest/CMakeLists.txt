@@ -1,7 +1,7 @@
 oldflame_layer(oldflame_selftest STATIC
   first_use.cpp host_values.cpp lab.cpp reference.cpp selftest.cpp
   attention/flash_attention_checks.cpp attention/flash_sdpa_checks.cpp
-  conv/convolution_checks.cpp conv/im2col_checks.cpp conv/im2col_int8_checks.cpp
+  conv/convolution_checks.cpp conv/im2col_checks.cpp
   copy/cast_checks.cpp copy/concat_checks.cpp copy/copy_checks.cpp copy/pad_checks.cpp
   elementwise/arange_tril_triu_checks.cpp elementwise/foreach_checks.cpp
   elementwise/pointwise_checks.cpp elementwise/unary_binary_checks.cpp

@@ -51,7 +51,6 @@ void add_flash_attention_checks(std::vector<Check>& checks);
 void add_flash_sdpa_checks(std::vector<Check>& checks);
 void add_convolution_checks(std::vector<Check>& checks);
 void add_im2col_checks(std::vector<Check>& checks);
-void add_im2col_int8_checks(std::vector<Check>& checks);
 void add_cast_checks(std::vector<Check>& checks);
 void add_concat_checks(std::vector<Check>& checks);
 void add_copy_checks(std::vector<Check>& checks);

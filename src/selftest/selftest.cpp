@@ -48,7 +48,6 @@ std::vector<Check> all_checks() {
   add_flash_sdpa_checks(checks);
   add_convolution_checks(checks);
   add_im2col_checks(checks);
-  add_im2col_int8_checks(checks);
   add_cast_checks(checks);
   add_concat_checks(checks);
   add_pad_checks(checks);

@@ -5,6 +5,7 @@
 
 #include "onnxruntime/graph.hpp"
 #include "ops/conv/convolution.hpp"
+#include "ops/conv/window.hpp"
 
 namespace oldflame::onnx {
 
@@ -63,6 +64,14 @@ struct WindowGeometry {
       if (!wanted.empty()) share_padding(i, whole - counts[i]);
     }
     return counts;
+  }
+
+  // The fastest axis first, as the ops layer has them.
+  std::array<ops::Window, kMostWindowAxes> windows() const {
+    std::array<ops::Window, kMostWindowAxes> result;
+    for (int i = 0; i < axes; ++i)
+      result[axes - 1 - i] = {taps[i], steps[i], pads[i], dilations[i]};
+    return result;
   }
 
   ops::Sliding sliding(int64_t groups) const {

@@ -59,7 +59,7 @@ TEST(Pieces, GiveTheAnswersOfTheWhole) {
       {add_softmax_checks, add_nll_loss_checks, add_ctc_loss_checks, add_norm_checks,
        add_lstm_gru_cell_checks, add_pool_checks, add_resize_checks, add_grid_sample_checks,
        add_roi_align_checks, add_nms_checks, add_flash_sdpa_checks},
-      {add_int8_gemm_checks, add_im2col_int8_checks}};
+      {add_int8_gemm_checks, add_im2col_checks}};
   for (const auto& group : groups) {
     Context cramped(testing::card("k80"), {.elements = group[0] == add_indexing_checks ? 5 : 150});
     std::vector<Check> checks;

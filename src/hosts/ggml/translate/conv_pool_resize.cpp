@@ -23,16 +23,12 @@ ops::Tensor split_axis(ops::Tensor tensor, int axis, int64_t inner) {
 // The first source is the convolution's weights, of which only the shape is read. The parameters
 // are runs of `run` words: steps, paddings, dilations.
 ops::Im2col im2col_over(const Tensor& node, int axes, int run) {
-  ops::Im2col op = {.out = operand(node), .in = source(node, 1)};
+  ops::Im2col op = {.out = operand(node), .in = source(node, 1), .axes = axes};
   for (int axis = 0; axis < axes; ++axis) {
     op.windows.at(axis) = {.taps = source(node, 0).extent[axis],
                            .step = node.parameters[axis],
                            .padding = node.parameters[run + axis],
                            .dilation = node.parameters[2 * run + axis]};
-  }
-  for (int axis = axes; axis < 3; ++axis) {
-    op.in = split_axis(op.in, axis, 1);
-    op.out = split_axis(op.out, axis + 1, 1);
   }
   return op;
 }

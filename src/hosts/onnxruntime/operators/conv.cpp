@@ -9,7 +9,7 @@
 #include "onnxruntime/operator.hpp"
 #include "onnxruntime/window.hpp"
 #include "ops/conv/convolution.hpp"
-#include "ops/conv/im2col_int8.hpp"
+#include "ops/conv/im2col.hpp"
 #include "ops/core/launching.hpp"
 #include "ops/qgemm/int8_gemm.hpp"
 
@@ -109,9 +109,7 @@ Value im2col_int8(Call& c, const Value& x, const Value& weights, const Value& ze
   const int64_t depth = x.shape[1] * product(geometry.taps);
   const Value out = c.empty(x.type, Ints{x.shape[0]} + geometry.places() +
                                         Ints{ops::round_up(depth, ops::kInt8RowBytes)});
-  ops::Im2colInt8 op = {c(out), c(dense(c, x)), {1, 1, 1}, geometry.sliding(1), c.optional(zero)};
-  std::ranges::reverse_copy(geometry.taps, op.taps.begin());
-  c.run(op);
+  c.run(ops::Im2col{c(out), c(dense(c, x)), geometry.axes, geometry.windows(), c.optional(zero)});
   return out.sliced(-1, 0, depth);
 }
 

@@ -15,10 +15,8 @@ void op_pool(Call& c) {
   WindowGeometry geometry(c.node, x.shape, c.node.integers("kernel_shape"));
   const Ints shape = part_of(x.shape, 0, 2) + geometry.places(c.node.integer("ceil_mode") != 0);
   const Value out = c.empty(x.type, shape);
-  ops::Pool op = {c(out), c(x), kKind, {.axes = geometry.axes}};
+  ops::Pool op = {c(out), c(x), kKind, {.axes = geometry.axes, .windows = geometry.windows()}};
   for (int i = 0, last = geometry.axes - 1; i <= last; ++i) {
-    op.shape.windows[last - i] = {geometry.taps[i], geometry.steps[i], geometry.pads[i],
-                                  geometry.dilations[i]};
     op.shape.padding_after[last - i] = geometry.pads[geometry.axes + i];
   }
   op.shape.count_padding = c.node.integer("count_include_pad") != 0;
