@@ -32,18 +32,40 @@ constexpr auto kTargets = std::to_array<Target>({
 
 constexpr int kKi = 1024;
 
+// clang-format off
 constexpr auto kGenerations = std::to_array<Generation>({
-    {20, "Fermi", 32, 63, 32 * kKi, 32 * kKi, 48 * kKi, 390},
-    {30, "Kepler", 192, 63, 64 * kKi, 64 * kKi, 48 * kKi, 470},
-    {35, "Kepler", 192, 255, 64 * kKi, 64 * kKi, 48 * kKi, 470},
-    {37, "Kepler", 192, 255, 64 * kKi, 128 * kKi, 112 * kKi, 470},
-    {50, "Maxwell", 128, 255, 64 * kKi, 64 * kKi, 64 * kKi, 580},
-    {52, "Maxwell", 128, 255, 64 * kKi, 64 * kKi, 96 * kKi, 580},
-    {60, "Pascal", 64, 255, 64 * kKi, 64 * kKi, 64 * kKi, 580},
-    {61, "Pascal", 128, 255, 64 * kKi, 64 * kKi, 96 * kKi, 580},
-    {70, "Volta", 64, 255, 64 * kKi, 64 * kKi, 96 * kKi, 580},
-    {75, "Turing or newer", 64, 255, 64 * kKi, 64 * kKi, 64 * kKi, 0},
+    {.capability = 20, .name = "Fermi", .fp32_lanes = 32, .max_registers_per_thread = 63,
+     .registers_per_block = 32 * kKi, .registers_per_multiprocessor = 32 * kKi,
+     .shared_bytes_per_multiprocessor = 48 * kKi, .last_driver_branch = 390},
+    {.capability = 30, .name = "Kepler", .fp32_lanes = 192, .max_registers_per_thread = 63,
+     .registers_per_block = 64 * kKi, .registers_per_multiprocessor = 64 * kKi,
+     .shared_bytes_per_multiprocessor = 48 * kKi, .last_driver_branch = 470},
+    {.capability = 35, .name = "Kepler", .fp32_lanes = 192, .max_registers_per_thread = 255,
+     .registers_per_block = 64 * kKi, .registers_per_multiprocessor = 64 * kKi,
+     .shared_bytes_per_multiprocessor = 48 * kKi, .last_driver_branch = 470},
+    {.capability = 37, .name = "Kepler", .fp32_lanes = 192, .max_registers_per_thread = 255,
+     .registers_per_block = 64 * kKi, .registers_per_multiprocessor = 128 * kKi,
+     .shared_bytes_per_multiprocessor = 112 * kKi, .last_driver_branch = 470},
+    {.capability = 50, .name = "Maxwell", .fp32_lanes = 128, .max_registers_per_thread = 255,
+     .registers_per_block = 64 * kKi, .registers_per_multiprocessor = 64 * kKi,
+     .shared_bytes_per_multiprocessor = 64 * kKi, .last_driver_branch = 580},
+    {.capability = 52, .name = "Maxwell", .fp32_lanes = 128, .max_registers_per_thread = 255,
+     .registers_per_block = 64 * kKi, .registers_per_multiprocessor = 64 * kKi,
+     .shared_bytes_per_multiprocessor = 96 * kKi, .last_driver_branch = 580},
+    {.capability = 60, .name = "Pascal", .fp32_lanes = 64, .max_registers_per_thread = 255,
+     .registers_per_block = 64 * kKi, .registers_per_multiprocessor = 64 * kKi,
+     .shared_bytes_per_multiprocessor = 64 * kKi, .last_driver_branch = 580},
+    {.capability = 61, .name = "Pascal", .fp32_lanes = 128, .max_registers_per_thread = 255,
+     .registers_per_block = 64 * kKi, .registers_per_multiprocessor = 64 * kKi,
+     .shared_bytes_per_multiprocessor = 96 * kKi, .last_driver_branch = 580},
+    {.capability = 70, .name = "Volta", .fp32_lanes = 64, .max_registers_per_thread = 255,
+     .registers_per_block = 64 * kKi, .registers_per_multiprocessor = 64 * kKi,
+     .shared_bytes_per_multiprocessor = 96 * kKi, .last_driver_branch = 580},
+    {.capability = 75, .name = "Turing or newer", .fp32_lanes = 64, .max_registers_per_thread = 255,
+     .registers_per_block = 64 * kKi, .registers_per_multiprocessor = 64 * kKi,
+     .shared_bytes_per_multiprocessor = 64 * kKi, .last_driver_branch = 0},
 });
+// clang-format on
 
 constexpr auto kBranches = std::to_array<DriverBranch>({
     {390, 9010, 61, 20},  {410, 10000, 63, 30}, {418, 10010, 64, 30}, {440, 10020, 65, 30},

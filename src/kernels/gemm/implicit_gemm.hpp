@@ -94,18 +94,22 @@ struct TileShape {
 };
 
 // sm_30 has 63 registers, which hold no more than 8 x 4 sums.
-constexpr TileShape medium_tile(int target) { return {target > 30 ? 128 : 64, 64, 8, 128}; }
-inline constexpr TileShape kLargeTile = {128, 128, 8, 128};
-inline constexpr TileShape kTensorCoreTile = {128, 128, 16, 128};
-inline constexpr TileShape kHalf2Tile = {128, 64, 16, 128};
+constexpr TileShape medium_tile(int target) {
+  return {.rows = target > 30 ? 128 : 64, .columns = 64, .depth = 8, .threads = 128};
+}
+inline constexpr TileShape kLargeTile = {.rows = 128, .columns = 128, .depth = 8, .threads = 128};
+inline constexpr TileShape kTensorCoreTile = {
+    .rows = 128, .columns = 128, .depth = 16, .threads = 128};
+inline constexpr TileShape kHalf2Tile = {.rows = 128, .columns = 64, .depth = 16, .threads = 128};
 constexpr TileShape scaled_tile(int target) { return target >= 70 ? kTensorCoreTile : kHalf2Tile; }
-inline constexpr TileShape kSmallTile = {32, 32, 8, 64};
+inline constexpr TileShape kSmallTile = {.rows = 32, .columns = 32, .depth = 8, .threads = 64};
 constexpr TileShape double_tile(int target) {
-  return target > 30 ? TileShape{64, 64, 8, 128} : kSmallTile;
+  return target > 30 ? TileShape{.rows = 64, .columns = 64, .depth = 8, .threads = 128}
+                     : kSmallTile;
 }
 
 // A block of the `ranges` kernel takes so many rows, or columns. Its verdict has the first tickets.
-inline constexpr TileShape kRangeTile = {32, 1, 64, 128};
+inline constexpr TileShape kRangeTile = {.rows = 32, .columns = 1, .depth = 64, .threads = 128};
 inline constexpr int kVerdictTicketBytes = 32;
 
 inline constexpr int kThinThreads = 128;
@@ -113,7 +117,8 @@ inline constexpr int kGemvColumns = 4;
 inline constexpr int kGemvRowsAcross = 32;
 
 // The depthwise kernel takes its whole depth at once.
-inline constexpr TileShape kDepthwiseTile = {128, 16, 128, 128};
+inline constexpr TileShape kDepthwiseTile = {
+    .rows = 128, .columns = 16, .depth = 128, .threads = 128};
 inline constexpr int kDepthwiseGradientRows = 9;
 inline constexpr int kDepthwiseGradientLanesLog2 = 4;
 

@@ -27,14 +27,28 @@ struct Tuning {
 
 // All estimated, from instruction counts and rated speeds; none has been measured on its card.
 constexpr Tuning default_tuning(cards::KernelSet set) {
+  Tuning tuning = {.matvec_columns_quantised = 32,
+                   .matvec_columns_float = 16,
+                   .matvec_overhead_quantised = 30,
+                   .matvec_overhead_float = 120,
+                   .matvec_block_threads = 128,
+                   .attention_decode_blocks = 4,
+                   .attention_prefill_blocks = 2,
+                   .attention_split_keys = 128};
   switch (set) {
     case cards::KernelSet::kKepler:
-    case cards::KernelSet::kMaxwell: return {32, 16, 30, 120, 128, 4, 2, 128};
-    case cards::KernelSet::kP100: return {16, 16, 30, 120, 128, 4, 1, 128};
+    case cards::KernelSet::kMaxwell: break;
+    case cards::KernelSet::kP100:
+      tuning.matvec_columns_quantised = 16;
+      tuning.attention_prefill_blocks = 1;
+      break;
     case cards::KernelSet::kPascal:
-    case cards::KernelSet::kVolta: return {24, 16, 90, 120, 128, 4, 2, 128};
+    case cards::KernelSet::kVolta:
+      tuning.matvec_columns_quantised = 24;
+      tuning.matvec_overhead_quantised = 90;
+      break;
   }
-  return {};
+  return tuning;
 }
 
 }  // namespace oldflame::ops

@@ -114,12 +114,15 @@ std::optional<Plan> gemv_plan(const Context& context, const ImplicitGemm& c) {
     const Plan plan{{"gemv", single ? "gemv_along_1" : "gemv_along_4"},
                     {4 * kThinThreads / lanes, columns, 4 * lanes, kThinThreads},
                     std::countr_zero<unsigned>(lanes)};
-    return split_plan(context, c, {plan, 30.0 + 20 * columns, 400, single ? 8 : 4});
+    return split_plan(
+        context, c,
+        {.plan = plan, .step = 30.0 + 20 * columns, .outside = 400, .resident = single ? 8 : 4});
   }
   if (!comes_in_fours(c, kLeft, c.rows)) return {};
   const Plan plan{{"gemv", single ? "gemv_across_1" : "gemv_across_4"},
                   {kernels::kGemvRowsAcross, columns, single ? 64 : 32, kThinThreads}};
-  return split_plan(context, c, {plan, 90, 400, single ? 8 : 4});
+  return split_plan(context, c,
+                    {.plan = plan, .step = 90, .outside = 400, .resident = single ? 8 : 4});
 }
 
 // Moves the batches among the columns, if it finds a kernel.
@@ -154,12 +157,7 @@ std::optional<Plan> depthwise_plan(const Context& context, ImplicitGemm& c) {
       {"depthwise", "depthwise_backward_filter"},
       {kernels::kDepthwiseGradientRows, 1 << lanes_log2, kThinThreads >> lanes_log2, kThinThreads},
       lanes_log2};
-  return split_plan(context, c, {plan, 200, 500, 8});
-}
-
-Candidate tiled(Kernel kernel, TileShape tile, double step, double outside, int resident,
-                int sum_bytes = 4) {
-  return {{.kernel = kernel, .tile = tile}, step, outside, resident, sum_bytes};
+  return split_plan(context, c, {.plan = plan, .step = 200, .outside = 500, .resident = 8});
 }
 
 // The GEMM kernels that keep their addresses cannot carry into the high word.
@@ -189,13 +187,25 @@ std::vector<Candidate> unscaled_tiles(const Context& context, const ImplicitGemm
   const TileShape medium = kernels::medium_tile(target);
   const int sums = medium.rows * medium.columns / medium.threads;
   std::vector<Candidate> candidates = {
-      tiled({"gemm_small", "gemm_floats"}, kernels::kSmallTile, 240, 600, 8),
-      tiled({"gemm_simt", needs_tables(c) ? "implicit_gemm_medium" : "gemm_medium", type}, medium,
-            8 * sums + (windows ? 140 : 80), 400 + 16 * sums, 3),
-      tiled({"gemm_simt", windows ? "implicit_gemm_large" : "gemm_large", type},
-            kernels::kLargeTile, windows ? 1200 : 1145, 2500, 2),
-      tiled({"gemm_tensor_cores", windows ? "implicit_gemm" : "gemm"}, kernels::kTensorCoreTile,
-            windows ? 510 : 420, 2800, 2)};
+      {.plan = {{"gemm_small", "gemm_floats"}, kernels::kSmallTile},
+       .step = 240,
+       .outside = 600,
+       .resident = 8},
+      {.plan = {{"gemm_simt", needs_tables(c) ? "implicit_gemm_medium" : "gemm_medium", type},
+                medium},
+       .step = 8.0 * sums + (windows ? 140 : 80),
+       .outside = 400.0 + 16 * sums,
+       .resident = 3},
+      {.plan = {{"gemm_simt", windows ? "implicit_gemm_large" : "gemm_large", type},
+                kernels::kLargeTile},
+       .step = windows ? 1200.0 : 1145.0,
+       .outside = 2500,
+       .resident = 2},
+      {.plan = {{"gemm_tensor_cores", windows ? "implicit_gemm" : "gemm"},
+                kernels::kTensorCoreTile},
+       .step = windows ? 510.0 : 420.0,
+       .outside = 2800,
+       .resident = 2}};
   candidates.resize(target >= 70 && c.type[kLeft] == DType::kF16 ? 4 : target > 30 ? 3 : 2);
   return candidates;
 }
@@ -217,11 +227,13 @@ std::optional<Candidate> scaled_tile(const Context& context, const ImplicitGemm&
   const double step = (half2 ? (bfloat ? 970 : 840) : 615) + (!has_windows(c) ? 0
                                                               : half2         ? 145
                                                                               : 85);
-  Candidate candidate =
-      tiled({"gemm_scaled", name}, kernels::scaled_tile(target), step, half2 ? 1900 : 3400, 2);
-  candidate.plan.part = Plan::kScaled;
-  candidate.kept_bytes = scale_bytes(c);
-  return candidate;
+  return Candidate{.plan = {.kernel = {"gemm_scaled", name},
+                            .tile = kernels::scaled_tile(target),
+                            .part = Plan::kScaled},
+                   .step = step,
+                   .outside = half2 ? 1900.0 : 3400.0,
+                   .resident = 2,
+                   .kept_bytes = scale_bytes(c)};
 }
 
 // The fastest of the candidates, for which it may mirror the implicit GEMM.
@@ -276,9 +288,13 @@ int64_t scale_bytes(const ImplicitGemm& c) {
 Plan ranges_plan(const Context& context, const ImplicitGemm& c) {
   const TileShape tile = kernels::kRangeTile;
   const Sizes sizes = sizes_of(c);
-  Candidate candidate = tiled({"gemm_scaled", "ranges"}, tile, 200, 600, 5, 16);
-  candidate.plan.part = Plan::kRanges;
-  candidate.kept_bytes = scale_bytes(c);
+  Candidate candidate = {
+      .plan = {.kernel = {"gemm_scaled", "ranges"}, .tile = tile, .part = Plan::kRanges},
+      .step = 200,
+      .outside = 600,
+      .resident = 5,
+      .sum_bytes = 16,
+      .kept_bytes = scale_bytes(c)};
   const int64_t indices = round_up(sizes.rows, tile.rows) + sizes.columns;
   return with_best_splits(context, {indices, 1, sizes.depth, sizes.batches}, candidate,
                           c.method.splits);
@@ -299,11 +315,20 @@ Plan choose_plan(const Context& context, ImplicitGemm& c) {
     // Most cards multiply doubles at 1/32 of the rate.
     const TileShape tile = kernels::double_tile(context.info().target);
     const double step = 32.0 * tile.rows * tile.columns * tile.depth / tile.threads;
-    return split_plan(context, c, tiled({"gemm_small", "gemm_doubles"}, tile, step, 2000, 2, 8));
+    return split_plan(context, c,
+                      {.plan = {{"gemm_small", "gemm_doubles"}, tile},
+                       .step = step,
+                       .outside = 2000,
+                       .resident = 2,
+                       .sum_bytes = 8});
   }
   if (!is_float(c.type[kLeft])) {
-    return split_plan(
-        context, c, tiled({"gemm_small", "gemm_integers"}, kernels::kSmallTile, 3000, 2000, 4, 8));
+    return split_plan(context, c,
+                      {.plan = {{"gemm_small", "gemm_integers"}, kernels::kSmallTile},
+                       .step = 3000,
+                       .outside = 2000,
+                       .resident = 4,
+                       .sum_bytes = 8});
   }
   if (c.method.kind == Method::kFastest) {
     if (!c.has_padding() && count_of(c.rows) < count_of(c.columns)) c = c.mirrored();
