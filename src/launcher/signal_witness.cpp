@@ -150,7 +150,7 @@ SignalWitness::SignalWitness(const base::Words& command, const std::function<voi
     prctl(PR_SET_PDEATHSIG, 0);  // it ends when its socket closes, and disarms the fuse first
     prctl(PR_SET_NAME, kWitnessName);
     prctl(PR_SET_DUMPABLE, 0);  // which hides its program's file from `pidof`
-    std::memcpy(program_invocation_name, title.data(), title.size());
+    title.copy(program_invocation_name, title.size());
     socket_ = {};
     prepare();
     const std::array<base::Descriptor, 2> fuse = base::make_socket_pair();

@@ -87,7 +87,8 @@ ops::PixelMap pixel_map(const std::string& mode, const ResizedAxis& axis) {
 Value resize_last_axes(Call& c, const Value& x, const Ints& shape, const Ints& order,
                        const ops::Resampling& how, std::optional<double> outside) {
   const int others = x.rank() - how.axes;
-  const Value in = x.permuted(order), out = c.empty(x.type, shape), turned = out.permuted(order);
+  Value out = c.empty(x.type, shape);
+  const Value in = x.permuted(order), turned = out.permuted(order);
   if (out.elements() == 0) return out;
   if (others <= 2) {
     c.run(ops::Resize{c(turned), c(in), how, outside});
