@@ -1,7 +1,6 @@
-#include "cli/attach_command.hpp"
-
 #include <fmt/format.h>
 
+#include "cli/commands.hpp"
 #include "cli/status.hpp"
 #include "launcher/ollama/attach_report.hpp"
 #include "runtime/log.hpp"

@@ -1,9 +1,8 @@
-#include "cli/binaries_commands.hpp"
-
 #include <fmt/format.h>
 
 #include "binaries/reports/inspect_report.hpp"
 #include "binaries/usage.hpp"
+#include "cli/commands.hpp"
 #include "cli/status.hpp"
 
 namespace oldflame::cli {

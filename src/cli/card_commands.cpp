@@ -1,8 +1,7 @@
-#include "cli/card_commands.hpp"
-
 #include <fmt/format.h>
 
 #include "bench/machine/runs.hpp"
+#include "cli/commands.hpp"
 #include "cli/status.hpp"
 #include "runtime/machine.hpp"
 #include "runtime/settings.hpp"

@@ -1,5 +1,3 @@
-#include "cli/doctor_command.hpp"
-
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -9,6 +7,7 @@
 #include <memory>
 
 #include "base/output.hpp"
+#include "cli/commands.hpp"
 #include "cli/status.hpp"
 #include "doctor/explain.hpp"
 #include "doctor/log_file.hpp"

@@ -1,9 +1,8 @@
-#include "cli/examples.hpp"
-
 #include <fmt/format.h>
 
 #include <array>
 #include <string_view>
+#include "cli/commands.hpp"
 
 namespace oldflame::cli {
 namespace {

@@ -1,11 +1,9 @@
-#include "cli/report_command.hpp"
-
 #include <fmt/format.h>
 
 #include <csignal>
 
 #include "base/output.hpp"
-#include "cli/doctor_command.hpp"
+#include "cli/commands.hpp"
 #include "cli/status.hpp"
 #include "runtime/settings.hpp"
 
@@ -21,7 +19,7 @@ int run_report(const report::Options& options, bool as_json) {
                                         options.output));
   // A shell stops its loop only if the command has died of the signal.
   if (result.signal != 0) std::raise(result.signal);
-  return result.passed ? kFine : kProblemFound;
+  return status_of(result.passed);
 }
 
 }  // namespace oldflame::cli

@@ -1,5 +1,3 @@
-#include "cli/sharing_commands.hpp"
-
 #include <fmt/format.h>
 
 #include <csignal>
@@ -7,6 +5,7 @@
 
 #include "base/http_server.hpp"
 #include "base/output.hpp"
+#include "cli/commands.hpp"
 #include "cli/status.hpp"
 #include "runtime/log.hpp"
 #include "runtime/machine.hpp"

@@ -1,9 +1,8 @@
-#include "cli/tenant_options.hpp"
-
 #include <fmt/format.h>
 
 #include <cstdlib>
 
+#include "cli/commands.hpp"
 #include "cli/status.hpp"
 #include "runtime/log.hpp"
 #include "runtime/settings.hpp"
