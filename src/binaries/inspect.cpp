@@ -50,7 +50,7 @@ std::string module_reason(Verdict verdict, const std::vector<const Module*>& mod
           modules.size() < of ? ", which matters only if the program uses them" : "");
     case Verdict::kPtxTooNew:
       return fmt::format("{} only PTX for this card, of version {}, and the driver takes up to {}",
-                         share, dotted(isa), dotted(target.driver.max_ptx));
+                         share, cards::dotted(isa), cards::dotted(target.driver.max_ptx));
     case Verdict::kFatbinTooNew:
       return fmt::format("{} this card's code compressed with zstd, which needs driver {}", share,
                          kZstdBranch);
@@ -71,8 +71,8 @@ void give_reasons(FileReport& report, const std::vector<Module>& modules, const 
     report.reasons.push_back(
         {Verdict::kPtxTooNew,
          fmt::format("{} {} generates PTX {} at run time, and the driver takes up to {}",
-                     report.compiler->name, dotted(report.compiler->cuda_version),
-                     dotted(report.compiler->isa), dotted(target.driver.max_ptx))});
+                     report.compiler->name, cards::dotted(report.compiler->cuda_version),
+                     cards::dotted(report.compiler->isa), cards::dotted(target.driver.max_ptx))});
   }
   const std::vector<Verdict> verdicts = judge(modules, target);
   std::map<Verdict, std::vector<const Module*>> refused;

@@ -79,7 +79,7 @@ std::optional<std::string> Jit::refusal(const std::string& ptx, cards::Arch capa
 bool Jit::knows(int isa, cards::Arch capability) const {
   return !refusal(fmt::format(".version {}\n.target sm_{}\n.address_size 64\n"
                               ".visible .entry probe() {{ ret; }}\n",
-                              dotted(isa), capability),
+                              cards::dotted(isa), capability),
                   capability);
 }
 

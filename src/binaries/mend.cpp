@@ -38,10 +38,11 @@ std::string mended_code(Source& source, const Image& image, const std::vector<ca
   for (const cards::Arch capability : users) {
     if (const auto complaint = check(compilable_part(code), capability)) {
       const std::string_view kernel = first_kernel(code).substr(0, 120);
-      throw Unmendable(fmt::format("its PTX {} for sm_{}{}{} does not compile as PTX {}: {}",
-                                   dotted(image.isa), image.arch, kernel.empty() ? "" : ", with ",
-                                   kernel.empty() ? "" : fmt::format("kernel {},", kernel),
-                                   dotted(std::min(image.isa, target.driver.max_ptx)), *complaint));
+      throw Unmendable(
+          fmt::format("its PTX {} for sm_{}{}{} does not compile as PTX {}: {}",
+                      cards::dotted(image.isa), image.arch, kernel.empty() ? "" : ", with ",
+                      kernel.empty() ? "" : fmt::format("kernel {},", kernel),
+                      cards::dotted(std::min(image.isa, target.driver.max_ptx)), *complaint));
     }
   }
   return code;

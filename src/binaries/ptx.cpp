@@ -6,6 +6,7 @@
 #include <array>
 
 #include "binaries/source.hpp"
+#include "cards/cards.hpp"
 
 namespace oldflame::binaries {
 namespace {
@@ -101,7 +102,7 @@ void lower_ptx(std::string& text, int isa) {
   if (!header) throw Damage("its PTX does not start with .version and .target");
   if (header->isa <= isa) return;
   text.replace(header->version_at, header->version_bytes,
-               fmt::format("{:<{}}", dotted(isa), header->version_bytes));
+               fmt::format("{:<{}}", cards::dotted(isa), header->version_bytes));
 }
 
 std::string_view first_kernel(std::string_view text) {
@@ -130,12 +131,11 @@ std::optional<std::string> newer_feature(std::string_view text, int isa) {
   }
   for (const Feature& feature : kFeatures) {
     if (feature.isa > isa && code.find(feature.text) != std::string::npos) {
-      return fmt::format("it uses '{}', which came with PTX {}", feature.text, dotted(feature.isa));
+      return fmt::format("it uses '{}', which came with PTX {}", feature.text,
+                         cards::dotted(feature.isa));
     }
   }
   return std::nullopt;
 }
-
-std::string dotted(int version) { return fmt::format("{}.{}", version / 10, version % 10); }
 
 }  // namespace oldflame::binaries

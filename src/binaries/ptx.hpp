@@ -31,7 +31,4 @@ std::string_view first_kernel(std::string_view text);
 // in for the driver's compiler where that is absent.
 std::optional<std::string> newer_feature(std::string_view text, int isa);
 
-// "7.4" for 74.
-std::string dotted(int version);
-
 }  // namespace oldflame::binaries

@@ -34,36 +34,26 @@ constexpr int kKi = 1024;
 
 // clang-format off
 constexpr auto kGenerations = std::to_array<Generation>({
-    {.capability = 20, .name = "Fermi", .fp32_lanes = 32, .max_registers_per_thread = 63,
-     .registers_per_block = 32 * kKi, .registers_per_multiprocessor = 32 * kKi,
-     .shared_bytes_per_multiprocessor = 48 * kKi, .last_driver_branch = 390},
-    {.capability = 30, .name = "Kepler", .fp32_lanes = 192, .max_registers_per_thread = 63,
-     .registers_per_block = 64 * kKi, .registers_per_multiprocessor = 64 * kKi,
-     .shared_bytes_per_multiprocessor = 48 * kKi, .last_driver_branch = 470},
-    {.capability = 35, .name = "Kepler", .fp32_lanes = 192, .max_registers_per_thread = 255,
-     .registers_per_block = 64 * kKi, .registers_per_multiprocessor = 64 * kKi,
-     .shared_bytes_per_multiprocessor = 48 * kKi, .last_driver_branch = 470},
-    {.capability = 37, .name = "Kepler", .fp32_lanes = 192, .max_registers_per_thread = 255,
-     .registers_per_block = 64 * kKi, .registers_per_multiprocessor = 128 * kKi,
-     .shared_bytes_per_multiprocessor = 112 * kKi, .last_driver_branch = 470},
-    {.capability = 50, .name = "Maxwell", .fp32_lanes = 128, .max_registers_per_thread = 255,
-     .registers_per_block = 64 * kKi, .registers_per_multiprocessor = 64 * kKi,
-     .shared_bytes_per_multiprocessor = 64 * kKi, .last_driver_branch = 580},
-    {.capability = 52, .name = "Maxwell", .fp32_lanes = 128, .max_registers_per_thread = 255,
-     .registers_per_block = 64 * kKi, .registers_per_multiprocessor = 64 * kKi,
-     .shared_bytes_per_multiprocessor = 96 * kKi, .last_driver_branch = 580},
-    {.capability = 60, .name = "Pascal", .fp32_lanes = 64, .max_registers_per_thread = 255,
-     .registers_per_block = 64 * kKi, .registers_per_multiprocessor = 64 * kKi,
-     .shared_bytes_per_multiprocessor = 64 * kKi, .last_driver_branch = 580},
-    {.capability = 61, .name = "Pascal", .fp32_lanes = 128, .max_registers_per_thread = 255,
-     .registers_per_block = 64 * kKi, .registers_per_multiprocessor = 64 * kKi,
-     .shared_bytes_per_multiprocessor = 96 * kKi, .last_driver_branch = 580},
-    {.capability = 70, .name = "Volta", .fp32_lanes = 64, .max_registers_per_thread = 255,
-     .registers_per_block = 64 * kKi, .registers_per_multiprocessor = 64 * kKi,
-     .shared_bytes_per_multiprocessor = 96 * kKi, .last_driver_branch = 580},
-    {.capability = 75, .name = "Turing or newer", .fp32_lanes = 64, .max_registers_per_thread = 255,
-     .registers_per_block = 64 * kKi, .registers_per_multiprocessor = 64 * kKi,
-     .shared_bytes_per_multiprocessor = 64 * kKi, .last_driver_branch = 0},
+    {.capability = 20, .name = "Fermi", .fp32_lanes = 32,
+     .registers_per_block = 32 * kKi, .last_driver_branch = 390},
+    {.capability = 30, .name = "Kepler", .fp32_lanes = 192,
+     .registers_per_block = 64 * kKi, .last_driver_branch = 470},
+    {.capability = 35, .name = "Kepler", .fp32_lanes = 192,
+     .registers_per_block = 64 * kKi, .last_driver_branch = 470},
+    {.capability = 37, .name = "Kepler", .fp32_lanes = 192,
+     .registers_per_block = 64 * kKi, .last_driver_branch = 470},
+    {.capability = 50, .name = "Maxwell", .fp32_lanes = 128,
+     .registers_per_block = 64 * kKi, .last_driver_branch = 580},
+    {.capability = 52, .name = "Maxwell", .fp32_lanes = 128,
+     .registers_per_block = 64 * kKi, .last_driver_branch = 580},
+    {.capability = 60, .name = "Pascal", .fp32_lanes = 64,
+     .registers_per_block = 64 * kKi, .last_driver_branch = 580},
+    {.capability = 61, .name = "Pascal", .fp32_lanes = 128,
+     .registers_per_block = 64 * kKi, .last_driver_branch = 580},
+    {.capability = 70, .name = "Volta", .fp32_lanes = 64,
+     .registers_per_block = 64 * kKi, .last_driver_branch = 580},
+    {.capability = 75, .name = "Turing or newer", .fp32_lanes = 64,
+     .registers_per_block = 64 * kKi, .last_driver_branch = 0},
 });
 // clang-format on
 
@@ -118,6 +108,14 @@ std::span<const DriverBranch> driver_branches() { return kBranches; }
 
 const DriverBranch& branch_of_cuda_version(int cuda_version) {
   return floor_entry(kBranches, cuda_version, &DriverBranch::cuda_version);
+}
+
+std::string dotted(int tens_and_units) {
+  return fmt::format("{}.{}", tens_and_units / 10, tens_and_units % 10);
+}
+
+std::string cuda_release(int cuda_version) {
+  return fmt::format("{}.{}", cuda_version / 1000, cuda_version % 1000 / 10);
 }
 
 std::string normalised(std::string_view text) {

@@ -32,10 +32,7 @@ struct Generation {
   Arch capability;
   std::string_view name;
   int fp32_lanes;  // FP32 multiply-adds per clock on one multiprocessor
-  int max_registers_per_thread;
   int registers_per_block;
-  int registers_per_multiprocessor;
-  int shared_bytes_per_multiprocessor;
   int last_driver_branch;  // 0 while new drivers still serve the generation
 };
 
@@ -52,6 +49,11 @@ struct DriverBranch {
 std::span<const DriverBranch> driver_branches();
 // The newest branch whose CUDA version is at most `cuda_version`, or else the oldest known.
 const DriverBranch& branch_of_cuda_version(int cuda_version);
+
+// A compute capability or a PTX version: 37 as "3.7".
+std::string dotted(int tens_and_units);
+// 11040 as "11.4".
+std::string cuda_release(int cuda_version);
 
 // Lower-cased and without surrounding white space, for names that users type.
 std::string normalised(std::string_view text);

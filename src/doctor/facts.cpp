@@ -84,8 +84,8 @@ void add_driver_facts(const Driver& driver, Facts& facts) {
   set_if(driver.branch() >= kFirstZstdBranch, "reads-zstd", facts);
   set_if(driver.branch() < 418, "before-418", facts);
   if (driver.cuda_version == 0) return;
-  facts["cuda"] = dotted(driver.cuda_version / 1000 * 10 + driver.cuda_version % 1000 / 10);
-  facts["ptx"] = dotted(driver.max_ptx());
+  facts["cuda"] = cards::cuda_release(driver.cuda_version);
+  facts["ptx"] = cards::dotted(driver.max_ptx());
 }
 
 void add_host_facts(const Host& host, Facts& facts) {

@@ -14,8 +14,7 @@ std::string examination_json(const Examination& examination);
 std::string findings_text(const std::vector<Finding>& findings);
 std::string findings_json(const std::vector<Finding>& findings);
 
-// "11.4", "1/64": as both forms have them.
-std::string cuda_release(int cuda_version);
+// "1/64", as both forms have it.
 std::string fp16_rate_name(cards::Arch capability);
 // sysfs tells no more of a card after Volta, or before Fermi, than that it is one.
 bool has_exact_capability(const Card& card);

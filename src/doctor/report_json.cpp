@@ -47,7 +47,7 @@ Json describe_examined_card(const Card& card) {
   json["kernel_driver"] = known_text(card.kernel_driver);
   json["chip"] = known_text(card.chip);
   json["generation"] = card.capability > 0 ? Json(cards::generation_name(card.capability)) : Json();
-  json["capability"] = is_exact ? Json(dotted(card.capability)) : Json();
+  json["capability"] = is_exact ? Json(cards::dotted(card.capability)) : Json();
   json["fp16_rate"] = is_exact ? Json(fp16_rate_name(card.capability)) : Json();
   json["dp4a"] = is_exact ? Json(cards::has_dp4a(card.capability)) : Json();
   json["tensor_cores"] = is_exact ? Json(cards::has_tensor_cores(card.capability)) : Json();
@@ -70,8 +70,8 @@ Json describe_driver(const Driver& driver) {
   Json json;
   json["version"] = known_text(driver.version());
   json["branch"] = known_count(driver.branch());
-  json["cuda"] = driver.cuda_version > 0 ? Json(cuda_release(driver.cuda_version)) : Json();
-  json["max_ptx"] = driver.cuda_version > 0 ? Json(dotted(driver.max_ptx())) : Json();
+  json["cuda"] = driver.cuda_version > 0 ? Json(cards::cuda_release(driver.cuda_version)) : Json();
+  json["max_ptx"] = driver.cuda_version > 0 ? Json(cards::dotted(driver.max_ptx())) : Json();
   json["module"] =
       driver.module_version.empty() ? Json() : Json(driver.is_open_module ? "open" : "proprietary");
   json["library"] = known_text(driver.library);

@@ -62,11 +62,12 @@ std::string card_text(const Card& card, bool emulated) {
   const int last = cards::last_driver_branch(card.capability);
   text += labelled(
       "Generation",
-      fmt::format(
-          "{}{}{}; {}", cards::generation_name(card.capability),
-          card.chip.empty() ? "" : " (" + card.chip + ")",
-          has_exact_capability(card) ? ", compute capability " + dotted(card.capability) : "",
-          last > 0 ? fmt::format("last driver branch {}", last) : "new drivers serve it"));
+      fmt::format("{}{}{}; {}", cards::generation_name(card.capability),
+                  card.chip.empty() ? "" : " (" + card.chip + ")",
+                  has_exact_capability(card)
+                      ? ", compute capability " + cards::dotted(card.capability)
+                      : "",
+                  last > 0 ? fmt::format("last driver branch {}", last) : "new drivers serve it"));
   if (has_exact_capability(card)) {
     const std::string rate = fp16_rate_name(card.capability);
     text +=
@@ -98,8 +99,8 @@ std::string driver_text(const Survey& survey) {
                                    : driver.version();
   text += survey.emulated ? " (emulated)" : driver.is_open_module ? " (open module)" : "";
   if (driver.cuda_version == 0) return text + '\n';
-  return text + fmt::format(": CUDA {}, PTX up to {}\n", cuda_release(driver.cuda_version),
-                            dotted(driver.max_ptx()));
+  return text + fmt::format(": CUDA {}, PTX up to {}\n", cards::cuda_release(driver.cuda_version),
+                            cards::dotted(driver.max_ptx()));
 }
 
 std::string tool_text(const Tool& tool) {
@@ -120,10 +121,6 @@ std::string tool_text(const Tool& tool) {
 }
 
 }  // namespace
-
-std::string cuda_release(int cuda_version) {
-  return fmt::format("{}.{}", cuda_version / 1000, cuda_version % 1000 / 10);
-}
 
 std::string fp16_rate_name(cards::Arch capability) {
   const double rate = cards::fp16_rate(capability);

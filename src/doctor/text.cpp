@@ -50,8 +50,4 @@ bool is_older(std::string_view version, std::string_view than) {
                                               leading_number, leading_number);
 }
 
-std::string dotted(int tens_and_units) {
-  return std::to_string(tens_and_units / 10) + '.' + std::to_string(tens_and_units % 10);
-}
-
 }  // namespace oldflame::doctor

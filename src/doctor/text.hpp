@@ -25,7 +25,5 @@ int leading_number(std::string_view text);
 // The first dotted number, as in "470.256.02"; empty if there is none.
 std::string first_version(std::string_view text);
 bool is_older(std::string_view version, std::string_view than);
-// 37 as "3.7".
-std::string dotted(int tens_and_units);
 
 }  // namespace oldflame::doctor

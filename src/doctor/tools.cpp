@@ -43,7 +43,7 @@ std::optional<Verdict> check_code(const BuildInfo& build, const Card& card, cons
     } else if (ptx > driver.max_ptx()) {
       if (!nearest)
         nearest = {Obstacle::kPtx, "ptx-too-new",
-                   "it has only PTX " + dotted(ptx) + " for the card"};
+                   "it has only PTX " + cards::dotted(ptx) + " for the card"};
     } else {
       return std::nullopt;
     }

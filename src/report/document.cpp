@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include "cards/cards.hpp"
 
 namespace oldflame::report {
 namespace {
@@ -16,10 +17,6 @@ constexpr cards::Arch kFirstWithSoftwareMma = 90;
 bool is_problem(const Entry& entry) {
   const Status status = entry.outcome.status;
   return status == Status::kFailed || status == Status::kCrashed || status == Status::kHung;
-}
-
-std::string capability_text(const Card& card) {
-  return fmt::format("{}.{}", card.capability / 10, card.capability % 10);
 }
 
 // The fence is longer than any run of backticks within, so the text cannot become markup.
@@ -68,8 +65,8 @@ std::vector<std::string> notes_on(const Document& document) {
 std::string machine_text(const Document& document) {
   std::string text = fmt::format("Oldflame {} on {}\n", document.version, document.system);
   for (const Card& card : document.cards) {
-    text += fmt::format("{}, compute capability {}, {} kernels\n", card.name, capability_text(card),
-                        card.kernel_set);
+    text += fmt::format("{}, compute capability {}, {} kernels\n", card.name,
+                        cards::dotted(card.capability), card.kernel_set);
   }
   for (const std::string& setting : document.settings) text += setting + '\n';
   return text;
@@ -115,8 +112,9 @@ std::string json_of(const Document& document, const std::string& markdown_path) 
   using nlohmann::ordered_json;
   ordered_json cards = ordered_json::array();
   for (const Card& card : document.cards) {
-    cards.push_back(
-        {{"card", card.name}, {"capability", capability_text(card)}, {"kernels", card.kernel_set}});
+    cards.push_back({{"card", card.name},
+                     {"capability", cards::dotted(card.capability)},
+                     {"kernels", card.kernel_set}});
   }
   ordered_json steps = ordered_json::array();
   for (const Entry& entry : document.entries) {

@@ -91,8 +91,8 @@ DeviceInfo describe(cuda::Device device) {
 }
 
 void choose_kernels(DeviceInfo& info) {
-  const std::string card = fmt::format("{} (compute capability {}.{})", info.name,
-                                       info.capability / 10, info.capability % 10);
+  const std::string card =
+      fmt::format("{} (compute capability {})", info.name, cards::dotted(info.capability));
   const auto native = cards::native_kernel_set(info.capability);
   if (!native) {
     throw std::runtime_error(fmt::format(

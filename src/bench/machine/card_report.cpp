@@ -20,11 +20,6 @@ const runtime::DeviceInfo& card_at(size_t index) {
   return runtime::machine().devices.at(index)->info();
 }
 
-std::string cuda_version() {
-  const int version = runtime::machine().cuda_version;
-  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
-}
-
 std::string describe_card(size_t index) {
   const runtime::DeviceInfo& card = card_at(index);
   return fmt::format(
@@ -34,8 +29,9 @@ std::string describe_card(size_t index) {
       "Driver:  CUDA {}\n"
       "Kernels: {}{} for sm_{}{}\n",
       index > 0 ? "\n" : "", ggml::device_name(index), card.name,
-      card.emulated ? " (emulated)" : "", capability_of(card), card.multiprocessors,
-      card.memory_bytes >> 20, cuda_version(), cards::name_of(card.kernel_set),
+      card.emulated ? " (emulated)" : "", cards::dotted(card.capability), card.multiprocessors,
+      card.memory_bytes >> 20, cards::cuda_release(runtime::machine().cuda_version),
+      cards::name_of(card.kernel_set),
       card.kernel_set != cards::native_kernel_set(card.capability) ? " (forced)" : "", card.target,
       runtime::settings().safe ? ", from PTX and unfused (OLDFLAME_SAFE)" : "");
 }
@@ -45,7 +41,7 @@ Json card_json(size_t index) {
   return {{"name", ggml::device_name(index)},
           {"card", card.name},
           {"uuid", card.uuid},
-          {"capability", capability_of(card)},
+          {"capability", cards::dotted(card.capability)},
           {"kernels", cards::name_of(card.kernel_set)},
           {"target", fmt::format("sm_{}", card.target)},
           {"multiprocessors", card.multiprocessors},
@@ -55,10 +51,6 @@ Json card_json(size_t index) {
 }
 
 }  // namespace
-
-std::string capability_of(const runtime::DeviceInfo& card) {
-  return fmt::format("{}.{}", card.capability / 10, card.capability % 10);
-}
 
 const runtime::Machine& announced_machine() {
   const runtime::Machine& machine = runtime::machine();
@@ -84,12 +76,13 @@ bool report_on_each_card(bool as_json, const Examine& examine) {
 
 void print_json_report(bool passed, const Json& devices) {
   const runtime::Machine& machine = runtime::machine();
-  const Json report = {{"passed", passed},
-                       {"version", OLDFLAME_VERSION},
-                       {"emulated", machine.emulated},
-                       {"cuda", machine.cuda_version > 0 ? Json(cuda_version()) : Json()},
-                       {"problems", machine.problems},
-                       {"devices", devices}};
+  const Json report = {
+      {"passed", passed},
+      {"version", OLDFLAME_VERSION},
+      {"emulated", machine.emulated},
+      {"cuda", machine.cuda_version > 0 ? Json(cards::cuda_release(machine.cuda_version)) : Json()},
+      {"problems", machine.problems},
+      {"devices", devices}};
   base::print_now(report.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
 }
 

@@ -3,7 +3,6 @@
 
 #include <functional>
 #include <nlohmann/json_fwd.hpp>
-#include <string>
 
 #include "runtime/machine.hpp"
 
@@ -11,9 +10,6 @@ namespace oldflame::bench {
 
 // The machine, with its problems logged.
 const runtime::Machine& announced_machine();
-
-// As in "3.7".
-std::string capability_of(const runtime::DeviceInfo& card);
 
 // Describes each card, as text or JSON, and lets `examine` add to the card's entry and say whether
 // it passed. Returns whether there is a card, and all passed.

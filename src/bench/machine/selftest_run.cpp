@@ -33,7 +33,7 @@ void print_result(const selftest::Result& result) {
 Results check_aloud(const std::string& name, runtime::Device& device, selftest::Scope scope) {
   const runtime::DeviceInfo& card = device.info();
   fmt::print("{}: {}{}, compute capability {}, {} kernels for sm_{}\n", name, card.name,
-             card.emulated ? " (emulated)" : "", capability_of(card),
+             card.emulated ? " (emulated)" : "", cards::dotted(card.capability),
              cards::name_of(card.kernel_set), card.target);
   std::fflush(stdout);  // the first check may crash
   Results results = selftest::run(device, scope, print_result);
@@ -54,7 +54,7 @@ Json checks_json(const std::string& name, const runtime::DeviceInfo& card, const
   }
   return {{"name", name},
           {"card", card.name},
-          {"capability", capability_of(card)},
+          {"capability", cards::dotted(card.capability)},
           {"kernels", cards::name_of(card.kernel_set)},
           {"target", fmt::format("sm_{}", card.target)},
           {"passed", failures_in(results) == 0},

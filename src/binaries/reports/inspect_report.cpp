@@ -44,14 +44,14 @@ Json file_json(const FileReport& file, bool judged) {
     const bool is_ptx = image.kind == ImageKind::kPtx;
     json["images"].push_back({{"kind", is_ptx ? "ptx" : "cubin"},
                               {"arch", image.arch},
-                              {"isa", is_ptx ? Json(dotted(image.isa)) : Json()},
+                              {"isa", is_ptx ? Json(cards::dotted(image.isa)) : Json()},
                               {"compression", name_of(image.compression)},
                               {"count", count}});
   }
   if (file.compiler) {
     json["compiler"] = {{"name", file.compiler->name},
-                        {"cuda", dotted(file.compiler->cuda_version)},
-                        {"isa", dotted(file.compiler->isa)}};
+                        {"cuda", cards::dotted(file.compiler->cuda_version)},
+                        {"isa", cards::dotted(file.compiler->isa)}};
   }
   for (const auto& [name, elsewhere] : file.missing) {
     json["missing_libraries"].push_back(name);
@@ -70,10 +70,11 @@ std::string holdings_of(const FileReport& file) {
     if (image.kind == ImageKind::kPtx) ptx[image.isa].insert(image.arch);
   }
   for (const auto& [isa, targets] : ptx) {
-    parts.push_back(fmt::format("PTX {} for sm_{}", dotted(isa), fmt::join(targets, ", ")));
+    parts.push_back(fmt::format("PTX {} for sm_{}", cards::dotted(isa), fmt::join(targets, ", ")));
   }
   if (file.compiler) {
-    parts.push_back(fmt::format("{} {}", file.compiler->name, dotted(file.compiler->cuda_version)));
+    parts.push_back(
+        fmt::format("{} {}", file.compiler->name, cards::dotted(file.compiler->cuda_version)));
   }
   if (parts.empty()) parts.emplace_back("no GPU code of its own");
   if (file.runtime_major != 0) parts.push_back(fmt::format("CUDA {} runtime", file.runtime_major));

@@ -16,10 +16,10 @@ namespace oldflame::binaries {
 
 std::string JudgedMachine::description() const {
   const cards::DriverBranch& driver = target.driver;
-  return fmt::format("{}{} (sm_{}) with driver {} (CUDA {}.{}, PTX up to {})",
+  return fmt::format("{}{} (sm_{}) with driver {} (CUDA {}, PTX up to {})",
                      emulated ? "an emulated " : "", fmt::join(cards, " and "),
-                     fmt::join(target.capabilities, ", sm_"), driver.branch, target.cuda_major(),
-                     driver.cuda_version % 1000 / 10, dotted(driver.max_ptx));
+                     fmt::join(target.capabilities, ", sm_"), driver.branch,
+                     cards::cuda_release(driver.cuda_version), cards::dotted(driver.max_ptx));
 }
 
 nlohmann::ordered_json JudgedMachine::json() const {
@@ -27,7 +27,7 @@ nlohmann::ordered_json JudgedMachine::json() const {
   return {{"cards", cards},
           {"architectures", target.capabilities},
           {"driver", target.driver.branch},
-          {"max_ptx", dotted(target.driver.max_ptx)},
+          {"max_ptx", cards::dotted(target.driver.max_ptx)},
           {"emulated", emulated}};
 }
 

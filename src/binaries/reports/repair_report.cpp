@@ -29,7 +29,7 @@ Verifier find_verifier(const JudgedMachine& machine, const std::string& named) {
     for (const cards::Arch capability : target.capabilities) {
       if (jit.knows(target.driver.max_ptx, capability)) continue;
       throw std::runtime_error(fmt::format("the one at hand does not take PTX {} for sm_{}",
-                                           dotted(target.driver.max_ptx), capability));
+                                           cards::dotted(target.driver.max_ptx), capability));
     }
     return {jit};
   } catch (const std::runtime_error& error) {
@@ -52,7 +52,7 @@ void print_repair(const Repair& repair, const Verifier& verifier, const Target& 
   }
   fmt::print("Mended {}\n    as {}\n", printable(repair.path), printable(repair.copy));
   detail(fmt::format("Modules changed: {}. Entries lowered to PTX {}: {}; from zstd to LZ4: {}",
-                     repair.modules, dotted(target.driver.max_ptx), repair.lowered,
+                     repair.modules, cards::dotted(target.driver.max_ptx), repair.lowered,
                      repair.repacked));
   if (repair.dropped > 0) {
     detail(fmt::format("Entries dropped to make room: {}. Use the copy on this kind of card only",
