@@ -45,20 +45,17 @@ std::optional<uint64_t> Source::find(std::string_view text, uint64_t from, uint6
 // O_NONBLOCK, or opening a named pipe would wait for a writer.
 FileSource::FileSource(const std::string& path)
     : descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  if (descriptor_ < 0) cannot_read();
+  if (!descriptor_) cannot_read();
   struct stat status{};
-  if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
-    close(descriptor_);
+  if (fstat(descriptor_.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
     throw Damage("is not a regular file");
   }
   size_ = status.st_size;
 }
 
-FileSource::~FileSource() { close(descriptor_); }
-
 void FileSource::fill(uint64_t offset, char* out, size_t count) {
   for (size_t done = 0; done < count;) {
-    const ssize_t got = pread(descriptor_, out + done, count - done, offset + done);
+    const ssize_t got = pread(descriptor_.get(), out + done, count - done, offset + done);
     if (got == 0) throw Damage("shrank while it was read");
     if (got < 0 && errno != EINTR) cannot_read();
     done += std::max<ssize_t>(got, 0);

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include "base/files.hpp"
 
 namespace oldflame::base {
 
@@ -45,13 +46,12 @@ class Source {
 class FileSource : public Source {
  public:
   explicit FileSource(const std::string& path);
-  ~FileSource() override;
   uint64_t size() const override { return size_; }
 
  private:
   void fill(uint64_t offset, char* out, size_t count) override;
 
-  int descriptor_;
+  Descriptor descriptor_;
   uint64_t size_ = 0;
 };
 

@@ -8,10 +8,9 @@ add_library(oldflame_decoder STATIC decoder.cpp)
 target_include_directories(oldflame_decoder PRIVATE "${CMAKE_BINARY_DIR}/include/oldflame_doctor")
 
 oldflame_layer(oldflame_doctor STATIC
-  build_info.cpp bus.cpp catalogue.cpp diagnose.cpp explain.cpp facts.cpp host.cpp
-  installations.cpp log_file.cpp log_reader.cpp phrases.cpp plain_text.cpp probe.cpp survey.cpp
-  system.cpp text.cpp tools.cpp weaknesses.cpp)
-target_sources(oldflame_doctor PRIVATE examination.cpp report_json.cpp report_text.cpp)
+  build_info.cpp bus.cpp catalogue.cpp diagnose.cpp examination.cpp explain.cpp facts.cpp host.cpp
+  installations.cpp log_file.cpp log_reader.cpp phrases.cpp plain_text.cpp probe.cpp report_json.cpp
+  report_text.cpp survey.cpp system.cpp text.cpp tools.cpp weaknesses.cpp)
 target_compile_definitions(oldflame_doctor PRIVATE OLDFLAME_VERSION="${PROJECT_VERSION}")
 target_include_directories(oldflame_doctor PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_compile_options(oldflame_doctor PRIVATE -O1)

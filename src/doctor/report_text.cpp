@@ -1,7 +1,5 @@
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "doctor/capacity.hpp"
 #include "doctor/report.hpp"
 

@@ -2,9 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <cstdio>
 #include <nlohmann/json.hpp>
-#include <stdexcept>
 
 #include "base/output.hpp"
 #include "ggml/names.hpp"
