@@ -19,17 +19,12 @@ from tools.setup import (
     pins,
     torch,
 )
-from tools.setup.steps import SetupError, call, forget, in_ci, once
+from tools.setup.steps import SetupError, call, in_ci, once
 
 
 def conda_packages(prefix: Path, name: str, specs: List[str]) -> None:
-    def install() -> None:
-        # A client may drop what is not asked for, so the optional packages need another look.
-        forget(prefix, "checks.conda")
-        conda.install(prefix, specs)
-
-    conda.discard_if_unusable(prefix)
-    once(prefix, f"{name}.conda", specs, install)
+    # A client may drop what is not asked for, so the optional packages need another look.
+    conda.ensure(prefix, name, specs, outdates=["checks.conda"])
 
 
 def pip_packages(name: str, requirements: List[str]) -> None:

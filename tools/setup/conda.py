@@ -5,18 +5,30 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import List, Optional
+from typing import List, Optional, Sequence
 
 from tools import layout
 from tools.setup import pins
-from tools.setup.steps import Command, SetupError, call, once, stamps_of
+from tools.setup.steps import Command, SetupError, call, forget, once, stamps_of
 
 BOOTSTRAP = layout.ENV / "bootstrap"
 RETRY = "Check the network and the free disk space, then run make again: it resumes."
 GET_A_CLIENT = "put micromamba, mamba or conda on PATH"
 
 
-def discard_if_unusable(prefix: Path) -> None:
+def ensure(prefix: Path, name: str, specs: List[str], outdates: Sequence[str] = ()) -> None:
+    """Installs `specs` unless they are in place. The steps in `outdates` must then run again."""
+
+    def step() -> None:
+        for other in outdates:
+            forget(prefix, other)
+        install(prefix, specs)
+
+    _discard_if_unusable(prefix)
+    once(prefix, f"{name}.conda", specs, step)
+
+
+def _discard_if_unusable(prefix: Path) -> None:
     """Removes an environment that was cut off at birth, or that has moved since.
 
     Both are beyond repair: packages have their location written into them.

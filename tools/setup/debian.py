@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import List
+from typing import Iterable, List
 
 from tools import layout
 from tools.setup import pins
@@ -81,12 +81,16 @@ def download_with_needs(packages: List[str], work: Path) -> List[Path]:
     return sorted((work / "cache" / "archives").glob("*.deb"))
 
 
+def extract(archives: Iterable[Path], tree: Path) -> None:
+    for archive in archives:
+        call(["dpkg-deb", "--extract", archive, tree], f"Check the free space for {tree}.")
+
+
 def install_qemu() -> None:
     """Only the one program, which needs no library."""
     with tempfile.TemporaryDirectory(prefix="oldflame-apt-") as work:
         tree = Path(work) / "tree"
-        for archive in download_with_needs([pins.QEMU_DEBIAN], Path(work)):
-            call(["dpkg-deb", "--extract", archive, tree], f"Check the free space in {work}.")
+        extract(download_with_needs([pins.QEMU_DEBIAN], Path(work)), tree)
         layout.QEMU.parent.mkdir(exist_ok=True)
         shutil.copy(tree / "usr" / "bin" / "qemu-x86_64-static", layout.QEMU)
 
@@ -112,8 +116,7 @@ def _download(mirror: str, work: Path) -> None:
 
 def _unpack(work: Path) -> None:
     tree = work / "tree"
-    for archive in work.glob("*.deb"):
-        call(["dpkg-deb", "--extract", archive, tree], f"Check the free space in {work.parent}.")
+    extract(work.glob("*.deb"), tree)
     layout.DEBIAN.mkdir(exist_ok=True)
     for name, (package, packaged_name) in pins.DEBIAN_FILES.items():
         found = [path for path in tree.rglob(packaged_name) if not path.is_symlink()]

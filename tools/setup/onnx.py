@@ -10,9 +10,7 @@ from tools.setup.steps import call, once
 
 
 def install_headers() -> None:
-    prefix, specs = layout.ONNX_C, pins.ONNX_C_CONDA
-    conda.discard_if_unusable(prefix)
-    once(prefix, "onnx.conda", specs, lambda: conda.install(prefix, specs))
+    conda.ensure(layout.ONNX_C, "onnx", pins.ONNX_C_CONDA)
 
 
 def install_hosts() -> None:

@@ -5,7 +5,7 @@ from typing import List
 
 from tools import layout
 from tools.setup import conda, pins
-from tools.setup.steps import call, forget, once
+from tools.setup.steps import call, once
 
 
 def install_oldest() -> None:
@@ -31,14 +31,8 @@ def install_first() -> None:
 
 
 def _conda_packages(prefix: Path, specs: List[str]) -> None:
-    def install() -> None:
-        # pip's packages do not survive another Python.
-        for name in ("data", "tests", "torch"):
-            forget(prefix, f"{name}.pip")
-        conda.install(prefix, specs)
-
-    conda.discard_if_unusable(prefix)
-    once(prefix, "torch.conda", specs, install)
+    # pip's packages do not survive another Python.
+    conda.ensure(prefix, "torch", specs, outdates=["data.pip", "tests.pip", "torch.pip"])
 
 
 def _pip_packages(prefix: Path, name: str, requirements: List[str], *options: str) -> None:
