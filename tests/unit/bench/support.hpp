@@ -3,11 +3,11 @@
 
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
 
+#include "base/files.hpp"
 #include "bench/bench.hpp"
 #include "support/environment.hpp"
 
@@ -72,20 +72,13 @@ inline std::string text_of(const std::filesystem::path& path) {
 
 class WithCache : public ::testing::Test {
  protected:
-  WithCache() {
-    std::string name = ::testing::TempDir() + "oldflame-XXXXXX";
-    if (mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot make " + name);
-    folder_ = name;
-    path_ = folder_ / "oldflame" / "tuning.json";
-  }
-  ~WithCache() override { std::filesystem::remove_all(folder_); }
-
   void write(const std::string& text) const {
     std::filesystem::create_directories(path_.parent_path());
     std::ofstream(path_) << text;
   }
 
-  std::filesystem::path folder_, path_;
+  base::TemporaryFolder folder_{"oldflame"};
+  std::filesystem::path path_ = folder_.path() / "oldflame" / "tuning.json";
 };
 
 }  // namespace oldflame::testing

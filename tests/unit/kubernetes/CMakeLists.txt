@@ -1,3 +1,3 @@
 oldflame_test(kubernetes_tests card_numbers_test.cpp inventory_test.cpp listing_test.cpp)
-target_link_libraries(kubernetes_tests PRIVATE oldflame_kubernetes)
+target_link_libraries(kubernetes_tests PRIVATE oldflame_base oldflame_kubernetes)
 gtest_discover_tests(kubernetes_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)

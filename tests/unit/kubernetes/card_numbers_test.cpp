@@ -2,21 +2,20 @@
 
 #include <gtest/gtest.h>
 
-#include <cstdlib>
+#include "base/files.hpp"
 
 namespace oldflame::kubernetes {
 namespace {
 
 TEST(CardNumbers, StayWhileAnEarlierCardIsMissing) {
-  std::string folder = std::filesystem::temp_directory_path() / "oldflame-numbers-XXXXXX";
-  ASSERT_NE(mkdtemp(folder.data()), nullptr);
+  const base::TemporaryFolder scratch("oldflame-numbers");
+  const std::filesystem::path& folder = scratch.path();
   EXPECT_EQ(number_of_card(folder, "GPU-a"), 0);
   EXPECT_EQ(number_of_card(folder, "GPU-b"), 1);
   // The plugin starts again, and sees the first card last.
   EXPECT_EQ(number_of_card(folder, "GPU-b"), 1);
   EXPECT_EQ(number_of_card(folder, "GPU-c"), 2);
   EXPECT_EQ(number_of_card(folder, "GPU-a"), 0);
-  std::filesystem::remove_all(folder);
 }
 
 }  // namespace
