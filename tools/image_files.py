@@ -15,7 +15,7 @@ from tools.package.archives import open_to_all, write_wheel
 HOST_IN_IMAGE = b"/opt/host"
 LLAMA_PROGRAMS = ("llama-server", "llama-bench")
 # MKL opens these by name. Its kernels for particular processors, 400 MB, are left out: they would
-# serve only the large products that stay on the CPU.
+# serve only the large GEMMs that stay on the CPU.
 MKL_PARTS = ("core", "def", "intel_lp64", "gnu_thread", "vml_def")
 NOT_NEEDED_TO_RUN = re.compile(r"(^|/)include/|^share/(doc|info|man)/|\.(a|pyc)$")
 

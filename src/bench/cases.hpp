@@ -90,7 +90,7 @@ struct Sizes {
   int64_t short_context, long_context;  // of decode attention
   int64_t prompt;                       // queries and keys of prefill attention
   Model decode, prefill;
-  int64_t product_side;
+  int64_t gemm_side;
   int64_t images, image_side, channels;  // of a 3 x 3 layer
   bool whole_steps;
   std::string note;  // how these fall short of a 7B model

@@ -64,8 +64,8 @@ void add_attention_cases(std::vector<Case>& cases, const Sizes& sizes) {
   }
 }
 
-void add_product_cases(std::vector<Case>& cases, const Sizes& sizes) {
-  const int64_t n = sizes.product_side;
+void add_gemm_conv_cases(std::vector<Case>& cases, const Sizes& sizes) {
+  const int64_t n = sizes.gemm_side;
   for (const DType type : {DType::kF32, DType::kF16, DType::kBF16}) {
     cases.push_back(gemm_case(fmt::format("gemm.{}", ops::name_of(type)), type, n, n, n));
   }
@@ -122,7 +122,7 @@ Sizes full_sizes() {
           .prompt = 512,
           .decode = llama_2_7b(1, kDecodeKeys),
           .prefill = llama_2_7b(512, 512),
-          .product_side = 2048,
+          .gemm_side = 2048,
           .images = 32,
           .image_side = 28,
           .channels = 128,
@@ -137,7 +137,7 @@ Sizes emulator_sizes() {
   sizes.prefill = llama_2_7b(128, 128);
   sizes.prefill.layer.heads = sizes.prefill.layer.key_heads = 4;
   sizes.prefill.layer.hidden /= 8;
-  sizes.product_side = 256;
+  sizes.gemm_side = 256;
   sizes.images = 8;
   sizes.image_side = 16;
   sizes.channels = 64;
@@ -153,7 +153,7 @@ std::vector<Case> catalogue(const Sizes& sizes) {
   add_matrix_cases(cases, sizes);
   add_expert_cases(cases, sizes);
   add_attention_cases(cases, sizes);
-  add_product_cases(cases, sizes);
+  add_gemm_conv_cases(cases, sizes);
   cases.push_back(layer_case("decode.layer", sizes.decode.layer));
   cases.push_back(output_case("decode.output", sizes.decode));
   cases.push_back(layer_case("prefill.layer", sizes.prefill.layer));

@@ -77,20 +77,20 @@ Vendor::~Vendor() {
 std::optional<VendorTiming> Vendor::time(Store& store, const Workload& workload,
                                          const Schedule& schedule) {
   const ops::Step& step = workload.turns.front().front();
-  const bool product = std::holds_alternative<ops::Gemm>(step);
-  if (!open_ || !(product || std::holds_alternative<ops::Convolution>(step) ||
+  const bool is_gemm = std::holds_alternative<ops::Gemm>(step);
+  if (!open_ || !(is_gemm || std::holds_alternative<ops::Convolution>(step) ||
                   std::holds_alternative<ops::ConvolutionBackwardFilter>(step))) {
     return {};
   }
   const driver::ContextScope scope(context_.device().context());
-  if (product && !cublas_) cublas_ = std::make_unique<Cublas>(open_);
-  if (!product && !cudnn_) cudnn_ = std::make_unique<Cudnn>(open_);
-  if (!(product ? cublas_->is_installed() : cudnn_->is_installed())) return {};
+  if (is_gemm && !cublas_) cublas_ = std::make_unique<Cublas>(open_);
+  if (!is_gemm && !cudnn_) cudnn_ = std::make_unique<Cudnn>(open_);
+  if (!(is_gemm ? cublas_->is_installed() : cudnn_->is_installed())) return {};
 
-  VendorTiming timing = {product ? "cuBLAS" : "cuDNN"};
+  VendorTiming timing = {is_gemm ? "cuBLAS" : "cuDNN"};
   const Tensor out = selftest::output_of(step);
   try {
-    if (product) {
+    if (is_gemm) {
       const Work all_turns = [&] {
         for (const auto& turn : workload.turns)
           cublas_->multiply(std::get<ops::Gemm>(turn.front()));

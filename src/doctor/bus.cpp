@@ -51,10 +51,10 @@ void identify(const System& system, const std::string& device, Card& card) {
   card.name =
       after(system.read("/proc/driver/nvidia/gpus/" + card.address + "/information"), "Model:");
   if (card.name == "Unknown") card.name.clear();
-  if (const cards::CardModel* product = cards::card_model_of(number)) {
-    if (card.name.empty()) card.name = product->name;
-    card.memory_bytes = product->memory_gib * 0x1p30;
-    card.bytes_per_second = product->gigabytes_per_second * 1e9;
+  if (const cards::CardModel* model = cards::card_model_of(number)) {
+    if (card.name.empty()) card.name = model->name;
+    card.memory_bytes = model->memory_gib * 0x1p30;
+    card.bytes_per_second = model->gigabytes_per_second * 1e9;
   }
   const std::string digits = after(device, "0x");
   if (card.name.empty()) card.name = listed_name(system, digits);

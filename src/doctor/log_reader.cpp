@@ -67,9 +67,9 @@ int capability_after(const std::string& text, std::string_view label) {
 
 void learn_origin(const std::string& text, LogOrigin& origin) {
   const std::string lower = cards::normalised(text);
-  for (const cards::CardModel& product : cards::card_models()) {
+  for (const cards::CardModel& model : cards::card_models()) {
     if (!origin.card_name.empty()) break;
-    const std::string_view name = product.name.substr(0, product.name.find("-PCIE"));
+    const std::string_view name = model.name.substr(0, model.name.find("-PCIE"));
     const size_t at = text.find(name);
     if (at == std::string::npos || is_digit(text[at + name.size()]) ||
         text.compare(at + name.size(), 3, " Ti") == 0) {
@@ -78,7 +78,7 @@ void learn_origin(const std::string& text, LogOrigin& origin) {
     origin.card_name = name;
     // A GT 730 may be of either generation.
     if (origin.capability == 0 && !contains(name, "GT 730")) {
-      origin.capability = cards::chip_of(product.pci_device)->capability;
+      origin.capability = cards::chip_of(model.pci_device)->capability;
     }
   }
   for (const char* label : {"with cuda capability sm_", "which is of cuda capability",

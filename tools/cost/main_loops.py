@@ -77,7 +77,7 @@ def matmul(target: str, weight_type: str) -> MainLoop:
 
 
 def implicit_gemm(target: str, module: str, name: str, tile: str) -> MainLoop:
-    """One step of a general product or a convolution."""
+    """One step of a GEMM or a convolution."""
     kernel = sass.module(target, module)[name]
     shape = shapes.of(target)
     threads = shape[f"{tile}_threads"]

@@ -102,7 +102,7 @@ def measure(name: str) -> dict[str, Any]:
     """
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    # On x86 CPUs without VNNI, its products of bytes otherwise saturate.
+    # On x86 CPUs without VNNI, its int8 GEMMs otherwise saturate.
     options.add_session_config_entry("session.x64quantprecision", "1")
     cpu = onnxruntime.InferenceSession(model_file(name), options, ["CPUExecutionProvider"])
     card = onnx.session(model_file(name))

@@ -18,7 +18,7 @@
 namespace oldflame::ggml {
 namespace {
 
-// With fewer columns, sending the weights over the bus takes longer than the CPU's product
+// With fewer columns, sending the weights over the bus takes longer than the CPU's GEMM
 // (estimated).
 constexpr int64_t kLeastColumnsToOffload = 32;
 
@@ -120,7 +120,7 @@ bool offload_op(Object* device, const Tensor* node) noexcept {
   const bool has_experts = op_name(*node) == "MUL_MAT_ID";
   if (!has_experts && op_name(*node) != "MUL_MAT") return false;
   device->card->attempt("examining a node", [&] { note_weights_on_host(*node); });
-  // The second axis of an expert product counts the experts that each token uses.
+  // The second axis of an MoE GEMM counts the experts that each token uses.
   const int64_t tokens = (has_experts ? 1 : node->extent[1]) * node->extent[2] * node->extent[3];
   return tokens >= kLeastColumnsToOffload;
 }

@@ -108,9 +108,9 @@ void note_host_waits() {
   if (!plan().complete) plan().count();
 }
 
-void note_weights_on_host(const Tensor& product) {
+void note_weights_on_host(const Tensor& gemm) {
   static std::atomic<bool> told = false;
-  if (!has_memory(*product.sources[0]) || told.exchange(true)) return;
+  if (!has_memory(*gemm.sources[0]) || told.exchange(true)) return;
   const char* const remedy =
       host().layout->is_ollama
           ? "use a smaller quantisation or a shorter context (num_ctx), close other programs that "

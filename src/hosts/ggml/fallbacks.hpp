@@ -25,8 +25,8 @@ bool note_plan_runs();
 // The host waits for results. This counts the fallbacks of a plan that gave us no part.
 void note_host_waits();
 
-// The host has asked where to run this product, whose weights it keeps in its own memory. Says,
+// The host has asked where to run this GEMM, whose weights it keeps in its own memory. Says,
 // once, that the model is split with the CPU or is not on the card at all.
-void note_weights_on_host(const Tensor& product);
+void note_weights_on_host(const Tensor& gemm);
 
 }  // namespace oldflame::ggml

@@ -72,7 +72,7 @@ int fuse_into(ops::Norm& norm, Chain chain) {
   const Tensor& in = *chain.last().sources[0];
   const Tensor* const weight = chain.extend("MUL");
   if (weight == nullptr) return 0;
-  const Tensor& product = chain.last();
+  const Tensor& gemm = chain.last();
   const Tensor* const bias = chain.extend("ADD");
 
   const auto try_ending_at = [&](const Tensor& out, const Tensor* addend) {
@@ -87,10 +87,10 @@ int fuse_into(ops::Norm& norm, Chain chain) {
     return true;
   };
   if (bias != nullptr && try_ending_at(chain.last(), bias)) return 2;
-  return try_ending_at(product, nullptr) ? 1 : 0;
+  return try_ending_at(gemm, nullptr) ? 1 : 0;
 }
 
-int fuse_into(ops::QGemm& product, Chain chain) {
+int fuse_into(ops::QGemm& gemm, Chain chain) {
   const Tensor& node = chain.last();
   const Tensor* const addend = chain.extend("ADD");
   if (addend == nullptr) return 0;
@@ -99,11 +99,11 @@ int fuse_into(ops::QGemm& product, Chain chain) {
       !apart_or_same(out, *addend)) {
     return 0;
   }
-  ops::QGemm fused = product;
+  ops::QGemm fused = gemm;
   fused.out = operand(out);
   fused.addend = operand(*addend);
   if (refusal(fused)) return 0;
-  product = fused;
+  gemm = fused;
   return 1;
 }
 
@@ -130,7 +130,7 @@ bool feeds_only_a_cache(Graph* graph, int first) {
 
 int fuse(Graph* graph, int first, Step& step) {
   if (auto* norm = std::get_if<ops::Norm>(&step)) return fuse_into(*norm, {graph, first});
-  if (auto* product = std::get_if<ops::QGemm>(&step)) return fuse_into(*product, {graph, first});
+  if (auto* gemm = std::get_if<ops::QGemm>(&step)) return fuse_into(*gemm, {graph, first});
   if (auto* rope = std::get_if<ops::Rope>(&step))
     rope->transient = feeds_only_a_cache(graph, first);
   return 0;

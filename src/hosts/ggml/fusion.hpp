@@ -1,4 +1,4 @@
-// Folding the nodes that follow a norm or a product into its kernel, to save launches.
+// Folding the nodes that follow a norm or a GEMM into its kernel, to save launches.
 #pragma once
 
 #include "ggml/translate.hpp"

@@ -29,12 +29,12 @@ void keep_plain(const Card& card, ops::Context& context, const Tensor& tensor) {
                        PackedWeights::Until::kRemoved);
 }
 
-// Only the whole first source of a product or a gather can be read packed, and a stack of matrices
+// Only the whole first source of a GEMM or a gather can be read packed, and a stack of matrices
 // only as experts. Null for other steps.
 ops::Tensor* packable_operand(Step& step) {
   if (auto* experts = std::get_if<ops::MoeGemm>(&step)) return &experts->weights;
   ops::Tensor* matrix = nullptr;
-  if (auto* product = std::get_if<ops::QGemm>(&step)) matrix = &product->weights;
+  if (auto* gemm = std::get_if<ops::QGemm>(&step)) matrix = &gemm->weights;
   if (auto* gather = std::get_if<ops::GatherRows>(&step)) matrix = &gather->table;
   return matrix != nullptr && matrix->rank() <= 2 ? matrix : nullptr;
 }

@@ -11,7 +11,7 @@
 namespace oldflame::ggml {
 
 // Hosts upload weights in pieces of any size and may read them back or view them, so a tensor is
-// packed at its first product and unpacked whenever anything else needs it. Tensors are known by
+// packed at its first GEMM and unpacked whenever anything else needs it. Tensors are known by
 // their addresses, since the host may discard its descriptions. Used under the card's lock.
 class PackedWeights {
  public:

@@ -24,16 +24,16 @@ bool is_in_meta_buffer(const Tensor& tensor) {
          std::string_view(host().name_of(tensor.storage())).starts_with("Meta(");
 }
 
-// The weights of the product that the node's first source comes from, if several cards share
+// The weights of the GEMM that the node's first source comes from, if several cards share
 // them. Null otherwise.
 const Tensor* split_weights_behind(const Tensor& node) {
-  const Tensor* product = node.sources[0];
-  while (product != nullptr && !op_name(*product).starts_with("MUL_MAT")) {
-    product = product->sources[0];
+  const Tensor* gemm = node.sources[0];
+  while (gemm != nullptr && !op_name(*gemm).starts_with("MUL_MAT")) {
+    gemm = gemm->sources[0];
   }
-  if (product == nullptr || !is_in_meta_buffer(*product->sources[0])) return nullptr;
+  if (gemm == nullptr || !is_in_meta_buffer(*gemm->sources[0])) return nullptr;
   // The buffer's name should list its devices, but is always "Meta()".
-  return std::ranges::count_if(all_cards(), &Card::in_use) > 1 ? product->sources[0] : nullptr;
+  return std::ranges::count_if(all_cards(), &Card::in_use) > 1 ? gemm->sources[0] : nullptr;
 }
 
 // Such a GLU takes the first half of a row for the gate. The host cuts the matrix into plain

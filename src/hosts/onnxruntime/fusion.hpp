@@ -22,7 +22,7 @@ inline constexpr const char* kQdqConv = "oldflame.QdqConv";
 inline constexpr size_t kIntegerBiasInput = 6;
 inline constexpr size_t kIntegerResidualInput = 7;
 
-// Products and convolutions may get two addends, which broadcast, and then Node::activation.
+// GEMMs and convolutions may get two addends, which broadcast, and then Node::activation.
 inline constexpr size_t kBiasInput = 2;
 inline constexpr size_t kResidualInput = 3;
 // A Gemm may also get the argument of a Reshape, which comes between the two addends.
@@ -32,7 +32,7 @@ inline constexpr size_t kReshapeInput = 4;
 ops::Refusal refuse_unknown_activation(const Node& node, const Graph& graph);
 std::vector<Node> without_fused_activation(const Node& node, Graph& graph);
 
-// Products of two dequantised tensors of bytes become products of the bytes. Convolutions do only
+// GEMMs of two dequantised tensors of bytes become GEMMs of the bytes. Convolutions do only
 // with DP4A, since floats are otherwise faster. It comes before the operators' own rewrites.
 void fuse_qdq(Graph& graph, bool has_dp4a);
 

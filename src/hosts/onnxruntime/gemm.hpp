@@ -1,4 +1,4 @@
-// Matrix products, with what is fused into them.
+// GEMMs, with what is fused into them.
 #pragma once
 
 #include "kernels/elementwise/activation.hpp"
@@ -15,7 +15,7 @@ struct Epilogue {
 
   // Of a node that fusion may have extended.
   static Epilogue of(const Call& c);
-  // Whether a product of this shape can do it all as it stores its results.
+  // Whether a GEMM of this shape can do it all as it stores its results.
   bool fits(const Ints& shape) const;
   // In launches of its own, without alpha.
   Value apply(Call& c, Value x) const;

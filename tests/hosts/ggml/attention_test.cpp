@@ -1,7 +1,7 @@
 // FLASH_ATTN_EXT.
 #include <cmath>
 
-#include "product_error.hpp"
+#include "gemm_error.hpp"
 #include "views.hpp"
 
 namespace oldflame::testing {

@@ -1,5 +1,5 @@
 // Copies, conversions, concatenation, and gathering and scattering rows.
-#include "product_error.hpp"
+#include "gemm_error.hpp"
 #include "views.hpp"
 
 namespace oldflame::testing {

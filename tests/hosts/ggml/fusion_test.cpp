@@ -1,5 +1,5 @@
 // Fused nodes give what they give one by one, in fewer launches, and only where that is safe.
-#include "product_error.hpp"
+#include "gemm_error.hpp"
 #include "views.hpp"
 
 namespace oldflame::testing {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "product_error.hpp"
+#include "gemm_error.hpp"
 #include "views.hpp"
 
 namespace oldflame::testing {

@@ -1,7 +1,7 @@
 // Weights are packed at their first product, and the host never sees it.
 #include <algorithm>
 
-#include "product_error.hpp"
+#include "gemm_error.hpp"
 #include "views.hpp"
 
 namespace oldflame::testing {

@@ -1,7 +1,7 @@
 // A graph that recurs is replayed, and a replay is never out of date.
 #include <bit>
 
-#include "product_error.hpp"
+#include "gemm_error.hpp"
 
 namespace oldflame::testing {
 namespace {

@@ -1,5 +1,5 @@
 // Sharing a graph with the CPU under ggml's scheduler: offloading, and what counts as a fallback.
-#include "product_error.hpp"
+#include "gemm_error.hpp"
 #include "views.hpp"
 
 namespace oldflame::testing {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "product_error.hpp"
+#include "gemm_error.hpp"
 #include "support/survey.hpp"
 
 namespace oldflame::testing {

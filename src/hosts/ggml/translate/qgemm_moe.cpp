@@ -1,4 +1,4 @@
-// Rules for matrix products, dense and with a mixture of experts.
+// Rules for GEMMs, dense and with a mixture of experts.
 #include "ggml/translate/rules.hpp"
 
 namespace oldflame::ggml {
@@ -11,7 +11,7 @@ Step add_expert_bias(const Tensor& node) {
                             .indices = source(node, 2)};
 }
 
-// A product's first parameters ask for FP32 sums, which ours always are, and hint at a shortcut.
+// A GEMM's first parameters ask for FP32 sums, which ours always are, and hint at a shortcut.
 // The fourth says how coarsely its activations may be rounded, and some cards round them to 8 bits.
 void check_precision(const Tensor& node) {
   constexpr int kTo8Bits = 30;

@@ -1,4 +1,4 @@
-// The addends and the activation that follow a product or a convolution.
+// The addends and the activation that follow a GEMM or a convolution.
 #include <algorithm>
 
 #include "onnxruntime/fusion/fuser.hpp"

@@ -1,4 +1,4 @@
-// Products of one input with several weights, such as queries, keys and values, become one product.
+// GEMMs of one input with several weights, such as queries, keys and values, become one GEMM.
 // A wide one fills more of the card.
 #include <algorithm>
 #include <cstring>
@@ -51,7 +51,7 @@ std::vector<std::byte> side_by_side(const std::vector<Value>& parts, const Ints&
   return bytes;
 }
 
-// The first of the group gives way to the product and a Split, which copies nothing. Each may still
+// The first of the group gives way to the GEMM and a Split, which copies nothing. Each may still
 // need its Reshape.
 void join(const std::vector<size_t>& group, Graph& graph,
           std::vector<std::vector<Node>>& replaced) {

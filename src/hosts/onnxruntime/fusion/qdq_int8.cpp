@@ -1,4 +1,4 @@
-// Products and convolutions of bytes, with the nodes that scale them.
+// GEMMs and convolutions of bytes, with the nodes that scale them.
 #include "onnxruntime/fusion/fuser.hpp"
 
 namespace oldflame::onnx {

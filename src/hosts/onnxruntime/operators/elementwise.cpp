@@ -80,7 +80,7 @@ void op_gelu(Call& c) {
   apply_to_inputs(c, c.node.text("approximate") == "tanh" ? F::kGeluTanh : F::kGelu);
 }
 
-// The sum goes first, where the product before it can take it in.
+// The sum goes first, where the GEMM before it can take it in.
 std::vector<Node> split_bias_gelu(const Node& node, Graph& graph) {
   Steps steps(node, graph);
   const EdgeId x = node.input(1) == kAbsent ? node.inputs[0] : steps.add("Add", node.inputs);

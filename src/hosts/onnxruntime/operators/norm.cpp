@@ -53,7 +53,7 @@ void op_rms_norm(Call& c) {
   c.set(0, row_norm(c, c.in(0), first_normed_axis(c), c.in(1), {}, false, kNoOutput, 1));
 }
 
-// The sums go first, where the product before them can take them in.
+// The sums go first, where the GEMM before them can take them in.
 std::vector<Node> split_skip_norm(const Node& node, Graph& graph) {
   const bool centre = node.type == "com.microsoft.SkipLayerNormalization";
   const EdgeId bias = node.input(centre ? 4 : 3);

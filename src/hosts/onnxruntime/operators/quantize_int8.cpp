@@ -183,7 +183,7 @@ ops::Refusal refuse_batched_zeros(const Node& node, const Graph& graph) {
   return {};
 }
 
-// One exact product of the weights and the image's patches. A float `type` takes the scales and the
+// One exact GEMM of the weights and the image's im2col. A float `type` takes the scales and the
 // epilogue, whose bias is a vector.
 Value convolve_bytes(Call& c, DType type, const Coded& x, const Coded& w, Epilogue rest = {}) {
   const Value patches = im2col_int8(c, x.codes, w.codes, x.zero);

@@ -1,4 +1,4 @@
-// RNN, GRU and LSTM. One product serves the inputs of all steps; each step then takes another, and
+// RNN, GRU and LSTM. One GEMM serves the inputs of all steps; each step then takes another, and
 // a cell.
 #include "onnxruntime/arithmetic.hpp"
 #include "onnxruntime/arrays.hpp"

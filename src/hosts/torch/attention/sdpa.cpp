@@ -31,7 +31,7 @@ bool can_attend(const Tensor& q, const Tensor& k, const Tensor& v, const Optiona
 }
 
 // A script that asks for any of CUDA's fused kernels gets ours. What they cannot do, or what is an
-// error, goes to PyTorch's composition of products and softmax.
+// error, goes to PyTorch's composition of GEMMs and softmax.
 int64_t choose_attention(const Tensor& q, const Tensor& k, const Tensor& v, const Optional& mask,
                          double /*dropout*/, bool causal, std::optional<double> /*scale*/,
                          bool grouped) {

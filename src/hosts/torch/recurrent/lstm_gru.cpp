@@ -1,5 +1,5 @@
 // nn.LSTM and nn.GRU on padded sequences. PyTorch's own loop multiplies the input at each step;
-// this one does it for all steps in one product, and so does the gradient that autograd derives
+// this one does it for all steps in one GEMM, and so does the gradient that autograd derives
 // from it.
 #include "torch/layers.hpp"
 

@@ -1,5 +1,5 @@
 // Distances between rows, as norms of their differences. PyTorch itself turns large Euclidean
-// problems into matrix products.
+// problems into GEMMs.
 #include <ATen/ExpandUtils.h>
 
 #include "torch/indexing/gather_scatter.hpp"

@@ -1,4 +1,4 @@
-// Cases of the general matrix product and of convolution, in PyTorch's default layouts.
+// Cases of GEMM and convolution, in PyTorch's default layouts.
 #include <algorithm>
 
 #include "bench/cases.hpp"
