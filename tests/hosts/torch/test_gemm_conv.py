@@ -1,4 +1,4 @@
-"""Matrix products and convolutions, at the sizes and layouts that OpInfo does not reach."""
+"""GEMMs and convolutions, at the sizes and layouts that OpInfo does not reach."""
 
 import pytest
 import torch

@@ -5,7 +5,6 @@ import pty
 import shlex
 import signal
 import subprocess
-import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import pytest
 
 from tests.support.launching import K80, NO_KERNEL, python
 from tests.support.process import environment, oldflame, run
+from tests.support.tenants import wait_until
 from tests.support.terminal import Terminal
 from tools import layout
 
@@ -65,10 +65,7 @@ def state_of(pid):
 
 
 def await_state(pid, states):
-    deadline = time.monotonic() + PATIENCE
-    while state_of(pid) not in states:
-        assert time.monotonic() < deadline, f"{pid} stays in state {state_of(pid)}"
-        time.sleep(0.01)
+    wait_until(lambda: state_of(pid) in states, f"{pid} to be in state {states}", PATIENCE)
 
 
 @pytest.mark.parametrize("status", [0, 2, 77, 130])
