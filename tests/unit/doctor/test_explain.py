@@ -305,7 +305,7 @@ def test_the_catalogues_commands_are_valid_shell():
 
 
 def test_the_manual_lists_every_cause():
-    page = (layout.ROOT / "docs" / "troubleshooting.md").read_text()
+    page = (layout.ROOT / "docs" / "reference" / "causes.md").read_text()
     causes = re.findall(r"^\[(.+)\] (?:error|warning|note)", CATALOGUE, flags=re.M)
     assert set(
         re.findall(r"^\| `([a-z0-9]+-[a-z0-9-]+|nouveau|watchdog|throttling)` ", page, flags=re.M)
