@@ -31,32 +31,6 @@ DEVICE float normal_cdf(float x) {
   return x < 0 ? tail : 1 - tail;
 }
 
-// log((1 + s) / (1 - s)) for |s| <= 1/3. The hardware's logarithm is too coarse near 1.
-DEVICE float log_of_ratio(float s) {
-  const float z = s * s;
-  float series = 2.F / 13;
-  UNROLL for (int n = 11; n > 0; n -= 2)
-    series = fma(series, z, 2.F / static_cast<float>(n));
-  return s * series;
-}
-
-DEVICE float log(float x) {
-  if (x == 0) return kMinusInfinity;
-  if (!(x > 0 && x < -kMinusInfinity)) return x < 0 ? __builtin_nanf("") : x;
-  const int lift = x < power_of_two(-126) ? 24 : 0;
-  const uint32_t bits = as_word(x * power_of_two(lift));
-  // Leaves a mantissa between the roots of a half and of two.
-  const int exponent = static_cast<int32_t>(bits - as_word(0.70710678F)) >> 23;
-  const float mantissa = as_float(bits - (static_cast<uint32_t>(exponent) << 23));
-  return fma(static_cast<float>(exponent - lift), 0.693147181F,
-             log_of_ratio((mantissa - 1) * reciprocal(mantissa + 1)));
-}
-
-DEVICE float softplus(float x) {
-  const float small = exp(-abs(x));
-  return max(x, 0.F) + log_of_ratio(small * reciprocal(2 + small));
-}
-
 // Into [-pi, pi], where the hardware's sine is accurate. Two terms of 2 pi keep large angles exact.
 DEVICE float wrap_angle(float angle) {
   const float turns = round_to_even(angle * 0.159154943F);
