@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/attention/flash_sdpa.hpp"
+#include "ops/core/layout.hpp"
 #include "ops/core/real_tensors.hpp"
 
 namespace oldflame::ops {
@@ -50,10 +51,8 @@ Refusal refuse_attention(const SdpaInputs& in, const std::optional<Tensor>& log_
   if (!is_float(mask.type) && mask.type != DType::kBool) {
     return refuse("mask", mask, "be F32, F16, BF16 or Bool");
   }
-  for (int axis = 0; axis < kMaxRank; ++axis) {
-    if (mask.extent[axis] != 1 && mask.extent[axis] != (axis == 0 ? k[1] : q[axis])) {
-      return refuse("mask", mask, "broadcast to [keys, queries, heads, batches]");
-    }
+  if (!layout::broadcasts_to(mask, in_items(in.q, k[1], 0).extent)) {
+    return refuse("mask", mask, "broadcast to [keys, queries, heads, batches]");
   }
   return refuse_span(mask);
 }

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "ops/core/launching.hpp"
+#include "ops/core/layout.hpp"
 #include "ops/gemm/plan.hpp"
 
 namespace oldflame::ops::gemm {
@@ -84,9 +85,6 @@ Digit* overreaching(ImplicitGemm& c) {
   return nullptr;
 }
 
-// 0 for those with FP32 sums, 1 for F64 and 2 for the integers.
-int kind_of_sums(DType type) { return is_float(type) ? 0 : is_real(type) ? 1 : 2; }
-
 }  // namespace
 
 int64_t count_of(const Digits& digits) {
@@ -139,7 +137,7 @@ Refusal refuse_operands(const Tensor& out, const Tensor& left, const Tensor& rig
   for (const auto& [role, tensor] : tensors) {
     if (tensor == nullptr) continue;
     if (is_quantised(tensor->type)) return refuse(role, *tensor, "not be quantised");
-    if (kind_of_sums(tensor->type) != kind_of_sums(left.type)) {
+    if (layout::arithmetic_of(tensor->type) != layout::arithmetic_of(left.type)) {
       return refuse(role, *tensor, "be of the first operand's kind: float, F64 or integer");
     }
     if (std::ranges::min(tensor->stride) < 0) return refuse(role, *tensor, "not run backwards");
@@ -156,8 +154,7 @@ Refusal refuse_operands(const Tensor& out, const Tensor& left, const Tensor& rig
 
 Refusal refuse_unless_broadcasts(std::string_view role, const std::optional<Tensor>& tensor,
                                  const Tensor& out) {
-  const auto fits = [](int64_t own, int64_t wanted) { return own == wanted || own == 1; };
-  if (!tensor || std::ranges::equal(tensor->extent, out.extent, fits)) return {};
+  if (!tensor || layout::broadcasts_to(*tensor, out.extent)) return {};
   return refuse(role, *tensor, "have the output's extent, or 1, along each axis");
 }
 

@@ -245,10 +245,6 @@ void sum_row_gradients(Context& context, const LayerNormBackward& op) {
   });
 }
 
-}  // namespace oldflame::ops
-
-namespace oldflame::ops {
-
 Refusal refusal(const ChannelNorm& op) {
   const Tensor& in = op.in;
   if (auto no = refuse_channels(in, op.statistics, {{"input", in}, {"output", op.out}})) {

@@ -4,6 +4,7 @@
 
 #include "kernels/qgemm/int8_gemm.hpp"
 #include "ops/core/launching.hpp"
+#include "ops/core/layout.hpp"
 
 namespace oldflame::ops {
 namespace {
@@ -39,10 +40,6 @@ Refusal refuse_integer_factor(const Int8Gemm::Factor& factor, const Tensor& out)
   return refuse_if_too_many(std::max(2 * codes.extent[0], codes.extent[1]));
 }
 
-Operand numbers_by_row(const std::optional<Tensor>& numbers) {
-  return numbers ? make_operand(*numbers) : Operand();
-}
-
 kernels::Int8GemmParams::Side integer_side(const Int8Gemm::Factor& factor, const Tensor& out,
                                            DType wanted) {
   if (factor.codes.data % kInt8RowBytes != 0) {
@@ -55,9 +52,9 @@ kernels::Int8GemmParams::Side integer_side(const Int8Gemm::Factor& factor, const
           .rows = static_cast<uint32_t>(factor.codes.extent[1]),
           .flip = flips ? 0x80808080 : 0,
           .shift = flips ? shift : 0,
-          .zero = numbers_by_row(factor.zero),
-          .scale = numbers_by_row(factor.scale),
-          .bias = numbers_by_row(factor.bias)};
+          .zero = layout::operand_of(factor.zero),
+          .scale = layout::operand_of(factor.scale),
+          .bias = layout::operand_of(factor.bias)};
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 
 #include "kernels/qgemm/qgemm.hpp"
 #include "ops/core/launching.hpp"
+#include "ops/core/layout.hpp"
 #include "ops/qgemm/packed_layout.hpp"
 #include "ops/qgemm/qgemm_launch.hpp"
 #include "ops/qgemm/staging.hpp"
@@ -130,10 +131,8 @@ void multiply(Context& context, const QGemm& op) {
 }
 
 Refusal refuse_addend(const Tensor& addend, const Tensor& out) {
-  for (int axis = 0; axis < kMaxRank; ++axis) {
-    if (addend.extent[axis] != out.extent[axis] && (axis == 0 || addend.extent[axis] != 1)) {
-      return refuse("addend", addend, "be a row of, or shaped like, " + describe(out));
-    }
+  if (addend.extent[0] != out.extent[0] || !layout::broadcasts_to(addend, out.extent)) {
+    return refuse("addend", addend, "be a row of, or shaped like, " + describe(out));
   }
   return refuse_unless_float_rows("addend", addend);
 }
