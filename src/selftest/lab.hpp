@@ -71,6 +71,23 @@ struct Check {
   std::function<void(Lab&)> run;
 };
 
+// Adds a check that calls check(lab, arguments...).
+void add_check(std::vector<Check>& checks, const std::string& name, Scope scope, auto check,
+               auto... arguments) {
+  checks.push_back({name, scope, [=](Lab& lab) { check(lab, arguments...); }});
+}
+
+// Adds check(lab, type, arguments...) for each type. Only the first has `scope`; the others are
+// left to the full test.
+void add_for(std::vector<Check>& checks, const std::string& name,
+             std::initializer_list<DType> types, Scope scope, auto check, auto... arguments) {
+  for (const DType type : types) {
+    add_check(checks, name + ", " + std::string(ops::name_of(type)), scope, check, type,
+              arguments...);
+    scope = Scope::kFull;
+  }
+}
+
 // A check passes if it launched kernels and compared values, and all were within tolerance.
 Result run_check(ops::Context& context, const Check& check);
 

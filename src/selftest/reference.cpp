@@ -61,14 +61,4 @@ void Reference::expect_gradients(const Array& out_gradient,
   }
 }
 
-void add_for(std::vector<Check>& checks, const std::string& name,
-             std::initializer_list<DType> types, Scope scope,
-             const std::function<void(Lab&, DType)>& check) {
-  for (const DType type : types) {
-    checks.push_back({name + ", " + std::string(ops::name_of(type)), scope,
-                      [check, type](Lab& lab) { check(lab, type); }});
-    scope = Scope::kFull;
-  }
-}
-
 }  // namespace oldflame::selftest

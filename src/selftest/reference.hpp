@@ -53,9 +53,4 @@ void expect_close(Lab& lab, const Tensor& actual, const Values& expected);
 // The type of statistics and sums.
 inline DType wide_type(DType type) { return type == DType::kF64 ? type : DType::kF32; }
 
-// Adds a check for each type. Only the first has `scope`; the others are left to the full test.
-void add_for(std::vector<Check>& checks, const std::string& name,
-             std::initializer_list<DType> types, Scope scope,
-             const std::function<void(Lab&, DType)>& check);
-
 }  // namespace oldflame::selftest

@@ -95,7 +95,7 @@ void check_sdpa(Lab& lab, DType type, const SdpaCase& n) {
 
 void add_flash_sdpa_checks(std::vector<Check>& checks) {
   const auto add = [&](const std::string& name, DType type, Scope scope, const SdpaCase& n) {
-    add_for(checks, name, {type}, scope, [n](Lab& lab, DType own) { check_sdpa(lab, own, n); });
+    add_for(checks, name, {type}, scope, check_sdpa, n);
   };
   add("causal attention and its gradients", DType::kF32, Scope::kTensors,
       {.key_size = 12, .value_size = 8, .queries = 70, .keys = 66, .diagonal = -2});

@@ -13,12 +13,6 @@
 namespace oldflame::selftest {
 namespace {
 
-using gemm_reference::expect_totals;
-using gemm_reference::Laid;
-using gemm_reference::Position;
-using gemm_reference::scope_of_product;
-using gemm_reference::Total;
-
 // Calls visit(element, place, weight) with the positions that each product of a convolution joins.
 template <typename Visit>
 void for_each_product(const ConvolutionCase& s, const Position& places, Visit visit) {
@@ -107,7 +101,7 @@ Check convolution_check(const ConvolutionCase& s, Scope scope) {
   };
   return {fmt::format("{} {} {} by {}, {} x {} to {}{}", kPasses.at(s.pass), ops::name_of(s.type),
                       along_axes(s.elements), along_axes(s.taps), s.sliding.groups, s.inputs,
-                      s.outputs, gemm_reference::name_of(s.method)),
+                      s.outputs, suffix_of(s.method)),
           scope, [s](Lab& lab) { check_convolution(lab, s); }};
 }
 

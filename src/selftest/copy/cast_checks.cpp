@@ -1,6 +1,7 @@
 // Casts among all the plain types, and the transpose of 16-bit elements.
 #include "ops/copy/copy.hpp"
 #include "selftest/checks.hpp"
+#include "selftest/support.hpp"
 
 namespace oldflame::selftest {
 namespace {
@@ -11,8 +12,7 @@ void check_plain_conversions(Lab& lab) {
   Tensor from = lab.given(kF32, {8}, values).tensor;
   for (const DType type : {kU8, kF16, kI16, kF64, kU32, kBF16, kI8, kI64, kU16, kI32, kF32}) {
     const Tensor to = lab.blank(type, {8});
-    run(lab.context(), ops::Copy{to, from});
-    lab.expect_equal(lab.values_of(to), values);
+    expect_output(lab, ops::Copy{to, from}, values);
     from = to;
   }
 }
@@ -21,11 +21,8 @@ void check_plain_conversions(Lab& lab) {
 void check_transposed_halves(Lab& lab) {
   const Array in = lab.random(DType::kF16, {17, 2, 35});
   const Tensor out = lab.blank(DType::kF16, {35, 2, 17});
-  run(lab.context(), ops::Copy{out, in.tensor.transposed(0, 2)});
-  const Values actual = lab.values_of(out);
-  for (int64_t i = 0; i < std::ssize(actual); ++i) {
-    lab.expect(actual[i], in.at(i / 70, i / 35 % 2, i % 35), 0);
-  }
+  expect_matrix(lab, ops::Copy{out, in.tensor.transposed(0, 2)}, 0,
+                [&](int64_t x, int64_t y) { return in.at(y / 2, y % 2, x); });
 }
 
 }  // namespace

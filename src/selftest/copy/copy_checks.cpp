@@ -9,6 +9,7 @@
 #include "ops/copy/gather_scatter_rows.hpp"
 #include "ops/qgemm/packing.hpp"
 #include "selftest/checks.hpp"
+#include "selftest/support.hpp"
 
 namespace oldflame::selftest {
 namespace {
@@ -37,26 +38,19 @@ void check_copy(Lab& lab, DType from, DType to) {
 void check_transposition(Lab& lab) {
   const Array in = lab.random(DType::kF32, {40, 35, 3});
   const Tensor out = lab.blank(DType::kF32, {35, 37, 3});
-  run(lab.context(), ops::Copy{out, in.tensor.slice(0, 1, 37).transposed(0, 1)});
-  const Values actual = lab.values_of(out);
-  for (int64_t n = 0; n < out.elements(); ++n) {
-    lab.expect(actual[n], in.at(1 + n / 35 % 37, n % 35, n / 35 / 37), 0);
-  }
+  expect_matrix(lab, ops::Copy{out, in.tensor.slice(0, 1, 37).transposed(0, 1)}, 0,
+                [&](int64_t x, int64_t y) { return in.at(1 + y % 37, x, y / 37); });
 }
 
 // Indices outside the table give zeros.
 void check_gather(Lab& lab, const Array& table) {
   const int64_t length = table.tensor.extent[0];
-  const int64_t rows = table.tensor.extent[1];
-  const auto end = static_cast<double>(rows);
+  const auto end = static_cast<double>(table.tensor.extent[1]);
   const Array indices = lab.given(DType::kI32, {6}, {end - 1, 0, 9, end, 9, -1});
   const Tensor out = lab.blank(DType::kF32, {length, 6});
-  run(lab.context(), ops::GatherRows{out, table.tensor, indices.tensor});
-  const Values actual = lab.values_of(out);
-  for (int64_t n = 0; n < out.elements(); ++n) {
-    const auto row = static_cast<int64_t>(indices.at(n / length));
-    lab.expect(actual[n], row >= 0 && row < rows ? table.at(n % length, row) : 0, 2 * kEpsilon);
-  }
+  expect_matrix(
+      lab, ops::GatherRows{out, table.tensor, indices.tensor}, 2 * kEpsilon,
+      [&](int64_t x, int64_t y) { return at_or_zero(table, x, std::lround(indices.at(y))); });
 }
 
 // Packing must change no value and lose no bit.
@@ -111,25 +105,23 @@ void add_copy_checks(std::vector<Check>& checks) {
                                  {kBF16, kF32},
                                  {kF32, kI32},
                                  {kI32, kF32}}) {
-    checks.push_back({fmt::format("copy {} to {}", ops::name_of(from), ops::name_of(to)),
-                      from == kF32 && is_float(to) ? Scope::kQuick : Scope::kFull,
-                      [=](Lab& lab) { check_copy(lab, from, to); }});
+    add_check(checks, fmt::format("copy {} to {}", ops::name_of(from), ops::name_of(to)),
+              from == kF32 && is_float(to) ? Scope::kQuick : Scope::kFull, check_copy, from, to);
   }
   checks.push_back({"transpose", Scope::kQuick, check_transposition});
   for (const DType type : kWeightTypes) {
-    checks.push_back({fmt::format("gather rows {}{}", ops::name_of(type),
-                                  is_quantised(type) ? ", pack and unpack" : ""),
-                      type == kF16 || type == kQ4_K ? Scope::kGgml : Scope::kFull,
-                      [=](Lab& lab) { check_table(lab, type); }});
+    add_check(checks,
+              fmt::format("gather rows {}{}", ops::name_of(type),
+                          is_quantised(type) ? ", pack and unpack" : ""),
+              type == kF16 || type == kQ4_K ? Scope::kGgml : Scope::kFull, check_table, type);
   }
   for (const DType type : kCodebookTypes) {
-    checks.push_back({fmt::format("gather rows {}", ops::name_of(type)), Scope::kFull,
-                      [=](Lab& lab) { check_table(lab, type); }});
+    add_check(checks, fmt::format("gather rows {}", ops::name_of(type)), Scope::kFull, check_table,
+              type);
   }
   for (const DType type : {kF32, kF16, kBF16, kQ4_0, kQ5_0, kQ8_0}) {
-    checks.push_back({fmt::format("scatter rows {}", ops::name_of(type)),
-                      type == kF16 ? Scope::kGgml : Scope::kFull,
-                      [=](Lab& lab) { check_scatter(lab, type); }});
+    add_check(checks, fmt::format("scatter rows {}", ops::name_of(type)),
+              type == kF16 ? Scope::kGgml : Scope::kFull, check_scatter, type);
   }
 }
 

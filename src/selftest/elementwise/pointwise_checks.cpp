@@ -7,6 +7,7 @@
 
 #include "ops/elementwise/pointwise.hpp"
 #include "selftest/checks.hpp"
+#include "selftest/support.hpp"
 
 namespace oldflame::selftest {
 namespace {
@@ -107,8 +108,7 @@ void check_integer_functions(Lab& lab) {
   const Array b = lab.given(DType::kI8, {6}, {2, 2, -2, -2, 5, 0});
   const Tensor out = lab.blank(DType::kI64, {6});
   const auto expect = [&](Function function, const ops::Arguments& in, const Values& exact) {
-    run(lab.context(), Pointwise{function, out, in});
-    lab.expect_equal(lab.values_of(out), exact);
+    expect_output(lab, Pointwise{function, out, in}, exact);
   };
   expect(Function::kDivFloor, {a.tensor, b.tensor}, {3, -4, -4, 3, 0, 0});
   expect(Function::kRemainder, {a.tensor, b.tensor}, {1, 1, -1, -1, 0, 0});
@@ -121,13 +121,11 @@ void check_integer_functions(Lab& lab) {
 
 void add_pointwise_checks(std::vector<Check>& checks) {
   for (const DType type : {DType::kF32, DType::kF64}) {
-    checks.push_back({fmt::format("elementwise functions of {}", ops::name_of(type)), Scope::kFull,
-                      [type](Lab& lab) { check_real_functions(lab, type, kRealCases); }});
+    add_check(checks, fmt::format("elementwise functions of {}", ops::name_of(type)), Scope::kFull,
+              check_real_functions, type, std::span(kRealCases));
   }
-  checks.push_back({"common elementwise functions", Scope::kTensors, [](Lab& lab) {
-                      check_real_functions(lab, DType::kF32,
-                                           std::span(kRealCases).first(kCommonRealCases));
-                    }});
+  add_check(checks, "common elementwise functions", Scope::kTensors, check_real_functions,
+            DType::kF32, std::span(kRealCases).first(kCommonRealCases));
   checks.push_back({"broadcasting", Scope::kTensors, [](Lab& lab) {
                       check_broadcasting(lab, 44);
                       check_broadcasting(lab, 43);

@@ -123,14 +123,12 @@ void check_binary(Lab& lab, DType type, bool vectors) {
 }  // namespace
 
 void add_unary_binary_checks(std::vector<Check>& checks) {
-  const auto add = [&](const char* name, Scope scope, auto check, auto... arguments) {
-    checks.push_back({name, scope, [=](Lab& lab) { check(lab, arguments...); }});
-  };
-  add("unary functions, in vectors", Scope::kGgml, check_unary, 300);
-  add("unary functions", Scope::kFull, check_unary, 301);
-  add("binary functions F32, in vectors", Scope::kGgml, check_binary, DType::kF32, true);
-  add("binary functions F16", Scope::kFull, check_binary, DType::kF16, false);
-  add("binary functions BF16", Scope::kFull, check_binary, DType::kBF16, false);
+  add_check(checks, "unary functions, in vectors", Scope::kGgml, check_unary, 300);
+  add_check(checks, "unary functions", Scope::kFull, check_unary, 301);
+  add_check(checks, "binary functions F32, in vectors", Scope::kGgml, check_binary, DType::kF32,
+            true);
+  add_check(checks, "binary functions F16", Scope::kFull, check_binary, DType::kF16, false);
+  add_check(checks, "binary functions BF16", Scope::kFull, check_binary, DType::kBF16, false);
 }
 
 }  // namespace oldflame::selftest

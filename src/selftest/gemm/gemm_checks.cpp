@@ -11,12 +11,6 @@
 namespace oldflame::selftest {
 namespace {
 
-using gemm_reference::expect_totals;
-using gemm_reference::Laid;
-using gemm_reference::Position;
-using gemm_reference::scope_of_product;
-using gemm_reference::Total;
-
 void check_gemm(Lab& lab, const GemmCase& s) {
   const DType wide = is_real(s.type) ? s.type : DType::kI64;
   const Laid a(lab, s.type, {s.depth, s.rows, s.batches, 1, 1}, s.transposed & 1);
@@ -49,7 +43,7 @@ void check_gemm(Lab& lab, const GemmCase& s) {
 Check gemm_check(const GemmCase& s, Scope scope) {
   return {fmt::format("gemm {} {} x {} x {} x {}, layout {}, activation {}{}", ops::name_of(s.type),
                       s.rows, s.columns, s.depth, s.batches, s.transposed, s.activation.index(),
-                      gemm_reference::name_of(s.method)),
+                      suffix_of(s.method)),
           scope, [s](Lab& lab) { check_gemm(lab, s); }};
 }
 

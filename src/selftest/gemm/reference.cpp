@@ -7,7 +7,7 @@
 #include <cmath>
 #include <numbers>
 
-namespace oldflame::selftest::gemm_reference {
+namespace oldflame::selftest {
 namespace {
 
 double activated(const Activation& f, double x) {
@@ -54,7 +54,7 @@ void expect_totals(Lab& lab, const Laid& out, const std::vector<Total>& totals, 
   }
 }
 
-std::string name_of(const ops::Method& method) {
+std::string suffix_of(const ops::Method& method) {
   constexpr std::array kNames = {
       "",           ", small tiles", ", medium tiles", ", large tiles", ", tensor cores",
       ", Winograd", ", tiles",       ", scaled halves"};
@@ -62,4 +62,4 @@ std::string name_of(const ops::Method& method) {
          (method.splits > 1 ? fmt::format(", {} splits", method.splits) : "");
 }
 
-}  // namespace oldflame::selftest::gemm_reference
+}  // namespace oldflame::selftest

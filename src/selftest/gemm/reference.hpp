@@ -11,7 +11,7 @@
 #include "ops/gemm/gemm.hpp"
 #include "selftest/lab.hpp"
 
-namespace oldflame::selftest::gemm_reference {
+namespace oldflame::selftest {
 
 using ops::Activation;
 using Position = std::array<int64_t, 5>;
@@ -69,8 +69,8 @@ void expect_totals(Lab& lab, const Laid& out, const std::vector<Total>& totals, 
                    const ops::Method& method);
 
 // The end of a check's name.
-std::string name_of(const ops::Method& method);
+std::string suffix_of(const ops::Method& method);
 
 inline Scope scope_of_product(bool quick) { return quick ? Scope::kTensors : Scope::kFull; }
 
-}  // namespace oldflame::selftest::gemm_reference
+}  // namespace oldflame::selftest

@@ -145,10 +145,10 @@ std::vector<Check> wide_norm_checks() {
 void add_norm_checks(std::vector<Check>& checks) {
   using enum DType;
   constexpr ops::Statistics kBatch = {.epsilon = kPadding};
-  add_for(checks, "layer norm and its gradients", {kF32, kBF16}, Scope::kTensors,
-          [](Lab& lab, DType type) { check_layer_norm(lab, type, 72, true); });
-  add_for(checks, "RMS norm and its gradients", {kF32, kF64}, Scope::kFull,
-          [](Lab& lab, DType type) { check_layer_norm(lab, type, 37, false); });
+  add_for(checks, "layer norm and its gradients", {kF32, kBF16}, Scope::kTensors, check_layer_norm,
+          72, true);
+  add_for(checks, "RMS norm and its gradients", {kF32, kF64}, Scope::kFull, check_layer_norm, 37,
+          false);
   add_for(checks, "batch norm and its gradients", {kF32, kF16, kF64}, Scope::kTensors,
           [=](Lab& lab, DType type) { check_channel_norm(lab, type, 20, false, kBatch); });
   add_for(checks, "batch norm of long lines, channels last", {kF32}, Scope::kFull,

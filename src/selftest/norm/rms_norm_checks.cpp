@@ -39,12 +39,9 @@ void check_norm(Lab& lab, int64_t length, bool centre) {
 }  // namespace
 
 void add_rms_norm_checks(std::vector<Check>& checks) {
-  const auto add = [&](const char* name, Scope scope, auto check, auto... arguments) {
-    checks.push_back({name, scope, [=](Lab& lab) { check(lab, arguments...); }});
-  };
-  add("RMS norm 896", Scope::kGgml, check_norm, 896, false);
-  add("RMS norm 5", Scope::kFull, check_norm, 5, false);
-  add("layer norm 5001", Scope::kFull, check_norm, 5001, true);
+  add_check(checks, "RMS norm 896", Scope::kGgml, check_norm, 896, false);
+  add_check(checks, "RMS norm 5", Scope::kFull, check_norm, 5, false);
+  add_check(checks, "layer norm 5001", Scope::kFull, check_norm, 5001, true);
 }
 
 }  // namespace oldflame::selftest

@@ -45,11 +45,11 @@ void check_pooling(Lab& lab, DType type, ops::PoolKind kind) {
 void add_pool_checks(std::vector<Check>& checks) {
   using enum DType;
   add_for(checks, "greatest pooling and its gradient", {kF32, kF16, kF64}, Scope::kQuick,
-          [](Lab& lab, DType type) { check_pooling(lab, type, ops::PoolKind::kMax); });
-  add_for(checks, "mean pooling and its gradient", {kF32, kF64}, Scope::kFull,
-          [](Lab& lab, DType type) { check_pooling(lab, type, ops::PoolKind::kMean); });
-  add_for(checks, "pooling by a norm", {kF32, kF64}, Scope::kFull,
-          [](Lab& lab, DType type) { check_pooling(lab, type, ops::PoolKind::kLpNorm); });
+          check_pooling, ops::PoolKind::kMax);
+  add_for(checks, "mean pooling and its gradient", {kF32, kF64}, Scope::kFull, check_pooling,
+          ops::PoolKind::kMean);
+  add_for(checks, "pooling by a norm", {kF32, kF64}, Scope::kFull, check_pooling,
+          ops::PoolKind::kLpNorm);
 }
 
 }  // namespace oldflame::selftest

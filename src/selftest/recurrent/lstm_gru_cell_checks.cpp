@@ -63,9 +63,9 @@ void check_cell(Lab& lab, DType type, ops::Cell cell) {
 
 void add_lstm_gru_cell_checks(std::vector<Check>& checks) {
   add_for(checks, "LSTM step and its gradients", {DType::kF32, DType::kF64}, Scope::kFull,
-          [](Lab& lab, DType type) { check_cell(lab, type, ops::Cell::kLstm); });
-  add_for(checks, "GRU step and its gradients", {DType::kF32}, Scope::kFull,
-          [](Lab& lab, DType type) { check_cell(lab, type, ops::Cell::kGru); });
+          check_cell, ops::Cell::kLstm);
+  add_for(checks, "GRU step and its gradients", {DType::kF32}, Scope::kFull, check_cell,
+          ops::Cell::kGru);
 }
 
 }  // namespace oldflame::selftest

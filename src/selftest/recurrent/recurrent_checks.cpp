@@ -3,6 +3,7 @@
 
 #include "ops/recurrent/gated_delta_rule.hpp"
 #include "selftest/checks.hpp"
+#include "selftest/support.hpp"
 
 namespace oldflame::selftest {
 namespace {
@@ -14,18 +15,14 @@ void check_ssm_conv(Lab& lab) {
   const Array in = lab.random(DType::kF32, {kTaps - 1 + kTokens, kChannels, 2});
   const Array filters = lab.random(DType::kF32, {kTaps, kChannels});
   const Tensor out = lab.blank(DType::kF32, {kChannels, kTokens, 2});
-  run(lab.context(), ops::SsmConv{out, in.tensor, filters.tensor});
-
-  const Values actual = lab.values_of(out);
-  for (int64_t n = 0; n < out.elements(); ++n) {
-    const int64_t channel = n % kChannels;
-    const int64_t row = n / kChannels;
-    double expected = 0;
+  const auto filtered = [&](int64_t channel, int64_t row) {
+    double sum = 0;
     for (int64_t tap = 0; tap < kTaps; ++tap) {
-      expected += in.at(row % kTokens + tap, channel, row / kTokens) * filters.at(tap, channel);
+      sum += in.at(row % kTokens + tap, channel, row / kTokens) * filters.at(tap, channel);
     }
-    lab.expect(actual[n], expected, 2 * kTaps * kEpsilon);
-  }
+    return sum;
+  };
+  expect_matrix(lab, ops::SsmConv{out, in.tensor, filters.tensor}, 2 * kTaps * kEpsilon, filtered);
 }
 
 void check_delta_rule(Lab& lab, int64_t size, int64_t tokens, bool decay_by_channel) {
@@ -97,10 +94,9 @@ void check_triangle(Lab& lab) {
 
 void add_recurrent_checks(std::vector<Check>& checks) {
   checks.push_back({"convolution by channel", Scope::kFull, check_ssm_conv});
-  checks.push_back(
-      {"delta rule 128", Scope::kGgml, [](Lab& lab) { check_delta_rule(lab, 128, 3, false); }});
-  checks.push_back({"delta rule 21, decaying by channel", Scope::kFull,
-                    [](Lab& lab) { check_delta_rule(lab, 21, 11, true); }});
+  add_check(checks, "delta rule 128", Scope::kGgml, check_delta_rule, 128, 3, false);
+  add_check(checks, "delta rule 21, decaying by channel", Scope::kFull, check_delta_rule, 21, 11,
+            true);
   checks.push_back({"triangular solve", Scope::kFull, check_triangle});
 }
 

@@ -30,12 +30,10 @@ void check_resize(Lab& lab, DType type, ops::Filter filter) {
 void add_resize_checks(std::vector<Check>& checks) {
   using enum DType;
   using enum ops::Filter;
-  add_for(checks, "nearest resizing and its gradient", {kBF16}, Scope::kFull,
-          [](Lab& lab, DType type) { check_resize(lab, type, kNearest); });
-  add_for(checks, "linear resizing and its gradient", {kF32}, Scope::kFull,
-          [](Lab& lab, DType type) { check_resize(lab, type, kLinear); });
-  add_for(checks, "cubic resizing and its gradient", {kF64}, Scope::kFull,
-          [](Lab& lab, DType type) { check_resize(lab, type, kCubic); });
+  add_for(checks, "nearest resizing and its gradient", {kBF16}, Scope::kFull, check_resize,
+          kNearest);
+  add_for(checks, "linear resizing and its gradient", {kF32}, Scope::kFull, check_resize, kLinear);
+  add_for(checks, "cubic resizing and its gradient", {kF64}, Scope::kFull, check_resize, kCubic);
 }
 
 }  // namespace oldflame::selftest

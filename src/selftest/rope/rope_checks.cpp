@@ -70,13 +70,12 @@ void check_rope(Lab& lab, DType type, bool split_halves, bool whole_bounds) {
 }  // namespace
 
 void add_rope_checks(std::vector<Check>& checks) {
-  const auto add = [&](const char* name, Scope scope, auto check, auto... arguments) {
-    checks.push_back({name, scope, [=](Lab& lab) { check(lab, arguments...); }});
-  };
-  add("rope F32", Scope::kGgml, check_rope, DType::kF32, false, true);
-  add("rope F32, split halves with YaRN", Scope::kFull, check_rope, DType::kF32, true, true);
-  add("rope F32, YaRN with exact bounds", Scope::kFull, check_rope, DType::kF32, true, false);
-  add("rope F16", Scope::kFull, check_rope, DType::kF16, false, true);
+  add_check(checks, "rope F32", Scope::kGgml, check_rope, DType::kF32, false, true);
+  add_check(checks, "rope F32, split halves with YaRN", Scope::kFull, check_rope, DType::kF32, true,
+            true);
+  add_check(checks, "rope F32, YaRN with exact bounds", Scope::kFull, check_rope, DType::kF32, true,
+            false);
+  add_check(checks, "rope F16", Scope::kFull, check_rope, DType::kF16, false, true);
 }
 
 }  // namespace oldflame::selftest

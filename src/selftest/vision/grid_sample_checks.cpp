@@ -30,10 +30,10 @@ void check_grid_sample(Lab& lab, DType type, ops::Filter filter) {
 void add_grid_sample_checks(std::vector<Check>& checks) {
   using enum DType;
   using enum ops::Filter;
-  add_for(checks, "linear grid sampling and its gradients", {kF32}, Scope::kFull,
-          [](Lab& lab, DType type) { check_grid_sample(lab, type, kLinear); });
-  add_for(checks, "cubic grid sampling and its gradients", {kF64}, Scope::kFull,
-          [](Lab& lab, DType type) { check_grid_sample(lab, type, kCubic); });
+  add_for(checks, "linear grid sampling and its gradients", {kF32}, Scope::kFull, check_grid_sample,
+          kLinear);
+  add_for(checks, "cubic grid sampling and its gradients", {kF64}, Scope::kFull, check_grid_sample,
+          kCubic);
 }
 
 }  // namespace oldflame::selftest
