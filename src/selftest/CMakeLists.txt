@@ -2,9 +2,9 @@ oldflame_layer(oldflame_selftest STATIC
   first_use.cpp host_values.cpp lab.cpp reference.cpp selftest.cpp
   attention/flash_attention_checks.cpp attention/flash_sdpa_checks.cpp
   conv/convolution_checks.cpp conv/im2col_checks.cpp
-  copy/cast_checks.cpp copy/concat_checks.cpp copy/copy_checks.cpp copy/pad_checks.cpp
+  copy/concat_checks.cpp copy/copy_checks.cpp copy/pad_checks.cpp
   elementwise/arange_tril_triu_checks.cpp elementwise/foreach_checks.cpp
-  elementwise/pointwise_checks.cpp elementwise/unary_binary_checks.cpp
+  elementwise/pointwise_checks.cpp
   fusion/decoder_layer.cpp fusion/fusion_checks.cpp
   gemm/gemm_checks.cpp gemm/reference.cpp
   indexing/indexing_checks.cpp
@@ -18,7 +18,7 @@ oldflame_layer(oldflame_selftest STATIC
   recurrent/lstm_gru_cell_checks.cpp recurrent/recurrent_checks.cpp
   reduce/reduce_checks.cpp
   resize/resize_checks.cpp
-  rope/rope_checks.cpp rope/rope_table_checks.cpp
+  rope/rope_checks.cpp
   softmax/softmax_checks.cpp
   sort/sort_checks.cpp
   vision/grid_sample_checks.cpp vision/nms_checks.cpp vision/roi_align_checks.cpp)

@@ -46,7 +46,7 @@ std::vector<Check> wide_norm_checks();
 
 std::vector<Check> all_checks();
 
-// Each is defined in its family's folder, in the file of its own name.
+// Each is defined in its family's folder. Tests and benchmarks run some groups by themselves.
 void add_flash_attention_checks(std::vector<Check>& checks);
 void add_flash_sdpa_checks(std::vector<Check>& checks);
 void add_convolution_checks(std::vector<Check>& checks);

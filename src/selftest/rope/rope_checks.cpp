@@ -1,9 +1,10 @@
-// Rotary position embedding (RoPE), with and without YaRN.
+// Rotary position embedding (RoPE): plain, with YaRN, and from tables of cosines and sines.
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 
 #include "ops/rope/rope.hpp"
+#include "ops/rope/rope_table.hpp"
 #include "selftest/checks.hpp"
 
 namespace oldflame::selftest {
@@ -67,6 +68,30 @@ void check_rope(Lab& lab, DType type, bool split_halves, bool whole_bounds) {
   }
 }
 
+void check_rope_by_table(Lab& lab) {
+  constexpr int64_t kPairs = 4;
+  const Array in = lab.random(DType::kF16, {10, 3, 2});
+  const Array cosines = lab.random(DType::kF32, {kPairs, 5}),
+              sines = lab.random(DType::kF32, {kPairs, 5});
+  const Array positions = lab.given(DType::kI32, {1, 3}, {2, 0, -1});
+  for (const bool interleaved : {false, true}) {
+    const Tensor out = lab.blank(DType::kF32, {10, 3, 2});
+    run(lab.context(), ops::RopeByTable{out, in.tensor, cosines.tensor, sines.tensor,
+                                        positions.tensor, interleaved});
+    const Array actual = {out, lab.values_of(out)};
+    for (int64_t row = 0; row < 6; ++row) {
+      const int64_t place = std::array{2, 0, 4}[row % 3];
+      for (int64_t pair = 0; pair < kPairs; ++pair) {
+        const int64_t i = interleaved ? 2 * pair : pair, j = i + (interleaved ? 1 : kPairs);
+        const double cosine = cosines.at(pair, place), sine = sines.at(pair, place);
+        lab.expect(actual.at(i, row), in.at(i, row) * cosine - in.at(j, row) * sine, 4 * kEpsilon);
+        lab.expect(actual.at(j, row), in.at(j, row) * cosine + in.at(i, row) * sine, 4 * kEpsilon);
+      }
+      lab.expect(actual.at(9, row), in.at(9, row), 0);
+    }
+  }
+}
+
 }  // namespace
 
 void add_rope_checks(std::vector<Check>& checks) {
@@ -76,6 +101,10 @@ void add_rope_checks(std::vector<Check>& checks) {
   add_check(checks, "rope F32, YaRN with exact bounds", Scope::kFull, check_rope, DType::kF32, true,
             false);
   add_check(checks, "rope F16", Scope::kFull, check_rope, DType::kF16, false, true);
+}
+
+void add_rope_table_checks(std::vector<Check>& checks) {
+  checks.push_back({"rope by table", Scope::kFull, check_rope_by_table});
 }
 
 }  // namespace oldflame::selftest
