@@ -6,7 +6,7 @@
 namespace oldflame::kernels {
 
 template <int kVectors>
-DEVICE void attend(const SdpaParams& p, uint32_t first_block) {
+DEVICE void sdpa(const SdpaParams& p, uint32_t first_block) {
   using Product = Products<kVectors>;
   uint32_t rest = block_index(first_block);
   const int32_t element = p.slices.take(rest) * Product::kSlice;
@@ -69,9 +69,9 @@ DEVICE void attend(const SdpaParams& p, uint32_t first_block) {
 
 // Volta needs more registers than three blocks would leave it.
 KERNEL(kSdpaThreads, kTarget < 70 ? 3 : 2) sdpa_64(SdpaParams p, uint32_t first) {
-  attend<2>(p, first);
+  sdpa<2>(p, first);
 }
-KERNEL(kSdpaThreads, 2) sdpa_96(SdpaParams p, uint32_t first) { attend<3>(p, first); }
-KERNEL(kSdpaThreads, 2) sdpa_128(SdpaParams p, uint32_t first) { attend<4>(p, first); }
+KERNEL(kSdpaThreads, 2) sdpa_96(SdpaParams p, uint32_t first) { sdpa<3>(p, first); }
+KERNEL(kSdpaThreads, 2) sdpa_128(SdpaParams p, uint32_t first) { sdpa<4>(p, first); }
 
 }  // namespace oldflame::kernels

@@ -16,8 +16,8 @@ constexpr TileShape kTile = scaled_tile(kTarget);
 #if __CUDA_ARCH__ == 600
 // A step's 16 products sum to at most 2^14, and a typical one is at least 2^-12.
 using ScaledRanges = Ranges<5, 10, Spread::kAverage>;
-template <DType kType, bool kWindows>
-using ScaledTile = Tile<kTile, Scaled<kType>, Half2Engine, kWindows>;
+template <DType kType, bool kImplicit>
+using ScaledTile = Tile<kTile, Scaled<kType>, Half2Engine, kImplicit>;
 
 KERNEL(kTile.threads, 2) gemm_f16(ImplicitGemmParams p, uint32_t first_block) {
   ScaledTile<DType::kF16, false>::run(p, first_block);
@@ -29,8 +29,8 @@ KERNEL(kTile.threads, 2) implicit_gemm_f16(ImplicitGemmParams p, uint32_t first_
 #else
 // The least value becomes 2^-17 or more, where FP16 still holds all eight bits of a BF16.
 using ScaledRanges = Ranges<15, 31, Spread::kWorst>;
-template <DType kType, bool kWindows>
-using ScaledTile = Tile<kTile, Scaled<kType>, TensorCoreEngine, kWindows>;
+template <DType kType, bool kImplicit>
+using ScaledTile = Tile<kTile, Scaled<kType>, TensorCoreEngine, kImplicit>;
 #endif
 
 KERNEL(kRangeTile.threads, 5) ranges(ImplicitGemmParams p, uint32_t first_block) {

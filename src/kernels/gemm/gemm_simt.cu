@@ -7,8 +7,8 @@ namespace oldflame::kernels {
 constexpr DType kType = DType::ELEMENT_TYPE;
 using Format = Either<kType == DType::kF32, Singles, Shorts<kType>>;
 
-template <TileShape kShape, bool kWindows>
-using FloatTile = Tile<kShape, Format, SimtEngine<kShape, Format>, kWindows>;
+template <TileShape kShape, bool kImplicit>
+using FloatTile = Tile<kShape, Format, SimtEngine<kShape, Format>, kImplicit>;
 
 constexpr TileShape kMedium = medium_tile(kTarget);
 

@@ -5,8 +5,8 @@
 
 namespace oldflame::kernels {
 
-template <bool kWindows>
-using HalfTile = Tile<kTensorCoreTile, Shorts<DType::kF16>, TensorCoreEngine, kWindows>;
+template <bool kImplicit>
+using HalfTile = Tile<kTensorCoreTile, Shorts<DType::kF16>, TensorCoreEngine, kImplicit>;
 
 KERNEL(kTensorCoreTile.threads, 2) gemm(ImplicitGemmParams p, uint32_t first_block) {
   HalfTile<false>::run(p, first_block);

@@ -24,8 +24,8 @@ struct Four {
 
 // Where a block's rows, columns and depth start. Columns past the end repeat the last.
 template <int kColumns>
-struct Strip {
-  DEVICE Strip(const ImplicitGemmParams& p, uint32_t first_block)
+struct GemvTile {
+  DEVICE GemvTile(const ImplicitGemmParams& p, uint32_t first_block)
       : work(p, first_block),
         first(work.split * p.split_depth),
         end(first + min(p.split_depth, p.depth.count - first)) {
@@ -47,12 +47,12 @@ struct Strip {
 // For a matrix whose depth is contiguous. From 8 to 32 lanes share four rows.
 template <int kColumns>
 DEVICE void along_rows(const ImplicitGemmParams& p, uint32_t first_block) {
-  const Strip<kColumns> strip(p, first_block);
+  const GemvTile<kColumns> tile(p, first_block);
   const uint32_t lanes = 1 << p.lanes_log2;
   const uint32_t lane = thread_index() & (lanes - 1);
   const uint32_t team = thread_index() >> p.lanes_log2;
   const uint32_t teams = kThinThreads >> p.lanes_log2;
-  const uint32_t row = (strip.work.row_tile * teams + team) * 4;
+  const uint32_t row = (tile.work.row_tile * teams + team) * 4;
   uint32_t rows[4];
   UNROLL for (uint32_t r = 0; r < 4; ++r) {
     rows[r] = min(row + r, p.rows.count - 1) * static_cast<uint32_t>(p.rows.digit[0].stride[kLeft]);
@@ -60,13 +60,13 @@ DEVICE void along_rows(const ImplicitGemmParams& p, uint32_t first_block) {
 
   Float4 sums[kColumns] = {};
   with_type<DType::kF32, DType::kBF16>(p.type[kLeft], [&]<DType kType>() INLINED {
-    NO_UNROLL for (uint32_t k = strip.first + 4 * lane; k < strip.end; k += 4 * lanes) {
+    NO_UNROLL for (uint32_t k = tile.first + 4 * lane; k < tile.end; k += 4 * lanes) {
       const Address offset = Address{k} * Four<kType>::kBytes;
       Four<kType> w[4];
       UNROLL for (int r = 0; r < 4; ++r)
-        w[r] = Four<kType>::at(strip.matrix + offset + rows[r]);
+        w[r] = Four<kType>::at(tile.matrix + offset + rows[r]);
       UNROLL for (int c = 0; c < kColumns; ++c) {
-        const auto x = Four<kType>::at(strip.columns[c] + offset);
+        const auto x = Four<kType>::at(tile.columns[c] + offset);
         UNROLL for (int i = 0; i < 16; ++i) {
           sums[c][i % 4] = fma(w[i % 4][i / 4], x[i / 4], sums[c][i % 4]);
         }
@@ -82,8 +82,8 @@ DEVICE void along_rows(const ImplicitGemmParams& p, uint32_t first_block) {
   Float4 own = sums[0];
   UNROLL for (uint32_t c = 1; c < kColumns; ++c)
     own = lane == c ? sums[c] : own;
-  thin_epilogue(p, strip.work, own, lane * teams + team, kColumns * teams, row, row + 4,
-                strip.column(lane));
+  thin_epilogue(p, tile.work, own, lane * teams + team, kColumns * teams, row, row + 4,
+                tile.column(lane));
 }
 
 // For a matrix whose rows are adjacent. Eight lanes take 32 of them, and the others more depths.
@@ -93,25 +93,25 @@ DEVICE void across_rows(const ImplicitGemmParams& p, uint32_t first_block) {
   constexpr uint32_t kLanes = 1 << kLanesLog2;
   constexpr uint32_t kTeams = kThinThreads / kLanes;
   static_assert(4 * kLanes == kGemvRowsAcross);
-  const Strip<kColumns> strip(p, first_block);
+  const GemvTile<kColumns> tile(p, first_block);
   const uint32_t team = thread_index() / kLanes;
-  const uint32_t row = strip.work.row_tile * kGemvRowsAcross + thread_index() % kLanes * 4;
+  const uint32_t row = tile.work.row_tile * kGemvRowsAcross + thread_index() % kLanes * 4;
 
   Float4 sums[kColumns] = {};
   with_type<DType::kF32, DType::kBF16>(p.type[kLeft], [&]<DType kType>() INLINED {
     constexpr int kAtOnce = kColumns == 1 ? 4 : 2;
     const int64_t (&stride)[kRoles] = p.depth.digit[0].stride;
-    uint32_t k = strip.first + team;
-    Address next = strip.matrix + row * Four<kType>::kBytes + k * stride[kLeft];
+    uint32_t k = tile.first + team;
+    Address next = tile.matrix + row * Four<kType>::kBytes + k * stride[kLeft];
     Address offset = k * stride[kRight];
-    NO_UNROLL while (row < p.rows.count && k < strip.end) {
+    NO_UNROLL while (row < p.rows.count && k < tile.end) {
       Four<kType> w[kAtOnce] = {};
       Four<kType> x[kAtOnce][kColumns] = {};
       UNROLL for (int i = 0; i < kAtOnce; ++i) {
-        if (k < strip.end) {
+        if (k < tile.end) {
           w[i] = Four<kType>::at(next);
           UNROLL for (int c = 0; c < kColumns; ++c) {
-            x[i][c] = Four<kType>::only_first_at(strip.columns[c] + offset);
+            x[i][c] = Four<kType>::only_first_at(tile.columns[c] + offset);
           }
         }
         k += kTeams;
@@ -126,8 +126,8 @@ DEVICE void across_rows(const ImplicitGemmParams& p, uint32_t first_block) {
     }
   });
 
-  thin_epilogue(p, strip.work, sum_by_lane<kLanes>(sums, kLanesLog2), thread_index(),
-                kColumns * kLanes, row, row + 4, strip.column(team));
+  thin_epilogue(p, tile.work, sum_by_lane<kLanes>(sums, kLanesLog2), thread_index(),
+                kColumns * kLanes, row, row + 4, tile.column(team));
 }
 
 KERNEL(kThinThreads, 8) gemv_along_1(ImplicitGemmParams p, uint32_t first_block) {

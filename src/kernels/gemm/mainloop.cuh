@@ -1,5 +1,5 @@
 // The GEMM's main loop, double-buffered: each step loads while the one before multiplies. With
-// kWindows it is an implicit GEMM, whose depth may have several digits and whose left tensor may
+// kImplicit it is an implicit GEMM, whose depth may have several digits and whose left tensor may
 // have padding.
 #pragma once
 
@@ -9,8 +9,8 @@
 
 namespace oldflame::kernels {
 
-// With kWindows the depth may have several digits, and the left tensor may have padding.
-template <TileShape kShape, typename Format, typename Engine, bool kWindows>
+// With kImplicit the depth may have several digits, and the left tensor may have padding.
+template <TileShape kShape, typename Format, typename Engine, bool kImplicit>
 class Tile {
  public:
   static DEVICE void run(const ImplicitGemmParams& p, uint32_t first_block) {
@@ -43,7 +43,7 @@ class Tile {
   // Both take registers, which sm_30 and the large tile lack.
   static constexpr bool kLoadsAhead = kTarget > 30;
   static constexpr bool kKeepsPlaces = kLoadsAhead && sizeof(Engine::sums) <= 256;
-  static constexpr bool kKeepsAddresses = kKeepsPlaces && !kWindows;
+  static constexpr bool kKeepsAddresses = kKeepsPlaces && !kImplicit;
   static constexpr int kTableDepths = kShape.threads;
 
   struct Walk {
@@ -54,7 +54,7 @@ class Tile {
         Places places;
       } start;
     };
-    DepthTable<kWindows ? kTableDepths : 1> table;
+    DepthTable<kImplicit ? kTableDepths : 1> table;
     Scales scales;
   };
   struct Results {
@@ -89,7 +89,7 @@ class Tile {
     const Starts starts(p, work.batch);
     Places& places = walk.start.places;
     places.fill(p, work, kShape.threads);
-    if constexpr (kWindows) walk.table.fill(p, starts, first, end);
+    if constexpr (kImplicit) walk.table.fill(p, starts, first, end);
     if constexpr (kScaled) {
       NO_UNROLL for (uint32_t i = thread_index(); i < kShape.rows + kShape.columns;
                      i += kShape.threads) {
@@ -104,7 +104,7 @@ class Tile {
     const auto take_places = [&]() INLINED {
       left.take(places.rows, left.offsets);
       right.take(places.columns, right.offsets);
-      if (kWindows) left.take(places.coordinates, coordinates);
+      if (kImplicit) left.take(places.coordinates, coordinates);
     };
 
     const auto start_of = [&](Role role, uint32_t own) INLINED {
@@ -114,7 +114,7 @@ class Tile {
     Address next_right = start_of(kRight, right.depth);
     uint32_t entry = 0;  // of the next step to load, in the table
     const auto fetch = [&](bool has_left, bool has_right) INLINED {
-      if constexpr (kWindows) {
+      if constexpr (kImplicit) {
         const auto at = walk.table.left(entry + left.depth);
         next_right = walk.table.rights[entry + right.depth];
         entry += kShape.depth;
@@ -144,7 +144,7 @@ class Tile {
       rest -= kShape.depth;
       const auto fetch_next = [&]() INLINED {
         if (opaque(rest) == 0) return;
-        if (kWindows && __builtin_expect(entry == kTableDepths, 0)) {
+        if (kImplicit && __builtin_expect(entry == kTableDepths, 0)) {
           walk.table.fill(p, Starts(p, Work(p, opaque(first_block)).batch), end - rest, end);
           entry = 0;
           sync_block();
@@ -157,7 +157,7 @@ class Tile {
           fetch(true, true);
         }
         // Or ptxas would move the loads behind the products.
-        if (!kWindows) sync_warp();
+        if (!kImplicit) sync_warp();
       };
       if (kLoadsAhead) fetch_next();
       engine.multiply(stage);

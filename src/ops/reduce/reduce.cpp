@@ -231,20 +231,20 @@ void run(Context& context, const Reduce& op) {
 }
 
 Refusal refusal(const Scan& op) {
-  const bool picks = op.kind == Reduction::kMax || op.kind == Reduction::kMin;
-  if (!picks && op.kind != Reduction::kSum && op.kind != Reduction::kProduct &&
+  const bool extreme = op.kind == Reduction::kMax || op.kind == Reduction::kMin;
+  if (!extreme && op.kind != Reduction::kSum && op.kind != Reduction::kProduct &&
       op.kind != Reduction::kCountNonzero && op.kind != Reduction::kLogSumExp) {
     return "only sums, products, counts, extremes and log-sum-exp have scans";
   }
   if (auto no = layout::refuse_bad_axis(op.axis)) return no;
   if (auto no = refuse_reduction_types(op.kind, 1, op.out, op.in)) return no;
   if (op.out.extent != op.in.extent) return refuse("output", op.out, "have the input's shape");
-  if (picks && (op.exclusive || op.reverse)) {
+  if (extreme && (op.exclusive || op.reverse)) {
     return "a running maximum or minimum must be inclusive and run forwards";
   }
   if (op.indices) {
     if (auto no = layout::refuse_unless_index("indices", *op.indices)) return no;
-    if (!picks || op.indices->extent != op.in.extent) {
+    if (!extreme || op.indices->extent != op.in.extent) {
       return refuse("indices", *op.indices, "be of a maximum or minimum, in its shape");
     }
   }

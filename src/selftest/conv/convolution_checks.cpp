@@ -140,8 +140,8 @@ void add_convolution_checks(std::vector<Check>& checks) {
     for (const int64_t taps : {3, 5, 7}) {
       const DType type = taps == 3 ? kF32 : taps == 5 ? kF16 : kBF16;
       for (int64_t step = 1; step <= (taps < 7 ? 2 : 1); ++step) {
-        const ops::Sliding strips = {.step = {step, step}, .padding = {1, 2}, .groups = 17};
-        add({type, pass, {5, 11 * step, 1}, {3, taps, 1}, 1, 1, strips, {}, 1, 0, false, true},
+        const ops::Sliding depthwise = {.step = {step, step}, .padding = {1, 2}, .groups = 17};
+        add({type, pass, {5, 11 * step, 1}, {3, taps, 1}, 1, 1, depthwise, {}, 1, 0, false, true},
             pass == kForward && taps == 3 && step == 1);
       }
     }

@@ -32,7 +32,7 @@ void check_concat(Lab& lab) {
 }  // namespace
 
 void add_concat_checks(std::vector<Check>& checks) {
-  checks.push_back({"joining 34 pieces", Scope::kTensors, check_concat});
+  checks.push_back({"concat of 34 tensors", Scope::kTensors, check_concat});
 }
 
 }  // namespace oldflame::selftest

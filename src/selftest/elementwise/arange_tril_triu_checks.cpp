@@ -20,7 +20,7 @@ void check_arange_and_tril_triu(Lab& lab) {
 }  // namespace
 
 void add_arange_tril_triu_checks(std::vector<Check>& checks) {
-  checks.push_back({"ramps and bands", Scope::kFull, check_arange_and_tril_triu});
+  checks.push_back({"arange, tril and triu", Scope::kFull, check_arange_and_tril_triu});
 }
 
 }  // namespace oldflame::selftest

@@ -77,8 +77,8 @@ void check_adamw(Lab& lab) {
 }  // namespace
 
 void add_foreach_checks(std::vector<Check>& checks) {
-  checks.push_back({"a function of a list", Scope::kFull, check_foreach_map});
-  checks.push_back({"the norms of a list", Scope::kFull, check_foreach_norm});
+  checks.push_back({"foreach function", Scope::kFull, check_foreach_map});
+  checks.push_back({"foreach norm", Scope::kFull, check_foreach_norm});
   checks.push_back({"a step of AdamW", Scope::kFull, check_adamw});
 }
 

@@ -22,8 +22,8 @@ void check_gathers(Lab& lab) {
   const auto bad = find_bad_index(lab.context(), rows.indices);
   lab.expect(bad ? static_cast<double>(bad->value) : 0, -6, 0);
 
-  const Tensor picks = lab.given(DType::kI64, {1, 3}, {23, 0, 7}).tensor;
-  const ops::Places elements = ops::elements_at(table.tensor, 0, picks, false);
+  const Tensor chosen = lab.given(DType::kI64, {1, 3}, {23, 0, 7}).tensor;
+  const ops::Places elements = ops::elements_at(table.tensor, 0, chosen, false);
   expect_output(lab, ops::Gather{lab.blank(DType::kF16, {1, 3}), elements},
                 {table.at(23, 0), table.at(0, 1), table.at(7, 2)});
   lab.expect(find_bad_index(lab.context(), elements.indices) ? 1 : 0, 0, 0);
@@ -32,7 +32,7 @@ void check_gathers(Lab& lab) {
   const Tensor report = lab.given(DType::kI64, {2}, {0, 0}).tensor;
   run(lab.context(), ops::ReportBadIndex{elements.indices[0], report.data, 1});
   run(lab.context(), ops::ReportBadIndex{{indices.tensor, 6}, report.data, 2});
-  run(lab.context(), ops::ReportBadIndex{{picks, 23}, report.data, 3});
+  run(lab.context(), ops::ReportBadIndex{{chosen, 23}, report.data, 3});
   const Values reported = lab.values_of(report);
   lab.expect(reported[0], 2, 0);
   lab.expect(reported[1], -5.5, 0.5);  // either of the two negative ones
@@ -81,7 +81,7 @@ void check_embedding_bag(Lab& lab) {
 void add_indexing_checks(std::vector<Check>& checks) {
   checks.push_back({"gathers and bad indices", Scope::kTensors, check_gathers});
   checks.push_back({"scatters", Scope::kTensors, check_scatters});
-  checks.push_back({"bags of rows", Scope::kFull, check_embedding_bag});
+  checks.push_back({"embedding bag", Scope::kFull, check_embedding_bag});
 }
 
 }  // namespace oldflame::selftest

@@ -46,9 +46,9 @@ void check_nll_loss(Lab& lab, DType type, int64_t places, ops::LossReduction red
 
 void add_nll_loss_checks(std::vector<Check>& checks) {
   using enum DType;
-  add_for(checks, "mean log likelihood and its gradient", {kF32, kF64}, Scope::kFull,
-          check_nll_loss, 150, ops::LossReduction::kMean);
-  add_for(checks, "log likelihoods and their gradient", {kBF16}, Scope::kFull, check_nll_loss, 9,
+  add_for(checks, "mean NLL loss and its gradient", {kF32, kF64}, Scope::kFull, check_nll_loss, 150,
+          ops::LossReduction::kMean);
+  add_for(checks, "NLL losses and their gradient", {kBF16}, Scope::kFull, check_nll_loss, 9,
           ops::LossReduction::kNone);
 }
 

@@ -44,12 +44,11 @@ void check_pooling(Lab& lab, DType type, ops::PoolKind kind) {
 
 void add_pool_checks(std::vector<Check>& checks) {
   using enum DType;
-  add_for(checks, "greatest pooling and its gradient", {kF32, kF16, kF64}, Scope::kQuick,
-          check_pooling, ops::PoolKind::kMax);
-  add_for(checks, "mean pooling and its gradient", {kF32, kF64}, Scope::kFull, check_pooling,
+  add_for(checks, "max pooling and its gradient", {kF32, kF16, kF64}, Scope::kQuick, check_pooling,
+          ops::PoolKind::kMax);
+  add_for(checks, "average pooling and its gradient", {kF32, kF64}, Scope::kFull, check_pooling,
           ops::PoolKind::kMean);
-  add_for(checks, "pooling by a norm", {kF32, kF64}, Scope::kFull, check_pooling,
-          ops::PoolKind::kLpNorm);
+  add_for(checks, "Lp pooling", {kF32, kF64}, Scope::kFull, check_pooling, ops::PoolKind::kLpNorm);
 }
 
 }  // namespace oldflame::selftest

@@ -93,7 +93,7 @@ void check_triangle(Lab& lab) {
 }  // namespace
 
 void add_recurrent_checks(std::vector<Check>& checks) {
-  checks.push_back({"convolution by channel", Scope::kFull, check_ssm_conv});
+  checks.push_back({"causal conv1d", Scope::kFull, check_ssm_conv});
   add_check(checks, "delta rule 128", Scope::kGgml, check_delta_rule, 128, 3, false);
   add_check(checks, "delta rule 21, decaying by channel", Scope::kFull, check_delta_rule, 21, 11,
             true);

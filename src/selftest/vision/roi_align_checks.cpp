@@ -32,8 +32,7 @@ void check_roi_align(Lab& lab, DType type) {
 
 void add_roi_align_checks(std::vector<Check>& checks) {
   using enum DType;
-  add_for(checks, "aligning a region and its gradient", {kF32, kF64}, Scope::kFull,
-          check_roi_align);
+  add_for(checks, "roi_align and its gradient", {kF32, kF64}, Scope::kFull, check_roi_align);
 }
 
 }  // namespace oldflame::selftest

@@ -62,7 +62,7 @@ TEST_P(Products, ConvolveRandomShapes) {
   }
 }
 
-TEST_P(Products, ConvolveRandomShapesByStrips) {
+TEST_P(Products, ConvolveRandomDepthwiseShapes) {
   for (int trial = 0; trial < 45; ++trial) {
     const int64_t taps = 1 + 2 * up_to(3);
     ConvolutionCase shape = {

@@ -86,7 +86,7 @@ TEST_P(Kernels, DoNotOverflowWhenAllProductsAgree) {
                }});
 }
 
-TEST_P(Kernels, AttendOverRandomShapes) {
+TEST_P(Kernels, FlashAttentionTakesRandomShapes) {
   ops::Context context(device());
   std::mt19937 random(device().info().target);
   const auto up_to = [&](int64_t most) { return static_cast<int64_t>(random() % most) + 1; };
