@@ -9,7 +9,7 @@ oldflame_layer(oldflame_ops STATIC
   gemm/gemm.cpp gemm/implicit_gemm.cpp gemm/launch.cpp gemm/plan.cpp
   indexing/embedding_bag.cpp indexing/gather_scatter.cpp indexing/nonzero.cpp
   loss/ctc_loss.cpp loss/nll_loss.cpp
-  moe/add_expert_bias.cpp moe/moe_gemm.cpp
+  moe/add_expert_bias.cpp moe/moe_gemm_mul_mat_id.cpp
   norm/batch_norm_group_norm.cpp norm/layer_norm.cpp norm/rms_norm.cpp
   pool/pool.cpp
   probe/probe.cpp

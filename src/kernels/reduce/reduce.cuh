@@ -1,7 +1,7 @@
 // What reductions and scans share: how threads divide the rows, load them and join their results.
 #pragma once
 
-#include "reducers.cuh"
+#include "sum_norm_argmax.cuh"
 
 namespace oldflame::kernels {
 

@@ -9,7 +9,7 @@
 #include "ops/attention/flash_attention.hpp"
 #include "ops/copy/gather_scatter_rows.hpp"
 #include "ops/elementwise/pointwise.hpp"
-#include "ops/moe/moe_gemm.hpp"
+#include "ops/moe/moe_gemm_mul_mat_id.hpp"
 #include "ops/norm/rms_norm.hpp"
 #include "ops/qgemm/qgemm.hpp"
 #include "ops/rope/rope.hpp"

@@ -11,7 +11,7 @@
 #include "ops/copy/pad.hpp"
 #include "ops/elementwise/pointwise.hpp"
 #include "ops/moe/add_expert_bias.hpp"
-#include "ops/moe/moe_gemm.hpp"
+#include "ops/moe/moe_gemm_mul_mat_id.hpp"
 #include "ops/norm/rms_norm.hpp"
 #include "ops/pool/pool.hpp"
 #include "ops/qgemm/qgemm.hpp"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/loss/nll_loss.hpp"
+#include "kernels/loss/nll_loss_cross_entropy.hpp"
 #include "ops/core/real_tensors.hpp"
 
 namespace oldflame::ops {
@@ -66,7 +66,7 @@ void run(Context& context, const NllLoss& op) {
   Grid grid = grid_of_items(p.count, 8);
   grid.blocks = p.blocks;
   grid.threads = kLossThreads;
-  context.launch(KERNEL_FORMS("nll_loss", "nll_loss").choose(op.in.type), grid, p);
+  context.launch(KERNEL_FORMS("nll_loss_cross_entropy", "nll_loss").choose(op.in.type), grid, p);
 }
 
 Refusal refusal(const NllLossBackward& op) {
@@ -82,8 +82,9 @@ void run(Context& context, const NllLossBackward& op) {
   const auto p = nll_loss_params(op.out_gradient, op.in_gradient, op.targets, op.total_weight);
   static_assert(kLossThreads == kernels::kPointwiseThreads);
   clear(context, op.in_gradient);
-  context.launch(KERNEL_FORMS("nll_loss", "nll_loss_backward").choose(op.in_gradient.type),
-                 grid_of_items(p.count, 8), p);
+  context.launch(
+      KERNEL_FORMS("nll_loss_cross_entropy", "nll_loss_backward").choose(op.in_gradient.type),
+      grid_of_items(p.count, 8), p);
 }
 
 }  // namespace oldflame::ops

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "kernels/norm/batch_norm_group_norm.hpp"
+#include "kernels/norm/batch_norm_group_norm_instance_norm.hpp"
 #include "ops/core/lines.hpp"
 #include "ops/core/splitting.hpp"
 #include "ops/norm/batch_norm_group_norm.hpp"
@@ -13,6 +13,7 @@ namespace {
 using kernels::ChannelNormParams;
 using kernels::kChannelThreads;
 
+constexpr std::string_view kChannelNormModule = "batch_norm_group_norm_instance_norm";
 constexpr int64_t kPartialPlanes = 3;
 constexpr int64_t kStatisticPlanes = 2;
 
@@ -200,11 +201,11 @@ void differentiate_channels(Context& context, const ChannelNormBackward& op, boo
 
   const int64_t results = p.statistics + (op.weight_gradient || op.bias_gradient ? p.channels : 0);
   if (results > 0) {
-    plan.sum(KERNEL_FORMS("batch_norm_group_norm", "backward_partial_sums"));
-    plan.finish(KERNEL_FORMS("batch_norm_group_norm", "backward_finish_sums"), results,
+    plan.sum(KERNEL_FORMS(kChannelNormModule, "backward_partial_sums"));
+    plan.finish(KERNEL_FORMS(kChannelNormModule, "backward_finish_sums"), results,
                 std::max(p.group.value, p.sets));
   }
-  if (op.in_gradient) plan.apply(KERNEL_FORMS("batch_norm_group_norm", "backward_input"));
+  if (op.in_gradient) plan.apply(KERNEL_FORMS(kChannelNormModule, "backward_input"));
 }
 
 Refusal refuse_channels(const Tensor& in, const Statistics& statistics, NamedTensors large) {
@@ -297,11 +298,10 @@ void run(Context& context, const ChannelNorm& op) {
     p.running_variance = vector_of(op.running_variance);
     p.momentum = op.momentum;
     if (!op.unbiased) p.unbiasing = 1;
-    plan.sum(KERNEL_FORMS("batch_norm_group_norm", "partial_statistics"));
-    plan.finish(KERNEL_FORMS("batch_norm_group_norm", "finish_statistics"), p.statistics,
-                p.group.value);
+    plan.sum(KERNEL_FORMS(kChannelNormModule, "partial_statistics"));
+    plan.finish(KERNEL_FORMS(kChannelNormModule, "finish_statistics"), p.statistics, p.group.value);
   }
-  if (op.out) plan.apply(KERNEL_FORMS("batch_norm_group_norm", "normalise"));
+  if (op.out) plan.apply(KERNEL_FORMS(kChannelNormModule, "normalise"));
 }
 
 Refusal refusal(const ChannelNormBackward& op) {

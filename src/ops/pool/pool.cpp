@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/pool/pool.hpp"
+#include "kernels/pool/max_pool_avg_pool.hpp"
 #include "ops/core/pixels.hpp"
 
 namespace oldflame::ops {
@@ -103,9 +103,10 @@ void run(Context& context, const Pool& op) {
   p.power = op.power;
   const bool powers = op.kind == PoolKind::kLpNorm;
   p.walk = powers ? walk_over(job.out, 1) : walk_over(job.out);
-  const KernelForms forms = powers                       ? KERNEL_FORMS("pool", "lp_pool")
-                            : op.kind == PoolKind::kMean ? KERNEL_FORMS("pool", "avg_pool")
-                                                         : KERNEL_FORMS("pool", "max_pool");
+  const KernelForms forms = powers ? KERNEL_FORMS("max_pool_avg_pool", "lp_pool")
+                            : op.kind == PoolKind::kMean
+                                ? KERNEL_FORMS("max_pool_avg_pool", "avg_pool")
+                                : KERNEL_FORMS("max_pool_avg_pool", "max_pool");
   context.launch(forms.choose(op.in.type), grid_of_pixels(p.walk, job.taps), p);
 }
 
@@ -125,7 +126,7 @@ void run(Context& context, const PoolBackward& op) {
   if (op.in_gradient.elements() == 0) return;
   PoolJob job(op.out_gradient, op.in_gradient, op.shape, op.indices);
   job.p.walk = walk_over(job.in);
-  context.launch(KERNEL_FORMS("pool", "pool_backward").choose(op.in_gradient.type),
+  context.launch(KERNEL_FORMS("max_pool_avg_pool", "pool_backward").choose(op.in_gradient.type),
                  grid_of_pixels(job.p.walk, job.covering), job.p);
 }
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "kernels/resize/resize.hpp"
+#include "kernels/resize/resize_upsample.hpp"
 #include "ops/core/pixels.hpp"
 
 namespace oldflame::ops {
@@ -52,8 +52,8 @@ void launch_resampling(Context& context, const Resize& op, bool gradient) {
     taps *= 2 * static_cast<int>(how.filter) * map.stretch + 1;
     if (gradient) taps *= static_cast<double>(divide_up(out.extent[axis], in.extent[axis]));
   }
-  const KernelForms forms =
-      gradient ? KERNEL_FORMS("resize", "resize_backward") : KERNEL_FORMS("resize", "resize");
+  const KernelForms forms = gradient ? KERNEL_FORMS("resize_upsample", "resize_backward")
+                                     : KERNEL_FORMS("resize_upsample", "resize");
   context.launch(forms.choose(in.type), grid_of_pixels(p.walk, taps), p);
 }
 

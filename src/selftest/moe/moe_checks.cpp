@@ -7,7 +7,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "ops/moe/moe_gemm.hpp"
+#include "ops/moe/moe_gemm_mul_mat_id.hpp"
 #include "ops/qgemm/packing.hpp"
 #include "selftest/qgemm/reference.hpp"
 

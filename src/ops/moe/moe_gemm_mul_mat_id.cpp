@@ -1,6 +1,6 @@
 // The host never learns the choices, so it launches as many tiles as any choices could fill, and
 // those that are not needed return at once.
-#include "ops/moe/moe_gemm.hpp"
+#include "ops/moe/moe_gemm_mul_mat_id.hpp"
 
 #include <fmt/format.h>
 

@@ -2,7 +2,7 @@
 // sums of pieces of every channel, a small one that finishes those, and a pass that applies the
 // results.
 #include "../common/team.cuh"
-#include "batch_norm_group_norm.hpp"
+#include "batch_norm_group_norm_instance_norm.hpp"
 
 namespace oldflame::kernels {
 

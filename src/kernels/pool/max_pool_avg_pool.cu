@@ -1,7 +1,7 @@
 // Max, average and Lp pooling, fixed or adaptive. The backward pass gathers from the windows that
 // cover a pixel, so it needs no atomics.
 #include "../common/pixel.cuh"
-#include "pool.hpp"
+#include "max_pool_avg_pool.hpp"
 
 namespace oldflame::kernels {
 

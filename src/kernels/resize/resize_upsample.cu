@@ -1,7 +1,7 @@
 // Nearest, linear and cubic resizing (interpolate, upsample), with optional antialiasing. The
 // backward pass gathers from the pixels that read this one, so it needs no atomics.
 #include "../common/pixel.cuh"
-#include "resize.hpp"
+#include "resize_upsample.hpp"
 
 namespace oldflame::kernels {
 

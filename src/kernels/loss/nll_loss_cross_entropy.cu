@@ -1,7 +1,7 @@
 // The negative log likelihood (NLL) loss and its backward pass. After log softmax, it is the
 // cross-entropy loss. A thread takes a target.
 #include "../common/team.cuh"
-#include "nll_loss.hpp"
+#include "nll_loss_cross_entropy.hpp"
 
 namespace oldflame::kernels {
 
