@@ -20,7 +20,7 @@ DEVICE void update_word(Address address, Change change) {
 template <typename T, typename Change>
 DEVICE void atomic_update(DType type, Address address, Change change) {
   if (type == DType::kF64 || type == DType::kI64) {
-    return update_word<uint64_t>(address, [&](uint64_t bits) __attribute__((always_inline)) {
+    return update_word<uint64_t>(address, [&](uint64_t bits) INLINED {
       const bool real = type == DType::kF64;
       const T value = change(real ? static_cast<T>(bit_cast<double>(bits))
                                   : static_cast<T>(static_cast<int64_t>(bits)));
@@ -32,7 +32,7 @@ DEVICE void atomic_update(DType type, Address address, Change change) {
   const bool byte = type == DType::kI8 || type == DType::kU8 || type == DType::kBool;
   const uint32_t mask = whole ? 0xFFFFFFFF : byte ? 0xFF : 0xFFFF;
   const uint32_t shift = address % 4 * 8;
-  update_word<uint32_t>(address & ~Address{3}, [&](uint32_t word) __attribute__((always_inline)) {
+  update_word<uint32_t>(address & ~Address{3}, [&](uint32_t word) INLINED {
     const uint32_t bits = to_bits<T>(type, change(from_bits<T>(type, word >> shift & mask)));
     return (word & ~(mask << shift)) | (bits & mask) << shift;
   });
@@ -42,7 +42,7 @@ template <typename T>
 DEVICE void atomic_add(DType type, Address address, T value) {
   if (type == DType::kF32) return atomic_add(address, static_cast<float>(value));
   if (type == DType::kI64) return atomic_add(address, static_cast<int64_t>(value));
-  atomic_update<T>(type, address, [&](T x) __attribute__((always_inline)) { return x + value; });
+  atomic_update<T>(type, address, [&](T x) INLINED { return x + value; });
 }
 
 // A compare-and-swap loop before Pascal, so the launcher must give its grid a Contention there.

@@ -6,8 +6,6 @@
 #include "numbers.cuh"
 #include "precise.cuh"
 
-#define INLINED __attribute__((always_inline))
-
 namespace oldflame::kernels {
 
 template <typename T, int kWidth>

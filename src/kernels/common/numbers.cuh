@@ -2,6 +2,7 @@
 // or int64_t.
 #pragma once
 
+#include "choose.cuh"
 #include "elements.cuh"
 
 namespace oldflame::kernels {
@@ -61,6 +62,12 @@ DEVICE void store_as(DType type, Address address, T value) {
   if (is_float(type)) return store_real(type, address, static_cast<float>(value));
   if (type == DType::kF64) return store(address, static_cast<double>(value));
   store_integer(type, address, type == DType::kBool ? value != 0 : static_cast<int64_t>(value));
+}
+
+// A parameter of 4 or 8 bytes, from the low bits of a 64-bit field.
+template <typename T>
+DEVICE T number_from(uint64_t bits) {
+  return bit_cast<T>(static_cast<Either<sizeof(T) == 8, uint64_t, uint32_t>>(bits));
 }
 
 // For any type of 4 or 8 bytes.

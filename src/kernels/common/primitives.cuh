@@ -4,6 +4,7 @@
 #include "addressing.hpp"
 
 #define DEVICE __attribute__((device, always_inline)) inline
+#define INLINED __attribute__((always_inline))  // for lambdas
 #define SHARED __attribute__((shared, aligned(16)))
 // Every kernel takes its parameters and then the index of this launch's first block, so that a long
 // job can be cut into several launches. `blocks` is how many should fit on a multiprocessor.
@@ -190,20 +191,14 @@ DEVICE uint64_t swap_if_equal(Address address, uint64_t expected, uint64_t value
   return held;
 }
 
-// Flushes denormals, as the hardware does.
-DEVICE void atomic_add(Address address, float value) {
-  asm volatile("red.global.add.f32 [%0], %1;" ::"l"(address), "f"(value) : "memory");
-}
-DEVICE void atomic_add(Address address, int64_t value) {
-  asm volatile("red.global.add.u64 [%0], %1;" ::"l"(address), "l"(value) : "memory");
-}
-
 // atomics.hpp says which targets have each of these.
 #define REDUCTION(name, T, instruction, constraint)                                       \
   DEVICE void name(Address address, T value) {                                            \
     asm volatile("red.global." instruction " [%0], %1;" ::"l"(address), constraint(value) \
                  : "memory");                                                             \
   }
+REDUCTION(atomic_add, float, "add.f32", "f")  // flushes denormals, as the hardware does
+REDUCTION(atomic_add, int64_t, "add.u64", "l")
 REDUCTION(atomic_add, uint32_t, "add.u32", "r")
 REDUCTION(atomic_add_half2, uint32_t, "add.noftz.f16x2", "r")
 REDUCTION(atomic_add_double, double, "add.f64", "d")

@@ -49,8 +49,7 @@ KERNEL(kPointwiseThreads, 4) copy_dequantise(CopyParams p, uint32_t first_block)
   float value = 0;
   if (item.reads) {
     with_type<DType::kQ4_0, DType::kIQ4_XS>(
-        p.in.type,
-        [&]<DType kType>() __attribute__((always_inline)) { value = dequantise<kType>(p, item); });
+        p.in.type, [&]<DType kType>() INLINED { value = dequantise<kType>(p, item); });
   }
   store_element(p.out.type, item.out, value);
 }

@@ -7,11 +7,6 @@
 namespace oldflame::kernels {
 
 template <typename T>
-DEVICE T number_from(uint64_t bits) {
-  return bit_cast<T>(static_cast<Either<sizeof(T) == 8, uint64_t, uint32_t>>(bits));
-}
-
-template <typename T>
 DEVICE T argument_of(const PointwiseParams& p, int which, uint32_t index) {
   if (p.sources[which] == PointwiseParams::kNumber) return number_from<T>(p.numbers[which]);
   const Address address = p.in[which].at(index);

@@ -14,7 +14,7 @@ KERNEL(kElementThreads, 4) foreach_map(ForeachMapParams p, uint32_t first_block)
     numbers[k] = k == p.own_argument ? as_float(entry.extra) : p.numbers[k];
   }
   if (p.shared_b != 0) numbers[1] = load<float>(p.shared_b);
-  for_each_quad(p.list, index, block, [&](Quad quad) __attribute__((always_inline)) {
+  for_each_quad(p.list, index, block, [&](Quad quad) INLINED {
     Word4 bits[kMaxVectorArguments] = {};
     UNROLL for (int k = 0; k < kMaxVectorArguments; ++k) {
       if (entry.tensors[k + 1] != 0) bits[k] = quad.load_from(p.list.type, entry.tensors[k + 1]);
@@ -48,7 +48,7 @@ KERNEL(kElementThreads, 4) foreach_norm_partials(ForeachNormParams p, uint32_t f
   const uint32_t block = block_index(first_block);
   const uint32_t index = entry_of_block(p.list, block);
   float total = 0;
-  for_each_quad(p.list, index, block, [&](Quad quad) __attribute__((always_inline)) {
+  for_each_quad(p.list, index, block, [&](Quad quad) INLINED {
     const Float4 x =
         widen_floats(p.list.type, quad.load_from(p.list.type, p.list.entries[index].tensors[0]));
     UNROLL for (int i = 0; i < 4; ++i) {

@@ -45,7 +45,7 @@ DEVICE T basic_function(Function f, Arguments<T> x) {
   using enum Function;
   using Ring = Either<kIsInteger<T>, uint64_t, T>;
   const auto [a, b, c, d, e] = x;
-  const auto multiply_add = [](Ring p, Ring q, Ring r) __attribute__((always_inline)) -> T {
+  const auto multiply_add = [](Ring p, Ring q, Ring r) INLINED -> T {
     if constexpr (kIsInteger<T>) {
       return p * q + r;
     } else {
@@ -321,14 +321,13 @@ DEVICE void with_function(Function f, Use use) {
 template <bool kLists>
 DEVICE Float4 on_vectors(Function f, Float4 a, Float4 b, Float4 c, float d) {
   Float4 result = a;
-  with_function<Function::kCopy, kLastVectorFunction>(
-      f, [&]<Function kFunction>() __attribute__((always_inline)) {
-        if constexpr (!kLists || has_foreach_kernel(kFunction)) {
-          UNROLL for (int i = 0; i < 4; ++i) {
-            result[i] = vector_function<float>(kFunction, {a[i], b[i], c[i], d, 0});
-          }
-        }
-      });
+  with_function<Function::kCopy, kLastVectorFunction>(f, [&]<Function kFunction>() INLINED {
+    if constexpr (!kLists || has_foreach_kernel(kFunction)) {
+      UNROLL for (int i = 0; i < 4; ++i) {
+        result[i] = vector_function<float>(kFunction, {a[i], b[i], c[i], d, 0});
+      }
+    }
+  });
   return result;
 }
 

@@ -21,7 +21,7 @@ KERNEL(kElementThreads, 4) fused_adam_sgd(OptimiserParams p, uint32_t first_bloc
     root_scale = precise::rsqrt(-precise::expm1(steps * p.log_second_beta));
   }
 
-  for_each_quad(p.list, index, block, [&](Quad quad) __attribute__((always_inline)) {
+  for_each_quad(p.list, index, block, [&](Quad quad) INLINED {
     Word4 bits[kLargestSquare] = {};
     UNROLL for (int k = 0; k < kLargestSquare; ++k) {
       if (entry.tensors[k] != 0) bits[k] = quad.load_from(p.list.type, entry.tensors[k]);
@@ -29,9 +29,8 @@ KERNEL(kElementThreads, 4) fused_adam_sgd(OptimiserParams p, uint32_t first_bloc
     Float4 x[kLargestSquare];
     UNROLL for (int k = 0; k < kLargestSquare; ++k)
       x[k] = widen_floats(p.list.type, bits[k]);
-    const auto keep = [&](int k, Float4 values) __attribute__((always_inline)) {
-      quad.store_to(p.list.type, entry.tensors[k], values);
-    };
+    const auto keep = [&](int k, Float4 values)
+                          INLINED { quad.store_to(p.list.type, entry.tensors[k], values); };
     x[kGradient] *= unscale;
     if (p.gradient_scale != 0) keep(kGradient, x[kGradient]);
     Float4 change = p.maximise ? -x[kGradient] : x[kGradient];

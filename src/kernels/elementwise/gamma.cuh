@@ -57,9 +57,8 @@ DEVICE double positive_zeta(double s, double q) {
   q += 16;
   const double r = 1 / q;
   double tail = 0;
-  const auto add = [&](int n, double bernoulli) __attribute__((always_inline)) {
-    tail = fma(tail, (s + n - 1) * (s + n) * r * r, bernoulli);
-  };
+  const auto add = [&](int n, double bernoulli)
+                       INLINED { tail = fma(tail, (s + n - 1) * (s + n) * r * r, bernoulli); };
   add(12, -691.0 / 1307674368000);
   add(10, 1.0 / 47900160);
   add(8, -1.0 / 1209600);

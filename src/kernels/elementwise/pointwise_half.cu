@@ -45,7 +45,7 @@ KERNEL(kElementThreads, 4) pointwise_halves(PointwiseParams p, uint32_t first_bl
   const float d = as_float(static_cast<uint32_t>(p.numbers[3]));
   Float8 y = x[0];
   with_function<Function::kCopy, kLastVectorFunction>(
-      p.function, [&]<Function kFunction>() __attribute__((always_inline)) {
+      p.function, [&]<Function kFunction>() INLINED {
         UNROLL for (int e = 0; e < 8; ++e)
           y[e] = vector_function<float>(kFunction, {x[0][e], x[1][e], x[2][e], d, 0});
       });

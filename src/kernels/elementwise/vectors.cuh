@@ -45,7 +45,7 @@ DEVICE Float4 widen_vector(DType type, Word4 bits) {
 }
 
 DEVICE void store_floats(DType type, Address address, Float4 v) {
-  const auto bfloats = [](float low, float high) __attribute__((always_inline)) {
+  const auto bfloats = [](float low, float high) INLINED {
     return narrow_to_bfloat(low) | uint32_t{narrow_to_bfloat(high)} << 16;
   };
   if (type == DType::kF32) return store(address, v);

@@ -45,11 +45,6 @@ DEVICE void activate(const Activation& f, float (&values)[kCount]) {
 template <typename T>
 inline constexpr bool kIsFloat = __is_same(T, float);
 
-template <typename T>
-DEVICE T factor_from(uint64_t bits) {
-  return bit_cast<T>(static_cast<Either<sizeof(T) == 4, uint32_t, uint64_t>>(bits));
-}
-
 // Calls use(type), with the commonest type as a constant so that its path has no more branches.
 template <typename T, typename Use>
 DEVICE void with_storage(DType type, Use use) {
@@ -92,7 +87,7 @@ DEVICE void epilogue(const auto& p, const Address (&column)[kRoles], T (&sums)[k
   }
   UNROLL for (int i = 0; i < kCount; ++i) {
     sums[i] =
-        sums[i] * factor_from<T>(p.alpha) + (terms[0][i] * factor_from<T>(p.beta) + terms[1][i]);
+        sums[i] * number_from<T>(p.alpha) + (terms[0][i] * number_from<T>(p.beta) + terms[1][i]);
   }
   if constexpr (kIsFloat<T>) activate(p.activation, sums);
   const auto rows = offsets(kResult);

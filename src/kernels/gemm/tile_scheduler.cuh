@@ -5,8 +5,6 @@
 #include "../common/precise.cuh"
 #include "implicit_gemm.hpp"
 
-#define INLINED __attribute__((always_inline))
-
 namespace oldflame::kernels {
 
 template <typename T>

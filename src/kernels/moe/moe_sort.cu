@@ -9,7 +9,7 @@ namespace oldflame::kernels {
 KERNEL(kMoeSortThreads, 1) moe_sort(MoeSortParams p, uint32_t /*first_block*/) {
   static SHARED int32_t counts[kMaxExperts];
   static SHARED int32_t next_places[kMaxExperts];
-  const auto for_each = [](uint32_t count, auto work) __attribute__((always_inline)) {
+  const auto for_each = [](uint32_t count, auto work) INLINED {
     NO_UNROLL for (uint32_t i = thread_index(); i < count; i += kMoeSortThreads)
       work(i);
     sync_block();

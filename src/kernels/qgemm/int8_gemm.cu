@@ -45,7 +45,7 @@ struct Line {
 };
 
 DEVICE Line line_of(const Params::Side& side, uint32_t row, int32_t sum) {
-  const auto real = [row](const Operand& numbers, float otherwise) __attribute__((always_inline)) {
+  const auto real = [row](const Operand& numbers, float otherwise) INLINED {
     const Address address = numbers.data + row * numbers.outer_stride;
     return numbers.data == 0 ? otherwise : load_real<float>(numbers.type, address);
   };

@@ -73,8 +73,7 @@ KERNEL(kPointwiseThreads, 4) prepare_native(PrepareParams p, uint32_t first_bloc
 #elif __CUDA_ARCH__ >= 600
 
 KERNEL(kQGemmThreads, 8) ranges(RangeParams p, uint32_t first_block) {
-  const auto find = [&]<DType kType>()
-                        __attribute__((always_inline)) { find_ranges<kType>(p, first_block); };
+  const auto find = [&]<DType kType>() INLINED { find_ranges<kType>(p, first_block); };
   if (is_float(p.type)) return with_type<DType::kF32, DType::kBF16>(p.type, find);
   with_type<DType::kQ4_0, DType::kIQ4_XS>(p.type, find);
 }

@@ -116,7 +116,7 @@ qgemm(QGemmParams p, uint32_t first_block) {
   };
 
   Tile tile;
-  const auto take_step = [&](uint32_t step, int step_of_round) __attribute__((always_inline)) {
+  const auto take_step = [&](uint32_t step, int step_of_round) INLINED {
     if (!kPrefetches) fetch(step);
     Tile::stage(weights, row_scale, shared);
     activations.stage(shared + kWeightWords);

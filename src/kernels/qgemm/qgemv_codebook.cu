@@ -39,7 +39,7 @@ KERNEL(kQGemmThreads, 4) qgemv(QGemmParams p, uint32_t first_block) {
   const Address in = p.in.at(column, batch) + 32 * lane;
 
   float sums[kCodebookRows] = {};
-  with_codebook_type(p.type, [&]<DType kType>() __attribute__((always_inline)) {
+  with_codebook_type(p.type, [&]<DType kType>() INLINED {
     NO_UNROLL for (uint32_t i = 0; i < blocks; ++i) {
       const Address at = in + 4 * kBlockWeights * i;
       const Float4 x[] = {fetch_floats(at), fetch_floats(at + 16)};
@@ -71,7 +71,7 @@ KERNEL(kPointwiseThreads, 4) dequantise(CopyParams p, uint32_t first_block) {
   Octet weights = {};
   if (item.reads) {
     const Address block = p.in.at(item.index / kBlockWeights) + item.in_offset;
-    with_codebook_type(p.in.type, [&]<DType kType>() __attribute__((always_inline)) {
+    with_codebook_type(p.in.type, [&]<DType kType>() INLINED {
       weights = read_octet<kType>(block, item.index % kBlockWeights / 8);
     });
   }

@@ -19,7 +19,7 @@ template <typename T>
 DEVICE void shape_pair(const RandomParams& p, T (&x)[2]) {
   using enum Distribution;
   const T a = number_from<T>(p.a), b = number_from<T>(p.b);
-  const auto turned = [](T u) __attribute__((always_inline)) {
+  const auto turned = [](T u) INLINED {
     const T quarters = round_to_even(4 * u);
     return precise::SineAndCosine<T>(
         {(4 * u - quarters) * (precise::kPi<T> / 2), static_cast<uint32_t>(quarters)});

@@ -104,8 +104,7 @@ DEVICE double draw_count(Draws& draws, bool endless, double a, double b) {
 KERNEL(kElementThreads, 2) random_by_rejection(RandomParams p, uint32_t first_block) {
   const uint32_t i = grid_thread_index(first_block);
   if (i >= p.count) return;
-  const auto parameter = [&](const Operand& tensor,
-                             uint64_t number) __attribute__((always_inline)) {
+  const auto parameter = [&](const Operand& tensor, uint64_t number) INLINED {
     return tensor.data != 0 ? load_real<double>(tensor.type, tensor.at(i))
                             : bit_cast<double>(number);
   };

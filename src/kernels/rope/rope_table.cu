@@ -18,7 +18,7 @@ KERNEL(kPointwiseThreads, 4) rope_table(RopeTableParams p, uint32_t first_block)
         load_real<float>(p.in.type, in + (second ? i - distance : i + distance) * p.in_stride);
     const auto given = static_cast<uint64_t>(load_integer(p.positions.type, p.positions.at(row)));
     const auto place = static_cast<uint32_t>(min<uint64_t>(given, p.places - 1));
-    const auto look_up = [&](const RopeTableParams::Table& table) __attribute__((always_inline)) {
+    const auto look_up = [&](const RopeTableParams::Table& table) INLINED {
       return load_real<float>(p.table_type,
                               table.data + place * table.place_stride + pair * table.stride);
     };
