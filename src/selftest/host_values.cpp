@@ -1,7 +1,6 @@
 #include "selftest/host_values.hpp"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>

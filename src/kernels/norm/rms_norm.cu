@@ -1,6 +1,5 @@
 // RMS norm, layer norm and L2 norm for inference, with an optional weight and bias. A block takes a
 // row.
-#include "../common/block_sizes.hpp"
 #include "../qgemm/handover.cuh"
 #include "rms_norm.hpp"
 

@@ -1,6 +1,5 @@
 #include "ops/core/pixels.hpp"
 
-#include <initializer_list>
 #include <utility>
 
 #include "kernels/common/atomics.hpp"

@@ -1,7 +1,6 @@
 #include "ops/reduce/long_reduce.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "ops/core/layout.hpp"
 #include "ops/elementwise/pointwise.hpp"
