@@ -41,8 +41,8 @@ void check_im2col_int8(Lab& lab) {
 }  // namespace
 
 void add_im2col_checks(std::vector<Check>& checks) {
-  checks.push_back({"patches of codes", Scope::kTensors, check_im2col_int8});
-  checks.push_back({"patches", Scope::kGgml, check_im2col});
+  checks.push_back({"int8 im2col", Scope::kTensors, check_im2col_int8});
+  checks.push_back({"im2col", Scope::kGgml, check_im2col});
 }
 
 }  // namespace oldflame::selftest

@@ -64,8 +64,7 @@ void check_ctc_loss(Lab& lab, DType type) {
 
 void add_ctc_loss_checks(std::vector<Check>& checks) {
   using enum DType;
-  add_for(checks, "temporal classification and its gradient", {kF32, kF64}, Scope::kFull,
-          check_ctc_loss);
+  add_for(checks, "CTC loss and its gradient", {kF32, kF64}, Scope::kFull, check_ctc_loss);
 }
 
 }  // namespace oldflame::selftest

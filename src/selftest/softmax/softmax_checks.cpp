@@ -62,17 +62,16 @@ void check_masked_softmax(Lab& lab, int64_t keys, DType mask_type, bool extras) 
 }  // namespace
 
 void add_softmax_checks(std::vector<Check>& checks) {
-  checks.push_back({"softmax 37", Scope::kGgml,
-                    [](Lab& lab) { check_masked_softmax(lab, 37, DType::kF16, false); }});
-  checks.push_back({"softmax 40 with ALiBi and sinks", Scope::kGgml,
-                    [](Lab& lab) { check_masked_softmax(lab, 40, DType::kF16, true); }});
-  checks.push_back({"softmax 4500 with ALiBi and sinks", Scope::kFull,
-                    [](Lab& lab) { check_masked_softmax(lab, 4500, DType::kF32, true); }});
+  add_check(checks, "softmax 37", Scope::kGgml, check_masked_softmax, 37, DType::kF16, false);
+  add_check(checks, "softmax 40 with ALiBi and sinks", Scope::kGgml, check_masked_softmax, 40,
+            DType::kF16, true);
+  add_check(checks, "softmax 4500 with ALiBi and sinks", Scope::kFull, check_masked_softmax, 4500,
+            DType::kF32, true);
   using enum DType;
-  add_for(checks, "softmax of rows and its gradient", {kF32, kF16}, Scope::kTensors,
-          [](Lab& lab, DType type) { check_softmax(lab, type, 1, 520, false); });
+  add_for(checks, "softmax of rows and its gradient", {kF32, kF16}, Scope::kTensors, check_softmax,
+          1, 520, false);
   add_for(checks, "log softmax across rows and its gradient", {kF32, kF64}, Scope::kFull,
-          [](Lab& lab, DType type) { check_softmax(lab, type, 17, 131, true); });
+          check_softmax, 17, 131, true);
 }
 
 }  // namespace oldflame::selftest

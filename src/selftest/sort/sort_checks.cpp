@@ -77,10 +77,8 @@ void check_argsort(Lab& lab, int64_t length, int64_t kept, bool descending) {
 }  // namespace
 
 void add_sort_checks(std::vector<Check>& checks) {
-  checks.push_back(
-      {"greatest 8 of 60", Scope::kGgml, [](Lab& lab) { check_argsort(lab, 60, 8, true); }});
-  checks.push_back(
-      {"sorting 301", Scope::kFull, [](Lab& lab) { check_argsort(lab, 301, 301, false); }});
+  add_check(checks, "top 8 of 60", Scope::kGgml, check_argsort, 60, 8, true);
+  add_check(checks, "sorting 301", Scope::kFull, check_argsort, 301, 301, false);
   checks.push_back({"stable sorts and top-k", Scope::kFull, check_long_sorts});
   checks.push_back({"searches", Scope::kFull, check_searches});
 }
