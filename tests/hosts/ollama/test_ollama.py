@@ -3,7 +3,7 @@
 import gguf
 import numpy as np
 import pytest
-from gguf.tools.gguf_new_metadata import MetadataDetails, copy_with_new_metadata
+from gguf.scripts.gguf_new_metadata import MetadataDetails, copy_with_new_metadata
 from ollama import ResponseError
 
 from tests.support.cache import cached, identity
