@@ -31,7 +31,9 @@ FLAGS = ("--threads", "1", "--parallel", "4", "--ctx-size", "1024", "--cache-ram
 
 def host_of(server):
     launcher = server.process.pid
-    return int(Path(f"/proc/{launcher}/task/{launcher}/children").read_text())
+    children = Path(f"/proc/{launcher}/task/{launcher}/children").read_text().split()
+    (host,) = (pid for pid in children if Path(f"/proc/{pid}/comm").read_text() == "llama-server\n")
+    return int(host)
 
 
 @contextmanager
