@@ -105,8 +105,12 @@ class TileEpilogue {
   // A barrier must follow.
   DEVICE void fill(const ImplicitGemmParams& p, const Work& work, uint32_t threads) {
     NO_UNROLL for (uint32_t i = thread_index(); i < kRows + kColumns; i += threads) {
+      // A row beyond the end repeats the first of its quad. Any other row is another thread's,
+      // which may be storing a result over its residual.
+      const uint32_t top = work.row_tile * kRows;
+      const uint32_t own = top + Order::index_at(i) < p.rows.count ? i : i & ~3u;
       const auto place = i < kRows
-                             ? locate_clamped(p.rows, work.row_tile * kRows + Order::index_at(i))
+                             ? locate_clamped(p.rows, top + Order::index_at(own))
                              : locate_clamped(p.columns, work.column_tile * kColumns + i - kRows);
       UNROLL for (int role = kResult; role < kRoles; ++role) {
         offsets_[role - kResult][i] = place.offset[role];
