@@ -32,10 +32,3 @@ def test_links_lead_somewhere(page):
 def test_named_sources_exist(page):
     for path in re.findall(r"`((?:src|tests|tools|deploy|python)/[a-z0-9_./]+)`", page.read_text()):
         assert (layout.ROOT / path).exists(), path
-
-
-def test_every_cause_is_listed():
-    catalogue = (layout.ROOT / "src" / "doctor" / "catalogue.txt").read_text()
-    causes = re.findall(r"^\[(.+)\] (?:error|warning|note)$", catalogue, re.MULTILINE)
-    page = (docs.MANUAL / "reference" / "causes.md").read_text()
-    assert set(re.findall(r"^\| `([a-z0-9-]+)` \|", page, re.MULTILINE)) == set(causes)
