@@ -139,7 +139,8 @@ TEST(Declined, ArraysThatTheKernelsCannotTake) {
   };
   EXPECT_TRUE(supports(ggml_top_k(in, in.random({8192}), 4)));
   EXPECT_TRUE(supports(ggml_top_k(in, in.random({150000}), 4)));
-  EXPECT_FALSE(supports(ggml_top_k(in, in.random({8193, 128}), 4)));
+  EXPECT_TRUE(supports(ggml_top_k(in, in.random({8193, 128}), 4)));
+  EXPECT_FALSE(supports(ggml_top_k(in, in.random({(1 << 20) + 1}), 4)));
   EXPECT_TRUE(supports(ggml_set_1d(in, in.random({8}), in.random({4}), 16)));
   EXPECT_FALSE(supports(ggml_set_1d(in, in.random({8}), in.random({4}), 20)));
   ggml_tensor* const triangle = ggml_tri(in, in.random({4, 4}), GGML_TRI_TYPE_LOWER);
