@@ -187,7 +187,11 @@ def test_both_stop_and_go_on_together(signalled, launched):
 
 
 def test_job_control_and_ctrl_c_in_a_loop(tmp_path):
-    echo = python("while True: print('got', input('?' * 2))")
+    # Python's own handler misses a Ctrl-C that comes between input()'s prompt and its read.
+    echo = python(
+        "import signal as s; s.signal(s.SIGINT, s.SIG_DFL)\n"
+        "while True: print('got', input('?' * 2))"
+    )
     job = shlex.join(map(str, (*RUN, *echo)))
     (tmp_path / "loop").write_text(f"for i in 1 2; do {job}; done\n")
     with Terminal("bash", "--norc", "+o", "history", cwd=tmp_path, PS1="prompt>") as terminal:
