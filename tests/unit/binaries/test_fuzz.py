@@ -13,7 +13,7 @@ from tools import layout
 PARTS = ["compression", "elf", "fatbin", "mend", "ptx", "scan", "verdict", "zip"]
 SOURCES = [
     *(f"src/binaries/{part}.cpp" for part in PARTS),
-    *("src/base/elf.cpp", "src/base/source.cpp", "src/cards/cards.cpp"),
+    *("src/base/elf.cpp", "src/base/files.cpp", "src/base/source.cpp", "src/cards/cards.cpp"),
     *("tests/unit/binaries/exercise.cpp", "tests/unit/binaries/fuzzer.cpp"),
 ]
 
