@@ -43,7 +43,7 @@ def assert_a_cuda_script_runs(programs, folder, **variables):
 
 def assert_the_operators_work(programs, *flags, **variables):
     launcher = (programs / "oldflame", "--emulate=k80,k80", "run", "--strict", "--")
-    files = (f"test_{name}.py" for name in ("device", "elements", "products", "arrays"))
+    files = (f"test_{name}.py" for name in ("device", "elements", "gemm_conv", "arrays"))
     tests = [layout.ROOT / "tests" / "hosts" / "torch" / name for name in files]
     command = (*launcher, programs / "python", "-m", "pytest", "-q", *flags, *tests)
     assert " passed" in run(*command, env=variables, timeout=900).stdout
