@@ -102,6 +102,8 @@ def _redirect_autocast() -> None:
     for module in (torch.amp.autocast_mode, torch._library.custom_ops, torch.library):
         module._cast = _renaming(module._cast, "device_type")
     autocast.make_ours_the_default()
+    if torch.__version__ < "2.13":
+        autocast.take_over_custom_rules()
 
 
 def _redirect_checkpoints() -> None:

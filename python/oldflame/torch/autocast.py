@@ -1,5 +1,6 @@
 """Where PyTorch asks about autocast without naming a device, and so means CUDA's."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -46,3 +47,24 @@ def make_ours_the_default() -> None:
         setattr(torch, function.__name__, function)
         setattr(torch._C, function.__name__, function)
     torch.jit._builtins._register_builtin(is_autocast_enabled, "aten::is_autocast_enabled")
+
+
+def take_over_custom_rules() -> None:
+    """PyTorch 2.11's `register_autocast("cuda")` names CUDA's dispatch key, whatever the device."""
+    register_kernel = torch.library.Library.impl
+    ours = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastPrivateUse1)
+
+    def impl(
+        self: Any, op_name: Any, fn: Callable[..., Any], dispatch_key: str = "", **options: Any
+    ) -> Any:
+        name = getattr(fn, "__qualname__", "")
+        if dispatch_key != "AutocastCUDA" or "register_autocast." not in name:
+            return register_kernel(self, op_name, fn, dispatch_key, **options)
+
+        def rule(*arguments: Any) -> Any:
+            with torch._C._ExcludeDispatchKeyGuard(ours):
+                return fn(*arguments)
+
+        return register_kernel(self, op_name, rule, "AutocastPrivateUse1", **options)
+
+    torch.library.Library.impl = impl
