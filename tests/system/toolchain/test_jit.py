@@ -1,19 +1,18 @@
 """The PTX compiler of the real driver 470.256.02 accepts everything that we ship."""
 
-import ctypes
-
 import pytest
 
 from tests.support.dependencies import debian_file
-from tests.support.ptx_compiler import CompileError, compile_ptx
 from tools import layout
+from tools.cost import spills
+from tools.cost.spills import CompileError, compile_ptx
 
 TARGETS = ["sm_30", "sm_35", "sm_50", "sm_52", "sm_60", "sm_61", "sm_70"]
 
 
-@pytest.fixture(scope="module")
-def jit():
-    return ctypes.CDLL(str(debian_file("libnvidia-ptxjitcompiler.so.1")))
+@pytest.fixture(autouse=True)
+def _compiler():
+    debian_file(spills.COMPILER.name)
 
 
 def test_the_list_of_targets_is_whole():
@@ -37,10 +36,10 @@ def modules_of(target):
     [(target, "sample") for target in TARGETS]
     + [pytest.param(target, "rest", marks=pytest.mark.full) for target in TARGETS[1:]],
 )
-def test_compiles_every_module(jit, target, part):
+def test_compiles_every_module(target, part):
     for module in modules_of(target)[part]:
         try:
-            assert compile_ptx(jit, module.read_bytes(), target).startswith(b"\x7fELF")
+            assert compile_ptx(module.read_bytes(), target).cubin.startswith(b"\x7fELF")
         except CompileError as error:
             pytest.fail(f"{module}: {error}", pytrace=False)
 
@@ -49,7 +48,7 @@ def test_compiles_every_module(jit, target, part):
     ("version", "instruction", "complaint"),
     [("7.5", "", "Unsupported .version"), ("6.0", "dp4a.u32.u32 a, a, a, a;", "sm_61")],
 )
-def test_refuses_what_the_driver_or_the_card_lacks(jit, version, instruction, complaint):
+def test_refuses_what_the_driver_or_the_card_lacks(version, instruction, complaint):
     ptx = f"""
         .version {version}
         .target sm_35
@@ -57,4 +56,4 @@ def test_refuses_what_the_driver_or_the_card_lacks(jit, version, instruction, co
         .visible .entry k() {{ .reg .u32 a; {instruction} ret; }}
     """
     with pytest.raises(CompileError, match=complaint):
-        compile_ptx(jit, ptx.encode(), "sm_35")
+        compile_ptx(ptx.encode(), "sm_35")

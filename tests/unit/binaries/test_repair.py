@@ -1,6 +1,5 @@
 """`repair`, with NVIDIA's cuobjdump and the real 470 JIT as judges."""
 
-import ctypes
 import itertools
 import os
 import random
@@ -15,7 +14,6 @@ import pytest
 from tests.support.dependencies import debian_file
 from tests.support.interruption import Interrupter
 from tests.support.process import oldflame, run
-from tests.support.ptx_compiler import CompileError, compile_ptx
 from tests.unit.binaries import samples
 from tests.unit.binaries.samples import (
     cubin_entry,
@@ -27,6 +25,7 @@ from tests.unit.binaries.samples import (
     report,
 )
 from tools import layout
+from tools.cost.spills import CompileError, compile_ptx
 
 EXTENSION = """
 #include <Python.h>
@@ -90,7 +89,7 @@ def test_the_cluster_case(tmp_path, jit, tag, soname, output):
     samples.link(site / "solver.so", EXTENSION, PYTHON_HEADERS, *rpath)
     original = culprit.read_bytes()
     with pytest.raises(CompileError, match=r"Unsupported \.version 7\.8"):
-        compile_ptx(ctypes.CDLL(jit), ptx_in(culprit), "sm_70")
+        compile_ptx(ptx_in(culprit), "sm_70")
 
     files = report("v100@495", "inspect", site, status=1)["files"]
     assert len(files) == 3
@@ -107,7 +106,7 @@ def test_the_cluster_case(tmp_path, jit, tag, soname, output):
     (file,) = report("v100@470", *arguments, env={"LD_LIBRARY_PATH": jit.parent}, status=0)["files"]
     assert (file["copy"], file["verified"]) == (str(tmp_path / "470/libk.so"), True)
     assert ptx_in(file["copy"]) == ptx_in(culprit).replace(b"7.8", b"7.4")
-    assert compile_ptx(ctypes.CDLL(jit), ptx_in(file["copy"]), "sm_70").startswith(b"\x7fELF")
+    assert compile_ptx(ptx_in(file["copy"]), "sm_70").cubin.startswith(b"\x7fELF")
     assert culprit.read_bytes() == original
 
 
