@@ -27,7 +27,9 @@ constexpr double kSlowestFmaPerSecond = 153e9;
 
 // As a host does.
 void queue(ops::Context& context, const std::vector<ops::Step>& steps) {
-  if (!runtime::settings().safe) return ops::run_sequence(context, steps);
+  if (!runtime::settings().safe) {
+    return ops::run_sequence(context, steps, selftest::lifetimes_of(steps));
+  }
   for (const ops::Step& step : steps) run(context, step);
 }
 

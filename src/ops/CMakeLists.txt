@@ -5,6 +5,7 @@ oldflame_layer(oldflame_ops STATIC
   conv/convolution.cpp conv/depthwise_2d.cpp conv/im2col.cpp conv/winograd.cpp
   copy/concat.cpp copy/copy.cpp copy/pad.cpp
   elementwise/foreach.cpp elementwise/pointwise.cpp
+  fusion/gemvs.cpp fusion/rope_jobs.cpp
   fusion/sequence.cpp
   gemm/gemm.cpp gemm/implicit_gemm.cpp gemm/launch.cpp gemm/plan.cpp
   indexing/embedding_bag.cpp indexing/gather_scatter.cpp indexing/nonzero.cpp

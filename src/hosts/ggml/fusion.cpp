@@ -107,32 +107,11 @@ int fuse_into(ops::QGemm& gemm, Chain chain) {
   return 1;
 }
 
-// Keys are rotated, viewed as flat rows and written to the cache. The allocator often puts them
-// over the unrotated queries, so one launch can rotate both only if it need not store the keys
-// twice.
-bool feeds_only_a_cache(Graph* graph, int first) {
-  constexpr std::array<std::string_view, 3> kNames = {"ROPE", "VIEW", "SET_ROWS"};
-  if (first + std::ssize(kNames) > host().node_count(graph)) return false;
-  std::array<int, kNames.size()> indices{};
-  std::array<int, kNames.size()> ops{};
-  for (int i = 0; i < std::ssize(kNames); ++i) {
-    const Tensor& node = *host().node(graph, first + i);
-    if (op_name(node) != kNames.at(i) ||
-        (i > 0 && node.sources[0] != host().node(graph, first + i - 1)))
-      return false;
-    indices.at(i) = first + i;
-    ops.at(i) = node.op;
-  }
-  return host().can_fuse(graph, indices.data(), indices.size(), ops.data(), &indices.back(), 1);
-}
-
 }  // namespace
 
 int fuse(Graph* graph, int first, Step& step) {
   if (auto* norm = std::get_if<ops::Norm>(&step)) return fuse_into(*norm, {graph, first});
   if (auto* gemm = std::get_if<ops::QGemm>(&step)) return fuse_into(*gemm, {graph, first});
-  if (auto* rope = std::get_if<ops::Rope>(&step))
-    rope->transient = feeds_only_a_cache(graph, first);
   return 0;
 }
 

@@ -6,8 +6,7 @@
 namespace oldflame::ggml {
 
 // `step` is the translation of node `first`, which is placed, like the whole graph. Extends it by
-// as many of the next nodes as give the same result that way, and returns their number. It also
-// marks a rotation whose result need not be kept.
+// as many of the next nodes as give the same result that way, and returns their number.
 int fuse(Graph* graph, int first, Step& step);
 
 }  // namespace oldflame::ggml

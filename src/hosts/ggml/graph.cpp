@@ -5,6 +5,7 @@
 #include "ggml/card_buffer.hpp"
 #include "ggml/fusion.hpp"
 #include "ggml/host.hpp"
+#include "ggml/readers.hpp"
 #include "ggml/translate.hpp"
 #include "runtime/settings.hpp"
 
@@ -43,6 +44,7 @@ ops::Tensor* packable_operand(Step& step) {
 struct Planned {
   const Tensor* node;
   Step step;
+  int last_index = 0;  // of the node whose result it writes
 };
 
 // Unpacks, for good, whatever the node needs plain.
@@ -72,12 +74,28 @@ std::vector<Planned> plan(const Card& card, ops::Context& context, Graph* graph)
       if (const ops::Refusal reason = refusal_of(step)) throw Declined(*reason);
       unpack_operands(card, context, node, step);
       if (!runtime::settings().safe) index += fuse(graph, index, step);
+      planned.back().last_index = index;
     } catch (const std::logic_error& error) {
       throw std::runtime_error(fmt::format("{} cannot compute {} '{}': {}", card.name(),
                                            host().describe(&node), node.name.data(), error.what()));
     }
   }
   return planned;
+}
+
+// `ends` has the number of steps up to the end of each planned node.
+std::vector<ops::Lifetime> lifetimes_of(Graph* graph, std::span<const Planned> planned,
+                                        std::span<const size_t> ends) {
+  const Readers readers(graph);
+  std::vector<ops::Lifetime> lifetimes(ends.empty() ? 0 : ends.back(), ops::kKept);
+  for (size_t i = 0; i < planned.size(); ++i) {
+    if (std::holds_alternative<Steps>(planned[i].step)) continue;
+    const std::optional<int> last = readers.last_of(planned[i].last_index);
+    if (!last) continue;
+    const auto reader = std::ranges::lower_bound(planned, *last, {}, &Planned::last_index);
+    if (reader != planned.end()) lifetimes[ends[i] - 1] = ends[reader - planned.begin()] - ends[i];
+  }
+  return lifetimes;
 }
 
 // All unpacking and packing is queued before the first step, so each weight has one layout for the
@@ -92,17 +110,21 @@ void queue_steps(const Card& card, ops::Context& context, Graph* graph) {
     may_pack = may_pack && host().usage_of(first.storage()) != Usage::kCompute;
     buffer_of(card, first).packed.resolve(context, *operand, may_pack);
   };
-  for (auto& [node, step] : planned) {
+  for (auto& [node, step, last_index] : planned) {
     if (!std::holds_alternative<ops::GatherRows>(step)) resolve(*node, step, true);
   }
   std::vector<ops::Step> steps;
   steps.reserve(planned.size());
-  for (auto& [node, step] : planned) {
+  std::vector<size_t> ends;
+  for (auto& [node, step, last_index] : planned) {
     if (std::holds_alternative<ops::GatherRows>(step)) resolve(*node, step, false);
     append(steps, step);
+    ends.push_back(steps.size());
   }
 
-  if (!runtime::settings().safe) return ops::run_sequence(context, steps);
+  if (!runtime::settings().safe) {
+    return ops::run_sequence(context, steps, lifetimes_of(graph, planned, ends));
+  }
   for (const ops::Step& step : steps) run(context, step);
 }
 

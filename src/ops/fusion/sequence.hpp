@@ -7,9 +7,14 @@
 
 namespace oldflame::ops {
 
-// Has the effect of running each step in turn: every output is written, unless it is marked
-// transient, so a caller need not know which are read later. Neighbouring steps share a launch
-// where their addresses allow:
+// How many steps after its own the last reader of a result comes.
+using Lifetime = uint32_t;
+// The caller may read the result too.
+inline constexpr Lifetime kKept = 0;
+
+// Has the effect of running each step in turn, except that a result which is not kept may be left
+// unwritten. Without `lifetimes`, all are kept. Neighbouring steps share a launch where their
+// addresses allow:
 //
 //   up to three GEMVs of one input            the projections to queries, keys and values
 //   two such GEMVs and their gate             a feed-forward layer's first half, or its experts'
@@ -17,6 +22,7 @@ namespace oldflame::ops {
 //   a norm, attention or gate before a GEMV   it also lays its result out for that GEMV
 //
 // Larger GEMMs of one input share its preparation.
-void run_sequence(Context& context, std::span<const Step> steps);
+void run_sequence(Context& context, std::span<const Step> steps,
+                  std::span<const Lifetime> lifetimes = {});
 
 }  // namespace oldflame::ops

@@ -29,8 +29,6 @@ struct Rope {
   std::array<int, kernels::kRopeSections> sections = {};
   // With kInterleaved, the position that turns a pair whose own section has run out.
   int last_section = 3;
-  // Nothing but the next step of its sequence reads `out`, so a fused launch need not write it.
-  bool transient = false;
 };
 
 Refusal refusal(const Rope& op);

@@ -1,11 +1,47 @@
 #include "selftest/fusion/decoder_layer.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "ops/qgemm/packing.hpp"
 
 namespace oldflame::selftest {
+namespace {
+
+bool holds(const Tensor& operand, const Tensor& result) { return overlap(operand, result); }
+bool holds(const std::optional<Tensor>& operand, const Tensor& result) {
+  return operand && overlap(*operand, result);
+}
+bool holds(const ops::Arguments& arguments, const Tensor& result) {
+  return std::ranges::any_of(arguments, [&](const ops::Argument& argument) {
+    const auto* const tensor = std::get_if<Tensor>(&argument);
+    return tensor != nullptr && overlap(*tensor, result);
+  });
+}
+
+// Operators that layers do not have are taken to read everything.
+template <typename Op>
+bool reads(const Op& op, const Tensor& result) {
+  const auto any = [&](const auto&... operands) { return (holds(operands, result) || ...); };
+  if constexpr (std::is_same_v<Op, ops::QGemm>) {
+    return any(op.in, op.addend);
+  } else if constexpr (std::is_same_v<Op, ops::MoeGemm>) {
+    return any(op.in, op.choices);
+  } else if constexpr (std::is_same_v<Op, ops::Norm>) {
+    return any(op.in, op.weight, op.bias);
+  } else if constexpr (std::is_same_v<Op, ops::FlashAttention>) {
+    return any(op.q, op.k, op.v);
+  } else if constexpr (std::is_same_v<Op, ops::GatherRows>) {
+    return any(op.table, op.indices);
+  } else if constexpr (requires { holds(op.in, result); }) {
+    return any(op.in);
+  } else {
+    return true;
+  }
+}
+
+}  // namespace
 
 LayerInputs::LayerInputs(Lab& lab, const LayerShape& shape) {
   Values places(shape.tokens);
@@ -102,6 +138,22 @@ Tensor output_of(const ops::Step& step) {
         }
       },
       step);
+}
+
+std::vector<ops::Lifetime> lifetimes_of(std::span<const ops::Step> steps) {
+  std::vector<Tensor> results;
+  std::ranges::transform(steps, std::back_inserter(results), output_of);
+  std::vector<ops::Lifetime> lifetimes(steps.size(), ops::kKept);
+  for (size_t i = 0; i < steps.size(); ++i) {
+    if (std::holds_alternative<ops::ScatterRows>(steps[i])) continue;
+    for (size_t later = i + 1; later < steps.size(); ++later) {
+      if (std::visit([&](const auto& op) { return reads(op, results[i]); }, steps[later])) {
+        lifetimes[i] = later - i;
+      }
+      if (is_same_memory(results[later], results[i])) break;
+    }
+  }
+  return lifetimes;
 }
 
 }  // namespace oldflame::selftest

@@ -41,4 +41,7 @@ std::vector<ops::Step> make_layer(ops::Context& context, const LayerShape& shape
 // The memory that a step writes.
 Tensor output_of(const ops::Step& step);
 
+// As a host would give them for layers: a result is kept only if no later step reads it.
+std::vector<ops::Lifetime> lifetimes_of(std::span<const ops::Step> steps);
+
 }  // namespace oldflame::selftest

@@ -108,13 +108,14 @@ class Arena {
 };
 
 // Holds all memory against that of the same steps run one by one.
-int64_t launches_of(const std::function<std::vector<Step>(Arena&)>& make) {
+int64_t launches_of(const std::function<std::vector<Step>(Arena&)>& make,
+                    const std::vector<ops::Lifetime>& lifetimes = {}) {
   ops::Context context(card("k80"));
   Lab fused_lab(context, 1);
   Lab plain_lab(context, 1);
   Arena fused(fused_lab);
   Arena plain(plain_lab);
-  ops::run_sequence(context, make(fused));
+  ops::run_sequence(context, make(fused), lifetimes);
   const int64_t launches = context.launches();
   for (const Step& step : make(plain)) run(context, step);
 
@@ -179,12 +180,11 @@ TEST(Sequence, AHandoverServesOnlyItsOwnConsumer) {
 
 TEST(Sequence, ATransientRotationMayLieOverAnotherJobsInput) {
   const auto make = [](Arena& a) {
-    Step keys = a.rope(0, 1);
-    std::get<ops::Rope>(keys).transient = true;
     // The last step overwrites the transient result, which may hold anything.
-    return std::vector<Step>{a.rope(3, 0), keys, a.store(4, 0), a.store(5, 2), a.norm(0, 3)};
+    return std::vector<Step>{a.rope(3, 0), a.rope(0, 1), a.store(4, 0), a.store(5, 2),
+                             a.norm(0, 3)};
   };
-  EXPECT_EQ(launches_of(make), 2);
+  EXPECT_EQ(launches_of(make, {ops::kKept, 1}), 2);
 }
 
 TEST(Sequence, ARotationTakesInTheNormThatItOverwrites) {

@@ -1,0 +1,49 @@
+// Which tensors may share a launch.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "ops/core/tensor.hpp"
+
+namespace oldflame::ops {
+
+// What the parts of one launch touch. They run in no order, so none may write what another uses.
+class Footprint {
+ public:
+  using Tensors = std::initializer_list<const Tensor*>;  // null entries are ignored
+
+  bool clashes(Tensors writes, Tensors reads) const {
+    return touches(writes, writes_) || touches(writes, reads_) || touches(reads, writes_);
+  }
+
+  // Adds a part unless it clashes.
+  bool add(Tensors writes, Tensors reads) {
+    if (clashes(writes, reads)) return false;
+    writes_.insert(writes_.end(), writes);
+    reads_.insert(reads_.end(), reads);
+    return true;
+  }
+
+ private:
+  static bool touches(Tensors some, const std::vector<const Tensor*>& others) {
+    return std::ranges::any_of(some, [&](const Tensor* one) {
+      return one != nullptr && std::ranges::any_of(others, [&](const Tensor* other) {
+               return other != nullptr && overlap(*one, *other);
+             });
+    });
+  }
+
+  std::vector<const Tensor*> writes_, reads_;
+};
+
+inline const Tensor* pointer_to(const std::optional<Tensor>& tensor) {
+  return tensor ? &*tensor : nullptr;
+}
+
+inline bool is_same_view(const Tensor& a, const Tensor& b) {
+  return a == b || (a.extent == b.extent && is_same_memory(a, b));
+}
+
+}  // namespace oldflame::ops
