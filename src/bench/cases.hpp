@@ -11,6 +11,7 @@
 #include "selftest/conv/convolution_checks.hpp"
 #include "selftest/fusion/decoder_layer.hpp"
 #include "selftest/gemm/gemm_checks.hpp"
+#include "selftest/moe/moe_block.hpp"
 #include "selftest/moe/moe_checks.hpp"
 
 namespace oldflame::bench {
@@ -66,6 +67,8 @@ inline constexpr DType kOutputType = DType::kQ6_K;
 
 Case matmul_case(std::string name, DType type, int64_t depth, int64_t rows, int64_t columns);
 Case experts_case(std::string name, const selftest::MoeCase& shape);
+// From the norm to the residual.
+Case moe_block_case(std::string name, const selftest::MoeBlockShape& shape);
 Case attention_case(std::string name, const AttentionShape& shape);
 // As in a linear layer.
 Case gemm_case(std::string name, DType type, int64_t rows, int64_t columns, int64_t depth);
@@ -90,13 +93,14 @@ struct Sizes {
   int64_t short_context, long_context;  // of decode attention
   int64_t prompt;                       // queries and keys of prefill attention
   Model decode, prefill;
+  selftest::MoeBlockShape moe_decode, moe_prefill;
   int64_t gemm_side;
   int64_t images, image_side, channels;  // of a 3 x 3 layer
   bool whole_steps;
   std::string note;  // how these fall short of a 7B model
 };
 
-// Llama-2-7B's, and ResNet-50's second stage.
+// Llama-2-7B's, Qwen3-30B-A3B's experts, and ResNet-50's second stage.
 Sizes full_sizes();
 // What the emulator gets through in seconds.
 Sizes emulator_sizes();

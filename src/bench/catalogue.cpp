@@ -45,6 +45,8 @@ void add_expert_cases(std::vector<Case>& cases, const Sizes& sizes) {
       "experts.decode", {DType::kMXFP4, sizes.width, sizes.few_rows, 2 * kSlots, kSlots, 1}));
   cases.push_back(experts_case("experts.prefill", {DType::kMXFP4, sizes.narrow_width,
                                                    sizes.tiled_rows, tokens / 16, kSlots, tokens}));
+  cases.push_back(moe_block_case("experts.block.decode", sizes.moe_decode));
+  cases.push_back(moe_block_case("experts.block.prefill", sizes.moe_prefill));
 }
 
 void add_attention_cases(std::vector<Case>& cases, const Sizes& sizes) {
@@ -122,6 +124,8 @@ Sizes full_sizes() {
           .prompt = 512,
           .decode = llama_2_7b(1, kDecodeKeys),
           .prefill = llama_2_7b(512, 512),
+          .moe_decode = {DType::kQ4_K, 2048, 768, 128, 8, 1},
+          .moe_prefill = {DType::kQ4_K, 2048, 768, 128, 8, 512},
           .gemm_side = 2048,
           .images = 32,
           .image_side = 28,
@@ -137,6 +141,8 @@ Sizes emulator_sizes() {
   sizes.prefill = llama_2_7b(128, 128);
   sizes.prefill.layer.heads = sizes.prefill.layer.key_heads = 4;
   sizes.prefill.layer.hidden /= 8;
+  sizes.moe_decode.experts = 32;
+  sizes.moe_prefill = {DType::kQ4_K, 256, 256, 16, 4, 128};
   sizes.gemm_side = 256;
   sizes.images = 8;
   sizes.image_side = 16;

@@ -9,7 +9,7 @@ oldflame_layer(oldflame_selftest STATIC
   gemm/gemm_checks.cpp gemm/reference.cpp
   indexing/indexing_checks.cpp
   loss/ctc_loss_checks.cpp loss/nll_loss_checks.cpp
-  moe/expert_bias_checks.cpp moe/moe_checks.cpp
+  moe/expert_bias_checks.cpp moe/moe_block.cpp moe/moe_block_checks.cpp moe/moe_checks.cpp
   norm/norm_checks.cpp norm/rms_norm_checks.cpp
   pool/pool_checks.cpp
   probe/probe_checks.cpp

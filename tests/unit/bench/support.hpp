@@ -26,6 +26,8 @@ inline bench::Sizes tiny_sizes() {
           .prompt = 40,
           .decode = {{DType::kQ4_0, 2, 2, bench::kHeadSize, 512, 1, 64}, 4, 64},
           .prefill = {{DType::kQ4_0, 2, 2, bench::kHeadSize, 256, 40, 40}, 2, 64},
+          .moe_decode = {DType::kQ4_0, 256, 256, 8, 2, 1},
+          .moe_prefill = {DType::kQ4_0, 256, 256, 2, 2, 40},
           .gemm_side = 40,
           .images = 2,
           .image_side = 8,
