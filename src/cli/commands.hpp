@@ -1,71 +1,68 @@
-// The commands and their options. Each run_*() returns our exit status.
+// The commands. Each file declares the options, examples and actions of its own. A process parses
+// one command line, so the options are static variables.
 #pragma once
 
-#include <CLI/CLI.hpp>
-#include <cstdint>
-#include <optional>
-#include <string>
+#include <fmt/format.h>
 
-#include "binaries/reports/repair_report.hpp"
+#include <CLI/CLI.hpp>
+#include <functional>
+#include <map>
+#include <optional>
+
 #include "cli/arguments.hpp"
-#include "doctor/tools.hpp"
-#include "launcher/ollama/attach.hpp"
-#include "report/report.hpp"
+#include "cli/status.hpp"
 
 namespace oldflame::cli {
 
-// The options of `run` and `serve` that make their command a tenant of the card.
-struct TenantOptions {
-  std::optional<std::string> memory;
-  std::optional<std::string> weight;
-  std::optional<std::string> name;
-};
+// Each is a purpose and a command line. They end a --help.
+using Examples = std::initializer_list<std::pair<const char*, const char*>>;
 
-// Sets their variables. Throws UsageError.
-void export_tenant_options(const TenantOptions& options);
+struct Program {
+  // `action` returns our exit status.
+  CLI::App& add(const char* name, const char* description, Examples examples,
+                std::function<int()> action);
+  void add_json_flag(CLI::App& command) {
+    command.add_flag("--json", json, "Put JSON alone on standard output");
+  }
 
-struct AttachOptions {
-  launcher::ollama::Target target;
+  CLI::App app;
+  Words passed;  // to the host
   bool json = false;
+  std::map<std::string, std::function<int()>> actions;
 };
 
-int run_attach(const AttachOptions& options);
-int run_detach(const AttachOptions& options);
+void add_launch_commands(Program& program);
+void add_attach_commands(Program& program);
+void add_doctor_commands(Program& program);
+void add_binaries_commands(Program& program);
+void add_sharing_commands(Program& program);
+void add_card_commands(Program& program);
+void add_report_command(Program& program);
 
-int run_inspect(const Words& paths, bool as_json);
-// The output folder is as the user typed it.
-int run_repair(const Words& paths, binaries::RepairOptions options, bool as_json);
+// An option or an operand that takes a value, which --help and completion know as `kind`.
+CLI::Option* add_value(CLI::App& command, const char* name, const char* kind, auto& value,
+                       const std::string& description = "") {
+  return command.add_option(name, value, description)->type_name(kind);
+}
 
-int run_selftest(bool quick, bool as_json);
-// `only` holds parts of the names of the cases to run; if it is empty, all run.
-int run_bench(const Words& only, bool as_json);
-int run_tune(bool as_json);
+// Sets the variables for the options of `run` and `serve`. Throws UsageError.
+void export_launch_options();
 
-struct DoctorOptions {
-  std::string root = "/";
-  bool ask_driver = false;  // even with another root
-  int timeout_seconds = 30;
-  std::string log = "-";  // for `explain`
-  bool json = false;
-};
+// Calls `work`, whose std::invalid_argument becomes a UsageError that starts with `prefix`.
+auto checking_usage(std::string_view prefix, auto work) {
+  try {
+    return work();
+  } catch (const std::invalid_argument& error) {
+    throw UsageError(fmt::format("{}{}", prefix, error.what()));
+  }
+}
 
-// Where this copy of Oldflame has its libraries, and looks for hosts.
-doctor::Surroundings our_surroundings();
-
-int run_doctor(const DoctorOptions& options);
-int run_explain(const DoctorOptions& options);
-int run_report(const report::Options& options, bool as_json);
-
-struct MetricsOptions {
-  std::string host = "127.0.0.1";
-  uint16_t port = 9477;
-  bool once = false;  // print, and serve nothing
-};
-
-int run_status(bool json);
-int run_metrics(const MetricsOptions& options);
-
-// Adds the examples that end each --help. Call it once `app` has all its commands.
-void add_examples(CLI::App& app);
+// Sets the variable, if the option was given and `check` accepts its value.
+void export_option(const char* option, const char* variable,
+                   const std::optional<std::string>& value, auto check) {
+  if (!value) return;
+  checking_usage(fmt::format("{}: ", option), [&] { check(*value); });
+  setenv(variable, value->c_str(), 1);
+}
 
 }  // namespace oldflame::cli
