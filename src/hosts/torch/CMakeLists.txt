@@ -15,7 +15,7 @@ string(REGEX MATCH "[0-9]+" minor "${minor}")
 oldflame_layer(oldflame_torch_headers INTERFACE)
 add_library(oldflame_torch MODULE
   allocator.cpp autocast.cpp backend.cpp card.cpp collectives.cpp fallback.cpp generator.cpp
-  native.cpp operators.cpp pinned.cpp queries.cpp storage.cpp tensors.cpp
+  native.cpp pinned.cpp queries.cpp storage.cpp tensors.cpp
   attention/sdpa.cpp
   conv/convolution.cpp conv/im2col.cpp
   copy/concat_pad.cpp copy/copy.cpp

@@ -1,6 +1,5 @@
 #include "torch/allocator.hpp"
 
-#include <algorithm>
 #include <iomanip>
 #include <list>
 #include <set>

@@ -2,7 +2,6 @@
 #include <ATen/autocast_mode.h>
 
 #include "torch/native.hpp"
-#include "torch/operators.hpp"
 
 namespace oldflame::pytorch {
 namespace {
@@ -68,9 +67,7 @@ void add_rules(std::initializer_list<const char*> names) {
   }
 }
 
-}  // namespace
-
-void add_autocast_rules() {
+OLDFLAME_REGISTER(autocast_rules) {
   library_for("_", kAutocastKey).fallback(torch::CppFunction::makeFallthrough());
 #define OLDFLAME_NAME(name, ...) "aten::" #name __VA_OPT__("." #__VA_ARGS__),
   add_rules<Precision::kLow>({AT_FORALL_LOWER_PRECISION_FP(OLDFLAME_NAME)});
@@ -85,4 +82,5 @@ void add_autocast_rules() {
                                       "torchvision::deform_conv2d"});
 }
 
+}  // namespace
 }  // namespace oldflame::pytorch

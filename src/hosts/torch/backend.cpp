@@ -7,7 +7,7 @@
 #include "torch/card.hpp"
 #include "torch/collectives.hpp"
 #include "torch/generator.hpp"
-#include "torch/operators.hpp"
+#include "torch/native.hpp"
 #include "torch/pinned.hpp"
 #include "torch/storage.hpp"
 #include "torch/tensors.hpp"
@@ -156,7 +156,7 @@ class Hooks final : public at::PrivateUse1HooksInterface {
 extern "C" __attribute__((visibility("default"))) const char* oldflame_torch_register() noexcept {
   using namespace oldflame::pytorch;
   try {
-    add_operators();
+    for (const auto add_kernels : registrars()) add_kernels();
     c10::SetAllocator(kDeviceType, &card_allocator());
     register_pinned_allocator();
     const c10::impl::DeviceGuardImplRegistrar guard(kDeviceType, new Guard);

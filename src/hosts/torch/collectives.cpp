@@ -8,7 +8,6 @@
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
 #include "torch/native.hpp"
-#include "torch/operators.hpp"
 
 namespace oldflame::pytorch {
 namespace {
@@ -212,7 +211,7 @@ void finish_collectives() {
   if (!in_bad_fork()) backlog().finish_before(nullptr);
 }
 
-void add_collective_operators() {
+OLDFLAME_REGISTER(collective_operators) {
   // PyTorch has kernels for a plug-in that brings its own backend, and warns when we replace them.
   struct Silence : c10::WarningHandler {
     void process(const c10::Warning& /*warning*/) override {}

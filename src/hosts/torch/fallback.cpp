@@ -6,6 +6,7 @@
 #include "runtime/settings.hpp"
 #include "runtime/stats.hpp"
 #include "torch/generator.hpp"
+#include "torch/native.hpp"
 
 namespace oldflame::pytorch {
 namespace {
@@ -43,15 +44,25 @@ void fall_back(const c10::OperatorHandle& op, c10::Stack& stack, const std::stri
   for (const auto& [own, copy] : statistics) own.variable_data().copy_(copy);
 }
 
-void lacks_kernel(const c10::OperatorHandle& op, c10::Stack* stack) {
+// The kernel of every operator that has no other.
+static void lacks_kernel(const c10::OperatorHandle& op, c10::Stack* stack) {
   fall_back(op, *stack, "Oldflame has no kernel for it");
 }
 
-void refuse_sparse(const c10::OperatorHandle& op, c10::Stack* /*stack*/) {
+// The kernel of every operator on sparse tensors, which the card cannot hold.
+static void refuse_sparse(const c10::OperatorHandle& op, c10::Stack* /*stack*/) {
   C10_THROW_ERROR(NotImplementedError,
                   c10::str(op.operator_name(),
                            ": the oldflame device has no sparse tensors. Keep them on the CPU, or "
                            "use dense ones, as with nn.Embedding(sparse=False)."));
+}
+
+OLDFLAME_REGISTER(fallbacks) {
+  library_for("_").fallback(torch::CppFunction::makeFromBoxedFunction<&lacks_kernel>());
+  for (const auto key :
+       {c10::DispatchKey::SparsePrivateUse1, c10::DispatchKey::SparseCsrPrivateUse1}) {
+    library_for("_", key).fallback(torch::CppFunction::makeFromBoxedFunction<&refuse_sparse>());
+  }
 }
 
 }  // namespace oldflame::pytorch

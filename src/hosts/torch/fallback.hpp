@@ -11,9 +11,5 @@ namespace oldflame::pytorch {
 void note_fallback(const std::string& name, const std::string& reason);
 
 void fall_back(const c10::OperatorHandle& op, c10::Stack& stack, const std::string& reason);
-// The kernel of every operator that has no other.
-void lacks_kernel(const c10::OperatorHandle& op, c10::Stack* stack);
-// The kernel of every operator on sparse tensors, which the card cannot hold.
-[[noreturn]] void refuse_sparse(const c10::OperatorHandle& op, c10::Stack* stack);
 
 }  // namespace oldflame::pytorch

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "torch/native.hpp"
-#include "torch/operators.hpp"
 
 namespace oldflame::pytorch::layers {
 

@@ -92,6 +92,11 @@ void copy_result(const at::Tensor& out, const at::Tensor& result, bool in_place)
 
 }  // namespace
 
+std::vector<void (*)()>& registrars() {
+  static std::vector<void (*)()> all;
+  return all;
+}
+
 bool is_missing(const std::string& name) {
   return name.starts_with("aten::") && !find_operator(name);
 }

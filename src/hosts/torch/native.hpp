@@ -23,6 +23,14 @@ struct UseComposite {};
 
 void add_native(const std::string& name, size_t arguments, Body body);
 
+// Starts a block that registers kernels. The entry point runs all such blocks, in any order.
+#define OLDFLAME_REGISTER(family)                     \
+  static void register_##family();                    \
+  [[maybe_unused]] static const auto family##_entry = \
+      registrars().emplace_back(register_##family);   \
+  static void register_##family()
+std::vector<void (*)()>& registrars();
+
 namespace detail {
 
 template <typename T>
@@ -74,6 +82,13 @@ void native(const std::string& name, Function function) {
 
 // An out= or in-place form, as a call of the functional form and a copy.
 void out_from(const std::string& name, const std::string& functional);
+
+// Both at once, where the out= form is the overload `out` of the same operator.
+template <typename Function>
+void native(const std::string& name, Function function, const char* out) {
+  native(name, function);
+  out_from(name.substr(0, name.find('.')) + '.' + out, name);
+}
 
 // PyTorch's kernel for the CPU key. Only for one that touches no data itself, but calls other
 // operators, or dispatch stubs for which we have registered.

@@ -3,7 +3,6 @@
 #include "torch/allocator.hpp"
 #include "torch/generator.hpp"
 #include "torch/native.hpp"
-#include "torch/operators.hpp"
 
 namespace oldflame::pytorch {
 namespace {
@@ -27,9 +26,7 @@ c10::Dict<std::string, int64_t> fallback_counts() {
   return counts;
 }
 
-}  // namespace
-
-void add_query_operators() {
+OLDFLAME_REGISTER(query_operators) {
   static auto& library =
       *new torch::Library(torch::Library::DEF, "oldflame", std::nullopt, __FILE__, __LINE__);
   library.def("device_count", [] { return int64_t{card_count()}; });
@@ -53,4 +50,5 @@ void add_query_operators() {
   library.def("fallbacks", &fallback_counts);
 }
 
+}  // namespace
 }  // namespace oldflame::pytorch

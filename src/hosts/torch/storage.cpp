@@ -8,7 +8,6 @@
 
 #include "torch/allocator.hpp"
 #include "torch/native.hpp"
-#include "torch/operators.hpp"
 
 namespace oldflame::pytorch {
 namespace {
@@ -128,7 +127,7 @@ void resize_storage(const c10::Storage& storage, size_t bytes) {
   storage.set_nbytes(bytes);
 }
 
-void add_storage_operators() {
+OLDFLAME_REGISTER(storage_operators) {
   torch::Library& aten = library_for("aten");
   aten.impl("empty.memory_format", TORCH_FN(make_empty));
   aten.impl("empty_strided", TORCH_FN(make_empty_strided));

@@ -180,9 +180,7 @@ Pair multi_head_attention(const Tensor& query, const Tensor& key, const Tensor& 
   return {at::linear(out.transpose(1, 2).flatten(2), out_weight, out_bias), weights};
 }
 
-}  // namespace
-
-void add_attention() {
+OLDFLAME_REGISTER(attention) {
   at::native::_fused_sdp_choice_stub.set_privateuse1_dispatch_ptr(choose_attention);
   native("aten::_fused_sdp_choice", choose_attention);
   native("aten::_scaled_dot_product_fused_attention_overrideable", fused_attention);
@@ -197,4 +195,5 @@ void add_attention() {
          [](const Tensor& /*batch*/, const Tensor& /*mask*/) { return false; });
 }
 
+}  // namespace
 }  // namespace oldflame::pytorch::layers

@@ -2,10 +2,8 @@
 #include "ops/conv/convolution.hpp"
 #include "torch/gemm/method.hpp"
 #include "torch/native.hpp"
-#include "torch/operators.hpp"
 
-namespace oldflame::pytorch {
-namespace convolutions {
+namespace oldflame::pytorch::convolutions {
 namespace {
 
 using at::IntArrayRef;
@@ -109,12 +107,10 @@ std::tuple<Tensor, Tensor, Tensor> backward(const Tensor& gradient, const Tensor
   return {of_input, of_weight, of_bias};
 }
 
-}  // namespace
-}  // namespace convolutions
-
-void add_convolution_operators() {
-  native("aten::convolution_overrideable", convolutions::forward);
-  native("aten::convolution_backward_overrideable", convolutions::backward);
+OLDFLAME_REGISTER(convolution_operators) {
+  native("aten::convolution_overrideable", forward);
+  native("aten::convolution_backward_overrideable", backward);
 }
 
-}  // namespace oldflame::pytorch
+}  // namespace
+}  // namespace oldflame::pytorch::convolutions

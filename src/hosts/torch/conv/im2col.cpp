@@ -2,10 +2,8 @@
 #include <numeric>
 
 #include "torch/native.hpp"
-#include "torch/operators.hpp"
 
-namespace oldflame::pytorch {
-namespace unfolding {
+namespace oldflame::pytorch::unfolding {
 namespace {
 
 using at::IntArrayRef;
@@ -101,14 +99,10 @@ Tensor fold(const Tensor& input, IntArrayRef size, IntArrayRef taps, IntArrayRef
   return at::empty(result.sizes(), input.options()).copy_(result);
 }
 
-}  // namespace
-}  // namespace unfolding
-
-void add_im2col_operators() {
-  native("aten::im2col", unfolding::unfold);
-  native("aten::col2im", unfolding::fold);
-  out_from("aten::im2col.out", "aten::im2col");
-  out_from("aten::col2im.out", "aten::col2im");
+OLDFLAME_REGISTER(im2col_operators) {
+  native("aten::im2col", unfold, "out");
+  native("aten::col2im", fold, "out");
 }
 
-}  // namespace oldflame::pytorch
+}  // namespace
+}  // namespace oldflame::pytorch::unfolding

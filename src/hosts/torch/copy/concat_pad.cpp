@@ -7,11 +7,9 @@
 #include "ops/copy/pad.hpp"
 #include "torch/indexing/gather_scatter.hpp"
 #include "torch/native.hpp"
-#include "torch/operators.hpp"
 #include "torch/shaped.hpp"
 
-namespace oldflame::pytorch {
-namespace arranging {
+namespace oldflame::pytorch::arranging {
 namespace {
 
 using at::IntArrayRef;
@@ -154,11 +152,7 @@ void add_border(const std::string& name, Border border, int64_t axes) {
   out_from(name + "_backward.grad_input", name + "_backward");
 }
 
-}  // namespace
-}  // namespace arranging
-
-void add_concat_and_pad_operators() {
-  using namespace arranging;
+OLDFLAME_REGISTER(concat_and_pad_operators) {
   native("aten::cat.out", join_into);
   native("aten::flip", flipped);
   native("aten::roll", rolled);
@@ -174,4 +168,5 @@ void add_concat_and_pad_operators() {
   }
 }
 
-}  // namespace oldflame::pytorch
+}  // namespace
+}  // namespace oldflame::pytorch::arranging

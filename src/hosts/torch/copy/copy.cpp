@@ -7,7 +7,6 @@
 #include "runtime/stats.hpp"
 #include "torch/fallback.hpp"
 #include "torch/native.hpp"
-#include "torch/operators.hpp"
 #include "torch/pinned.hpp"
 
 namespace oldflame::pytorch {
@@ -179,13 +178,12 @@ at::Scalar read_scalar(const at::Tensor& self) {
   return at::_local_scalar_dense(self.as_strided({}, {}).cpu());
 }
 
-}  // namespace
-
-void add_copy_operators() {
+OLDFLAME_REGISTER(copy_operators) {
   torch::Library& aten = library_for("aten");
   aten.impl("copy_", TORCH_FN(copy_tensor));
   aten.impl("_copy_from_and_resize", TORCH_FN(copy_and_resize));
   aten.impl("_local_scalar_dense", TORCH_FN(read_scalar));
 }
 
+}  // namespace
 }  // namespace oldflame::pytorch

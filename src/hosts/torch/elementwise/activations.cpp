@@ -5,7 +5,6 @@
 #include <ATen/native/UnaryOps.h>
 
 #include "torch/elementwise/tensor_iterator.hpp"
-#include "torch/operators.hpp"
 
 namespace oldflame::pytorch {
 namespace {
@@ -56,7 +55,7 @@ Tensor glu_gradient(const Tensor& gradient, const Tensor& self, int64_t dim) {
   return result;
 }
 
-void serve_rectifiers() {
+OLDFLAME_REGISTER(rectifiers) {
   using namespace at::native;
   using enum Function;
   native("aten::relu", [](const Tensor& self) { return rectify({}, self); });
@@ -97,7 +96,7 @@ void serve_rectifiers() {
       "softshrink_backward.grad_input");
 }
 
-void serve_smooth_activations() {
+OLDFLAME_REGISTER(smooth_activations) {
   using namespace at::native;
   using enum Function;
   serve<kTanh>(tanh_stub);
@@ -117,8 +116,7 @@ void serve_smooth_activations() {
       "tanh.out tanh_backward.grad_input sigmoid.out sigmoid_backward.grad_input silu.out "
       "silu_backward.grad_input mish.out mish_backward elu.out elu_backward.grad_input "
       "softplus.out softplus_backward.grad_input glu.out");
-  native("aten::glu_backward", glu_gradient);
-  out_from("aten::glu_backward.grad_input", "aten::glu_backward");
+  native("aten::glu_backward", glu_gradient, "grad_input");
 
   native("aten::gelu", [](const Tensor& self, std::string_view form) {
     return activate({}, gelu_of(form, false), {self});
@@ -180,7 +178,7 @@ Tensor unsized_loss(const Tensor& self, const Tensor& target) {
   return at::empty({0}, model.options().dtype(at::result_type(self, target)));
 }
 
-void serve_losses() {
+OLDFLAME_REGISTER(losses) {
   using namespace at::native;
   using enum Function;
   serve<kSquaredDifference>(mse_stub);
@@ -213,18 +211,9 @@ void serve_losses() {
            at::smooth_l1_loss_out(loss, self, target, reduction, beta);
            return loss;
          });
-  native("aten::binary_cross_entropy", cross_entropy_of_probabilities);
-  native("aten::binary_cross_entropy_backward", cross_entropy_gradient);
-  out_from("aten::binary_cross_entropy.out", "aten::binary_cross_entropy");
-  out_from("aten::binary_cross_entropy_backward.grad_input", "aten::binary_cross_entropy_backward");
+  native("aten::binary_cross_entropy", cross_entropy_of_probabilities, "out");
+  native("aten::binary_cross_entropy_backward", cross_entropy_gradient, "grad_input");
 }
 
 }  // namespace
-
-void add_activation_operators() {
-  serve_rectifiers();
-  serve_smooth_activations();
-  serve_losses();
-}
-
 }  // namespace oldflame::pytorch

@@ -13,7 +13,6 @@
 #include <limits>
 
 #include "torch/elementwise/tensor_iterator.hpp"
-#include "torch/operators.hpp"
 
 namespace oldflame::pytorch {
 namespace {
@@ -45,7 +44,7 @@ at::Tensor combine(Function function, const at::Tensor& a, const at::Tensor& b,
   return iterator.output();
 }
 
-void serve_common_results() {
+OLDFLAME_REGISTER(common_results) {
   using at::Tensor;
   using enum Function;
   native("aten::add.Tensor", [](const Tensor& a, const Tensor& b, const at::Scalar& alpha) {
@@ -120,7 +119,7 @@ void step_to_neighbour(Iterator& iterator) {
   iterator.output().copy_(on_bits.output().view(type));
 }
 
-void serve_arithmetic() {
+OLDFLAME_REGISTER(arithmetic) {
   using namespace at::native;
   using enum Function;
   serve(add_stub, add_scaled);
@@ -158,7 +157,7 @@ void serve_arithmetic() {
       "_add_relu.Scalar _add_relu_.Scalar rsub.Tensor");
 }
 
-void serve_logic() {
+OLDFLAME_REGISTER(logic) {
   using namespace at::native;
   using enum Function;
   serve<kEqual>(eq_stub);
@@ -204,7 +203,7 @@ void replace_non_finite(Iterator& iterator, std::optional<double> nan, std::opti
                             {nan.value_or(0), above.value_or(largest), below.value_or(-largest)});
 }
 
-void serve_choices() {
+OLDFLAME_REGISTER(choices) {
   using namespace at::native;
   using enum Function;
   serve<kMax>(maximum_stub);
@@ -226,7 +225,7 @@ void serve_choices() {
 }
 
 // The parts of a complex result are real views, which the engine can write.
-void serve_complex_results() {
+OLDFLAME_REGISTER(complex_results) {
   serve(at::native::complex_stub, [](at::TensorIterator& iterator) {
     at::real(iterator.output()).copy_(iterator.input(0));
     at::imag(iterator.output()).copy_(iterator.input(1));
@@ -241,13 +240,4 @@ void serve_complex_results() {
 }
 
 }  // namespace
-
-void add_arithmetic_operators() {
-  serve_common_results();
-  serve_arithmetic();
-  serve_logic();
-  serve_choices();
-  serve_complex_results();
-}
-
 }  // namespace oldflame::pytorch

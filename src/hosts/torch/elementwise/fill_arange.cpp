@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "torch/elementwise/tensor_iterator.hpp"
-#include "torch/operators.hpp"
 
 namespace oldflame::pytorch {
 namespace {
@@ -190,9 +189,7 @@ Tensor triangle_indices(int64_t rows, int64_t columns, int64_t offset,
   return at::stack({row, places - origins.index_select(0, row)}).to(type.value_or(at::kLong));
 }
 
-}  // namespace
-
-void add_fill_operators() {
+OLDFLAME_REGISTER(fill_operators) {
   native("aten::fill_.Scalar", fill_scalar);
   native("aten::fill_.Tensor", fill_from_tensor);
   native("aten::zero_", [](const Tensor& self) { fill_scalar(self, 0); });
@@ -216,4 +213,5 @@ void add_fill_operators() {
   native("aten::tril_indices", triangle_indices<-1>);
 }
 
+}  // namespace
 }  // namespace oldflame::pytorch

@@ -3,7 +3,6 @@
 #include "ops/elementwise/foreach.hpp"
 
 #include "torch/elementwise/tensor_iterator.hpp"
-#include "torch/operators.hpp"
 
 namespace oldflame::pytorch {
 namespace {
@@ -240,9 +239,7 @@ void update_loss_scale(const Tensor& scale, const Tensor& good_steps, const Tens
   good_steps.masked_fill_(overflowed | due, 0);
 }
 
-}  // namespace
-
-void add_foreach_operators() {
+OLDFLAME_REGISTER(foreach_operators) {
   using enum Function;
   const std::initializer_list<const char*> kinds = {".Scalar", ".ScalarList", ".List", ".Tensor"};
   add_list_function("add", kAddScaled, kinds);
@@ -277,4 +274,5 @@ void add_foreach_operators() {
   native("aten::_amp_update_scale_", update_loss_scale);
 }
 
+}  // namespace
 }  // namespace oldflame::pytorch

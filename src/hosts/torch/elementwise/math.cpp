@@ -6,7 +6,6 @@
 #include <numbers>
 
 #include "torch/elementwise/tensor_iterator.hpp"
-#include "torch/operators.hpp"
 
 namespace oldflame::pytorch {
 namespace {
@@ -48,7 +47,7 @@ void split_reals(at::TensorIteratorBase& iterator) {
   each.write(Function::kMantissa, {each.input(0)}, 0);
 }
 
-void serve_elementary_functions() {
+OLDFLAME_REGISTER(elementary_functions) {
   using namespace at::native;
   using enum Function;
   serve<kFloor>(floor_stub);
@@ -100,7 +99,7 @@ void serve_elementary_functions() {
       "atanh.out");
 }
 
-void serve_special_functions() {
+OLDFLAME_REGISTER(special_functions) {
   using namespace at::native;
   using enum Function;
   serve<kErf>(erf_stub);
@@ -156,7 +155,7 @@ void polynomial_with(at::TensorIteratorBase& iterator) {
   apply_with<kFunction, kNumbers...>(iterator);
 }
 
-void serve_polynomials() {
+OLDFLAME_REGISTER(polynomials) {
   using namespace at::native;
   using enum Function;
   serve(chebyshev_polynomial_t_stub, polynomial_with<kChebyshev, 1, 1, 0>);
@@ -181,11 +180,4 @@ void serve_polynomials() {
 }
 
 }  // namespace
-
-void add_math_operators() {
-  serve_elementary_functions();
-  serve_special_functions();
-  serve_polynomials();
-}
-
 }  // namespace oldflame::pytorch

@@ -8,11 +8,9 @@
 #include "ops/gemm/gemm.hpp"
 #include "torch/gemm/method.hpp"
 #include "torch/native.hpp"
-#include "torch/operators.hpp"
 #include "torch/shaped.hpp"
 
-namespace oldflame::pytorch {
-namespace gemm {
+namespace oldflame::pytorch::gemm {
 namespace {
 
 using at::Scalar;
@@ -175,11 +173,7 @@ void add_typed_forms(const std::string& plain, const std::string& adding, int64_
   out_from(adding + ".dtype_out", adding + ".dtype");
 }
 
-}  // namespace
-}  // namespace gemm
-
-void add_gemm_operators() {
-  using namespace gemm;
+OLDFLAME_REGISTER(gemm_operators) {
   native("aten::mm.out", gemm::mm);
   native("aten::bmm.out", gemm::bmm);
   native("aten::addmm.out", gemm::addmm);
@@ -192,15 +186,14 @@ void add_gemm_operators() {
     return out;
   });
   native("aten::addmv.out", gemm::addmv);
-  native("aten::addbmm", gemm::addbmm);
-  out_from("aten::addbmm.out", "aten::addbmm");
+  native("aten::addbmm", gemm::addbmm, "out");
   out_from("aten::addbmm_", "aten::addbmm");
   native("aten::dot", gemm::dot);
   native("aten::vdot", gemm::dot);
-  native("aten::_int_mm", int_mm);
-  out_from("aten::_int_mm.out", "aten::_int_mm");
+  native("aten::_int_mm", int_mm, "out");
   add_typed_forms("aten::mm", "aten::addmm", 2);
   add_typed_forms("aten::bmm", "aten::baddbmm", 3);
 }
 
-}  // namespace oldflame::pytorch
+}  // namespace
+}  // namespace oldflame::pytorch::gemm

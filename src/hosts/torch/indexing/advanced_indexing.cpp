@@ -4,10 +4,8 @@
 
 #include "torch/indexing/gather_scatter.hpp"
 #include "torch/native.hpp"
-#include "torch/operators.hpp"
 
-namespace oldflame::pytorch {
-namespace subscripts {
+namespace oldflame::pytorch::subscripts {
 namespace {
 
 using at::Tensor;
@@ -197,13 +195,10 @@ void write_places(const Tensor& self, const List& indices, const Tensor& values,
   run_scatter(op);
 }
 
-}  // namespace
-}  // namespace subscripts
-
-void add_advanced_indexing_operators() {
-  native("aten::index.Tensor", subscripts::read_places);
-  out_from("aten::index.Tensor_out", "aten::index.Tensor");
-  native("aten::_index_put_impl_", subscripts::write_places);
+OLDFLAME_REGISTER(advanced_indexing_operators) {
+  native("aten::index.Tensor", read_places, "Tensor_out");
+  native("aten::_index_put_impl_", write_places);
 }
 
-}  // namespace oldflame::pytorch
+}  // namespace
+}  // namespace oldflame::pytorch::subscripts

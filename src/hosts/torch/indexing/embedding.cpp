@@ -2,10 +2,8 @@
 #include "ops/indexing/embedding_bag.hpp"
 #include "torch/indexing/gather_scatter.hpp"
 #include "torch/native.hpp"
-#include "torch/operators.hpp"
 
-namespace oldflame::pytorch {
-namespace embeddings {
+namespace oldflame::pytorch::embeddings {
 namespace {
 
 using at::Tensor;
@@ -126,17 +124,15 @@ Tensor sample_weight_gradient(const Tensor& gradient, const Tensor& weight, cons
   return select_slices(gradient, 0, bag_of).mul_(select_slices(weight, 0, indices, padding)).sum(1);
 }
 
-}  // namespace
-}  // namespace embeddings
-
-void add_embedding_operators() {
-  native("aten::embedding_dense_backward", embeddings::table_gradient);
-  native("aten::embedding_renorm_", embeddings::limit_norms);
-  native("aten::_embedding_bag", embeddings::pool_bags);
-  native("aten::_embedding_bag_forward_only", embeddings::pool_bags);
+OLDFLAME_REGISTER(embedding_operators) {
+  native("aten::embedding_dense_backward", table_gradient);
+  native("aten::embedding_renorm_", limit_norms);
+  native("aten::_embedding_bag", pool_bags);
+  native("aten::_embedding_bag_forward_only", pool_bags);
   through_stubs("aten::_embedding_bag_backward");
-  native("aten::_embedding_bag_dense_backward", embeddings::bag_gradient);
-  native("aten::_embedding_bag_per_sample_weights_backward", embeddings::sample_weight_gradient);
+  native("aten::_embedding_bag_dense_backward", bag_gradient);
+  native("aten::_embedding_bag_per_sample_weights_backward", sample_weight_gradient);
 }
 
-}  // namespace oldflame::pytorch
+}  // namespace
+}  // namespace oldflame::pytorch::embeddings

@@ -7,7 +7,6 @@
 #include "ops/reduce/reduce.hpp"
 #include "torch/indexing/gather_scatter.hpp"
 #include "torch/native.hpp"
-#include "torch/operators.hpp"
 #include "torch/shaped.hpp"
 
 namespace oldflame::pytorch {
@@ -130,19 +129,15 @@ at::Tensor flat_nonzero(const at::Tensor& tensor) {
   return gathers::nonzero_coordinates(tensor.reshape(-1)).squeeze(1);
 }
 
-void add_gather_operators() {
+OLDFLAME_REGISTER(gather_operators) {
   using namespace gathers;
   native("aten::index_select", select_by_index);
   native("aten::index_select.out", select_by_index_out);
   native("aten::gather.out", gather_into);
-  native("aten::take", take_elements);
-  out_from("aten::take.out", "aten::take");
-  native("aten::nonzero", nonzero_coordinates);
-  out_from("aten::nonzero.out", "aten::nonzero");
-  native("aten::nonzero_static", first_nonzero_coordinates);
-  out_from("aten::nonzero_static.out", "aten::nonzero_static");
-  native("aten::masked_select", select_by_mask);
-  out_from("aten::masked_select.out", "aten::masked_select");
+  native("aten::take", take_elements, "out");
+  native("aten::nonzero", nonzero_coordinates, "out");
+  native("aten::nonzero_static", first_nonzero_coordinates, "out");
+  native("aten::masked_select", select_by_mask, "out");
   native("aten::repeat_interleave.Tensor", repeated_indices);
 }
 

@@ -1,7 +1,8 @@
 // What the operators that follow indices share. Nothing here checks an index unless it says so.
 #pragma once
 
-#include "torch/indexing/bounds_check.hpp"
+#include "ops/indexing/gather_scatter.hpp"
+#include "torch/tensors.hpp"
 
 namespace oldflame::pytorch {
 
@@ -18,6 +19,14 @@ at::Tensor select_elements(const at::Tensor& table, int64_t dim, const at::Tenso
 
 // Runs it in order if PyTorch asks for determinism, or if it adds whole slices of halves.
 void run_scatter(ops::Scatter op);
+
+// Checking indices before they are used. Each waits for the card.
+std::optional<ops::BadIndex> first_bad_index(std::span<const ops::Index> indices);
+// The first element that is neither from 0 to size - 1 nor `ignored`.
+std::optional<int64_t> first_bad_index(const at::Tensor& indices, int64_t size,
+                                       std::optional<int64_t> ignored = std::nullopt);
+
+std::string out_of_bounds(int64_t index, int64_t dim, int64_t size);
 
 // Raises IndexError, in PyTorch's words after `prefix`, if an index is out of range.
 void check_indices(const ops::Places& places, int64_t dim, std::string_view prefix = "");

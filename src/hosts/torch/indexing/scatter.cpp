@@ -10,11 +10,9 @@
 
 #include "torch/indexing/gather_scatter.hpp"
 #include "torch/native.hpp"
-#include "torch/operators.hpp"
 #include "torch/shaped.hpp"
 
-namespace oldflame::pytorch {
-namespace scatters {
+namespace oldflame::pytorch::scatters {
 namespace {
 
 using at::Scalar;
@@ -249,11 +247,7 @@ Tensor even_histogram(const Tensor& self, int64_t bins, const Scalar& min, const
   return tally(bin, bins).to(self.scalar_type());
 }
 
-}  // namespace
-}  // namespace scatters
-
-void add_scatter_operators() {
-  using namespace scatters;
+OLDFLAME_REGISTER(scatter_operators) {
   using namespace at::meta;
   native("aten::scatter.src_out",
          scatter_into<structured_scatter_src, at::Tensor, Combine::kAssign>);
@@ -273,8 +267,8 @@ void add_scatter_operators() {
   native("aten::put_", put_elements);
   native("aten::masked_scatter_", scatter_by_mask);
   native("aten::bincount", count_bins);
-  native("aten::histc", even_histogram);
-  out_from("aten::histc.out", "aten::histc");
+  native("aten::histc", even_histogram, "out");
 }
 
-}  // namespace oldflame::pytorch
+}  // namespace
+}  // namespace oldflame::pytorch::scatters

@@ -76,9 +76,7 @@ Tensor ctc_loss_backward(const Tensor& gradient, const Tensor& scores, const Ten
   return out;
 }
 
-}  // namespace
-
-void add_ctc_loss() {
+OLDFLAME_REGISTER(ctc_loss) {
   native("aten::_ctc_loss", ctc_loss);
   native("aten::_ctc_loss_backward", ctc_loss_backward);
   // These bring their lengths to the host, and call the two above.
@@ -86,4 +84,5 @@ void add_ctc_loss() {
   through_stubs("aten::_ctc_loss_backward.Tensor");
 }
 
+}  // namespace
 }  // namespace oldflame::pytorch::layers

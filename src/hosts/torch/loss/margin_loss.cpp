@@ -1,5 +1,5 @@
 // The margin losses over classes, composed of other operators.
-#include "torch/indexing/bounds_check.hpp"
+#include "torch/indexing/gather_scatter.hpp"
 #include "torch/layers.hpp"
 
 namespace oldflame::pytorch::layers {
@@ -105,18 +105,12 @@ Tensor multilabel_margin_backward(const Tensor& gradient, const Tensor& self, co
                          reduction, self);
 }
 
-}  // namespace
-
-void add_margin_losses() {
-  native("aten::multi_margin_loss", multi_margin);
-  native("aten::multi_margin_loss_backward", multi_margin_backward);
-  native("aten::multilabel_margin_loss_forward", multilabel_margin);
-  native("aten::multilabel_margin_loss_backward", multilabel_margin_backward);
-  out_from("aten::multi_margin_loss.out", "aten::multi_margin_loss");
-  out_from("aten::multi_margin_loss_backward.grad_input", "aten::multi_margin_loss_backward");
-  out_from("aten::multilabel_margin_loss_forward.output", "aten::multilabel_margin_loss_forward");
-  out_from("aten::multilabel_margin_loss_backward.grad_input",
-           "aten::multilabel_margin_loss_backward");
+OLDFLAME_REGISTER(margin_losses) {
+  native("aten::multi_margin_loss", multi_margin, "out");
+  native("aten::multi_margin_loss_backward", multi_margin_backward, "grad_input");
+  native("aten::multilabel_margin_loss_forward", multilabel_margin, "output");
+  native("aten::multilabel_margin_loss_backward", multilabel_margin_backward, "grad_input");
 }
 
+}  // namespace
 }  // namespace oldflame::pytorch::layers

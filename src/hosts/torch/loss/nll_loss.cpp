@@ -3,7 +3,7 @@
 #include <ATen/ops/nll_loss_forward_meta.h>
 
 #include "ops/loss/nll_loss.hpp"
-#include "torch/indexing/bounds_check.hpp"
+#include "torch/indexing/gather_scatter.hpp"
 #include "torch/layers.hpp"
 #include "torch/shaped.hpp"
 
@@ -117,15 +117,12 @@ Tensor nll_loss2d_backward(const Tensor& gradient, const Tensor& self, const Ten
   return out;
 }
 
-}  // namespace
-
-void add_nll_loss() {
+OLDFLAME_REGISTER(nll_loss) {
   native("aten::nll_loss_forward.output", nll_loss_out);
   native("aten::nll_loss_backward.grad_input", nll_loss_backward_out);
-  native("aten::nll_loss2d_forward", nll_loss2d);
-  native("aten::nll_loss2d_backward", nll_loss2d_backward);
-  out_from("aten::nll_loss2d_forward.output", "aten::nll_loss2d_forward");
-  out_from("aten::nll_loss2d_backward.grad_input", "aten::nll_loss2d_backward");
+  native("aten::nll_loss2d_forward", nll_loss2d, "output");
+  native("aten::nll_loss2d_backward", nll_loss2d_backward, "grad_input");
 }
 
+}  // namespace
 }  // namespace oldflame::pytorch::layers

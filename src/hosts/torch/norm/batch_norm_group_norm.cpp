@@ -169,12 +169,9 @@ Pair update_statistics(const Tensor& input, const Optional& running_mean,
   return {mean, scale.pow(-2).masked_fill_(scale == 0, 0)};
 }
 
-}  // namespace
-
-void add_batch_and_group_norm() {
+OLDFLAME_REGISTER(batch_and_group_norm) {
   for (const std::string name : {"aten::native_batch_norm", "aten::_native_batch_norm_legit"}) {
-    native(name, batch_norm);
-    out_from(name + ".out", name);
+    native(name, batch_norm, "out");
   }
   native("aten::_native_batch_norm_legit.no_stats",
          [](const Tensor& input, const Optional& weight, const Optional& bias, bool training,
@@ -207,4 +204,5 @@ void add_batch_and_group_norm() {
   out_from("aten::batch_norm_elemt.out", "aten::batch_norm_elemt");
 }
 
+}  // namespace
 }  // namespace oldflame::pytorch::layers

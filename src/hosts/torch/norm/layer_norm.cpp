@@ -112,9 +112,7 @@ Pair weight_norm_backward(const Tensor& gradient, const Tensor& direction, const
   return {of_direction.to(direction.scalar_type()), of_gain.to(gain.scalar_type())};
 }
 
-}  // namespace
-
-void add_layer_norm() {
+OLDFLAME_REGISTER(layer_norm) {
   native("aten::native_layer_norm", layer_norm);
   native("aten::native_layer_norm_backward", layer_norm_backward);
   native("aten::_fused_rms_norm", rms_norm);
@@ -123,4 +121,5 @@ void add_layer_norm() {
   native("aten::_weight_norm_interface_backward", weight_norm_backward);
 }
 
+}  // namespace
 }  // namespace oldflame::pytorch::layers

@@ -51,18 +51,16 @@ Tensor fractional_pool_backward(const Tensor& gradient, const Tensor& self, IntA
   return out;
 }
 
-}  // namespace
-
-void add_fractional_max_pooling() {
+OLDFLAME_REGISTER(fractional_max_pooling) {
   native("aten::fractional_max_pool2d.output",
          fractional_pool<at::meta::structured_fractional_max_pool2d, 2>);
   native("aten::fractional_max_pool3d.output",
          fractional_pool<at::meta::structured_fractional_max_pool3d, 3>);
   for (const std::string name :
        {"aten::fractional_max_pool2d_backward", "aten::fractional_max_pool3d_backward"}) {
-    native(name, fractional_pool_backward);
-    out_from(name + ".grad_input", name);
+    native(name, fractional_pool_backward, "grad_input");
   }
 }
 
+}  // namespace
 }  // namespace oldflame::pytorch::layers

@@ -196,17 +196,12 @@ Tensor unpool(const Tensor& self, const Tensor& indices, IntArrayRef places, int
   return out;
 }
 
-}  // namespace
-
-void add_pooling() {
+OLDFLAME_REGISTER(pooling) {
   using namespace at::meta;
   native("aten::max_pool2d_with_indices.out", max_pool2d);
   native("aten::max_pool2d_with_indices_backward.grad_input", max_pool2d_backward);
-  native("aten::max_pool3d_with_indices", max_pool3d);
-  native("aten::max_pool3d_with_indices_backward", max_pool3d_backward);
-  out_from("aten::max_pool3d_with_indices.out", "aten::max_pool3d_with_indices");
-  out_from("aten::max_pool3d_with_indices_backward.grad_input",
-           "aten::max_pool3d_with_indices_backward");
+  native("aten::max_pool3d_with_indices", max_pool3d, "out");
+  native("aten::max_pool3d_with_indices_backward", max_pool3d_backward, "grad_input");
 
   native("aten::avg_pool2d.out", mean_pool<structured_avg_pool2d, 2>);
   native("aten::avg_pool3d.out", mean_pool<structured_avg_pool3d, 3>);
@@ -239,4 +234,5 @@ void add_pooling() {
   out_from("aten::max_unpool3d.out", "aten::max_unpool3d");
 }
 
+}  // namespace
 }  // namespace oldflame::pytorch::layers

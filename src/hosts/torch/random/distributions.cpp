@@ -9,7 +9,6 @@
 
 #include "torch/elementwise/tensor_iterator.hpp"
 #include "torch/generator.hpp"
-#include "torch/operators.hpp"
 
 // NOLINTBEGIN(performance-unnecessary-value-param): the stubs take their generators by value
 namespace oldflame::pytorch {
@@ -190,9 +189,7 @@ Tensor choose_by_weights(const Tensor& weights, int64_t samples, bool replacemen
                           /*right=*/true);
 }
 
-}  // namespace
-
-void add_random_operators() {
+OLDFLAME_REGISTER(random_operators) {
   using namespace at::native;
   using enum Distribution;
   serve(uniform_stub, draw_with_two<kUniform>);
@@ -234,13 +231,12 @@ void add_random_operators() {
          });
   native("aten::native_dropout", drop_elements);
   native("aten::native_dropout_backward", scale_kept);
-  native("aten::rrelu_with_noise", random_leaky_relu);
+  native("aten::rrelu_with_noise", random_leaky_relu, "out");
   out_from("aten::rrelu_with_noise_", "aten::rrelu_with_noise");
-  out_from("aten::rrelu_with_noise.out", "aten::rrelu_with_noise");
   native("aten::randperm.generator_out", random_permutation);
-  native("aten::multinomial", choose_by_weights);
-  out_from("aten::multinomial.out", "aten::multinomial");
+  native("aten::multinomial", choose_by_weights, "out");
 }
 
+}  // namespace
 }  // namespace oldflame::pytorch
 // NOLINTEND(performance-unnecessary-value-param)

@@ -72,12 +72,11 @@ Pair whole_gru(const Tensor& input, const Tensor& state, at::TensorList weights,
   return {out, hidden};
 }
 
-}  // namespace
-
-void add_lstm_and_gru() {
+OLDFLAME_REGISTER(lstm_and_gru) {
   for (const auto key : {c10::DispatchKey::AutogradPrivateUse1, c10::DispatchKey::PrivateUse1}) {
     library_for("aten", key).impl("lstm.input", whole_lstm).impl("gru.input", whole_gru);
   }
 }
 
+}  // namespace
 }  // namespace oldflame::pytorch::layers

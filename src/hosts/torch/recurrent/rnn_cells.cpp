@@ -66,9 +66,7 @@ auto gru_backward(const Tensor& of_hidden, const Tensor& saved, bool has_bias) {
                     has_bias ? of_hidden_gates.sum(0) : Tensor());
 }
 
-}  // namespace
-
-void add_rnn_cells() {
+OLDFLAME_REGISTER(rnn_cells) {
   native("aten::_thnn_fused_lstm_cell", [](const Tensor& input_gates, const Tensor& hidden_gates,
                                            const Tensor& memory, const Optional& input_bias,
                                            const Optional& hidden_bias) {
@@ -85,4 +83,5 @@ void add_rnn_cells() {
   native("aten::_thnn_fused_gru_cell_backward", gru_backward);
 }
 
+}  // namespace
 }  // namespace oldflame::pytorch::layers

@@ -4,10 +4,8 @@
 
 #include "torch/indexing/gather_scatter.hpp"
 #include "torch/native.hpp"
-#include "torch/operators.hpp"
 
-namespace oldflame::pytorch {
-namespace distances {
+namespace oldflame::pytorch::distances {
 namespace {
 
 using at::Tensor;
@@ -97,14 +95,12 @@ Tensor gradient_of_pairs(const Tensor& gradient, const Tensor& rows, double powe
   return gradient_of_rows(symmetric(gradient), rows, rows, power, symmetric(norms));
 }
 
-}  // namespace
-}  // namespace distances
-
-void add_distance_operators() {
-  native("aten::_cdist_forward", distances::between_rows);
-  native("aten::_cdist_backward", distances::gradient_of_rows);
-  native("aten::_pdist_forward", distances::between_pairs);
-  native("aten::_pdist_backward", distances::gradient_of_pairs);
+OLDFLAME_REGISTER(distance_operators) {
+  native("aten::_cdist_forward", between_rows);
+  native("aten::_cdist_backward", gradient_of_rows);
+  native("aten::_pdist_forward", between_pairs);
+  native("aten::_pdist_backward", gradient_of_pairs);
 }
 
-}  // namespace oldflame::pytorch
+}  // namespace
+}  // namespace oldflame::pytorch::distances

@@ -23,11 +23,9 @@
 
 #include "ops/reduce/reduce.hpp"
 #include "torch/native.hpp"
-#include "torch/operators.hpp"
 #include "torch/shaped.hpp"
 
-namespace oldflame::pytorch {
-namespace reductions {
+namespace oldflame::pytorch::reductions {
 namespace {
 
 using at::Tensor;
@@ -264,7 +262,7 @@ Tensor running_log_sum_exp(const Tensor& self, int64_t dim) {
   return out;
 }
 
-void add_totals() {
+OLDFLAME_REGISTER(totals) {
   using namespace at::meta;
   using enum Reduction;
   native("aten::sum.IntList_out", total_out<structured_sum_dim_IntList, kSum, Dims>);
@@ -287,15 +285,13 @@ void add_totals() {
   native("aten::norm.dtype_out", &norm_out<structured_norm_ScalarOpt_dim_dtype, at::ScalarType>);
   native("aten::renorm.out", limit_norms_out);
   native("aten::logsumexp", log_sum_exp);
-  native("aten::var.correction", spread<kVariance, false>);
-  native("aten::std.correction", spread<kDeviation, false>);
+  native("aten::var.correction", spread<kVariance, false>, "correction_out");
+  native("aten::std.correction", spread<kDeviation, false>, "correction_out");
   native("aten::var_mean.correction", spread<kVariance, true>);
   native("aten::std_mean.correction", spread<kDeviation, true>);
-  out_from("aten::var.correction_out", "aten::var.correction");
-  out_from("aten::std.correction_out", "aten::std.correction");
 }
 
-void add_extremes() {
+OLDFLAME_REGISTER(extremes) {
   using namespace at::meta;
   using enum Reduction;
   native("aten::amax.out", plain_out<structured_amax, kMax, at::IntArrayRef>);
@@ -303,17 +299,15 @@ void add_extremes() {
   native("aten::aminmax.out", extremes_out);
   through_stubs("aten::_aminmax");
   through_stubs("aten::_aminmax.dim");
-  native("aten::max", extreme<kMax>);
-  native("aten::min", extreme<kMin>);
-  out_from("aten::max.unary_out", "aten::max");
-  out_from("aten::min.unary_out", "aten::min");
+  native("aten::max", extreme<kMax>, "unary_out");
+  native("aten::min", extreme<kMin>, "unary_out");
   native("aten::max.dim_max", extreme_with_index_out<structured_max_dim, kMax>);
   native("aten::min.dim_min", extreme_with_index_out<structured_min_dim, kMin>);
   native("aten::argmax.out", index_of_extreme_out<structured_argmax, kMax>);
   native("aten::argmin.out", index_of_extreme_out<structured_argmin, kMin>);
 }
 
-void add_counts() {
+OLDFLAME_REGISTER(counts) {
   using namespace at::meta;
   using enum Reduction;
   native("aten::all.out", plain_out<structured_all_dim, kAll, int64_t>);
@@ -328,25 +322,15 @@ void add_counts() {
   native("aten::equal", are_equal);
 }
 
-void add_scans() {
+OLDFLAME_REGISTER(scans) {
   using namespace at::meta;
   using enum Reduction;
   native("aten::cumsum.out", scan_out<structured_cumsum, kSum>);
   native("aten::cumprod.out", scan_out<structured_cumprod, kProduct>);
   native("aten::_cummax_helper", running_extreme<kMax>);
   native("aten::_cummin_helper", running_extreme<kMin>);
-  native("aten::_logcumsumexp", running_log_sum_exp);
-  out_from("aten::_logcumsumexp.out", "aten::_logcumsumexp");
+  native("aten::_logcumsumexp", running_log_sum_exp, "out");
 }
 
 }  // namespace
-}  // namespace reductions
-
-void add_reduction_operators() {
-  reductions::add_totals();
-  reductions::add_extremes();
-  reductions::add_counts();
-  reductions::add_scans();
-}
-
-}  // namespace oldflame::pytorch
+}  // namespace oldflame::pytorch::reductions

@@ -109,9 +109,7 @@ Tensor shuffle_channels(const Tensor& self, int64_t groups) {
   return out;
 }
 
-}  // namespace
-
-void add_interpolation() {
+OLDFLAME_REGISTER(interpolation) {
   using enum ops::Filter;
   for (const Method& method :
        std::initializer_list<Method>{{"upsample_nearest1d", 1, kNearest},
@@ -131,4 +129,5 @@ void add_interpolation() {
   native("aten::channel_shuffle", shuffle_channels);
 }
 
+}  // namespace
 }  // namespace oldflame::pytorch::layers

@@ -66,9 +66,7 @@ Tensor masked_softmax_backward(const Tensor& gradient, const Tensor& output, con
   return at::_softmax_backward_data(gradient, shown, dim.value_or(-1), output.scalar_type());
 }
 
-}  // namespace
-
-void add_softmax() {
+OLDFLAME_REGISTER(softmax) {
   namespace meta = at::meta;
   native("aten::_softmax.out", softmax_out<meta::structured__softmax, false>);
   native("aten::_log_softmax.out", softmax_out<meta::structured__log_softmax, true>);
@@ -81,4 +79,5 @@ void add_softmax() {
   native("aten::_masked_softmax_backward", masked_softmax_backward);
 }
 
+}  // namespace
 }  // namespace oldflame::pytorch::layers

@@ -11,11 +11,9 @@
 #include "ops/sort/sort.hpp"
 #include "torch/indexing/gather_scatter.hpp"
 #include "torch/native.hpp"
-#include "torch/operators.hpp"
 #include "torch/shaped.hpp"
 
-namespace oldflame::pytorch {
-namespace sorting {
+namespace oldflame::pytorch::sorting {
 namespace {
 
 using at::Tensor;
@@ -209,7 +207,7 @@ Triple distinct_along(const Tensor& self, int64_t dim, bool sorted) {
   return {values.movedim(0, dim), inverse, counts};
 }
 
-void add_sorts() {
+OLDFLAME_REGISTER(sorts) {
   native("aten::sort.values_stable", sort_out);
   native("aten::topk.values", top_out);
   native("aten::kthvalue", kth_value);
@@ -222,22 +220,20 @@ void add_sorts() {
   add_picking("aten::mode.values", commonest);
 }
 
-void add_searches() {
+OLDFLAME_REGISTER(searches) {
   using at::Scalar;
-  native("aten::searchsorted.Tensor", search_sorted);
+  native("aten::searchsorted.Tensor", search_sorted, "Tensor_out");
   native("aten::searchsorted.Scalar",
          [](const Tensor& sequence, const Scalar& self, bool out_int32, bool right,
             std::optional<std::string_view> side, const std::optional<Tensor>& sorter) {
            return search_sorted(sequence, beside(sequence, self), out_int32, right, side, sorter);
          });
-  native("aten::bucketize.Tensor", bucket);
+  native("aten::bucketize.Tensor", bucket, "Tensor_out");
   native("aten::bucketize.Scalar",
          [](const Scalar& self, const Tensor& boundaries, bool out_int32, bool right) {
            return bucket(beside(boundaries, self), boundaries, out_int32, right);
          });
-  out_from("aten::searchsorted.Tensor_out", "aten::searchsorted.Tensor");
   out_from("aten::searchsorted.Scalar_out", "aten::searchsorted.Scalar");
-  out_from("aten::bucketize.Tensor_out", "aten::bucketize.Tensor");
 
   native("aten::isin.Tensor_Tensor_out", [](const Tensor& elements, const Tensor& candidates,
                                             bool unique, bool invert, const Tensor& out) {
@@ -256,7 +252,7 @@ void add_searches() {
   });
 }
 
-void add_uniques() {
+OLDFLAME_REGISTER(uniques) {
   native("aten::_unique", [](const Tensor& self, bool /*sorted*/, bool with_inverse) {
     const auto [values, inverse, counts] = distinct_elements(self, true, with_inverse, false);
     return Pair(values, inverse);
@@ -279,12 +275,4 @@ void add_uniques() {
 }
 
 }  // namespace
-}  // namespace sorting
-
-void add_sort_operators() {
-  sorting::add_sorts();
-  sorting::add_searches();
-  sorting::add_uniques();
-}
-
-}  // namespace oldflame::pytorch
+}  // namespace oldflame::pytorch::sorting

@@ -3,7 +3,7 @@
 
 #include "ops/vision/nms.hpp"
 #include "ops/vision/roi_align.hpp"
-#include "torch/indexing/bounds_check.hpp"
+#include "torch/indexing/gather_scatter.hpp"
 #include "torch/layers.hpp"
 
 namespace oldflame::pytorch::layers {
@@ -99,9 +99,7 @@ Tensor nms(const Tensor& boxes, const Tensor& scores, double overlap) {
   return kept.narrow(0, 0, count.item<int64_t>());
 }
 
-}  // namespace
-
-void add_vision_operators() {
+OLDFLAME_REGISTER(vision_operators) {
   native("aten::grid_sampler_2d", grid_sample<2>);
   native("aten::grid_sampler_3d", grid_sample<3>);
   native("aten::grid_sampler_2d_backward", grid_sample_backward<2>);
@@ -111,4 +109,5 @@ void add_vision_operators() {
   native("torchvision::nms", nms);
 }
 
+}  // namespace
 }  // namespace oldflame::pytorch::layers
