@@ -10,9 +10,7 @@
 #include <unistd.h>
 
 #include <array>
-#include <cerrno>
 #include <csignal>
-#include <cstring>
 #include <string_view>
 
 namespace oldflame::launcher {

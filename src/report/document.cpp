@@ -2,10 +2,16 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cmath>
+#include <filesystem>
+#include <fstream>
 #include <nlohmann/json.hpp>
+
+#include "base/atomic_file.hpp"
 #include "cards/cards.hpp"
 
 namespace oldflame::report {
@@ -72,6 +78,13 @@ std::string machine_text(const Document& document) {
   return text;
 }
 
+// An editor may have put a byte order mark first. An empty file has nothing to lose.
+bool may_be_replaced(const std::filesystem::path& path) {
+  std::string start(kMark.size() + 3, '\0');
+  std::ifstream(path).read(start.data(), std::ssize(start));
+  return std::filesystem::is_empty(path) || start.find(kMark) != std::string::npos;
+}
+
 }  // namespace
 
 bool Document::passed() const {
@@ -136,6 +149,24 @@ std::string json_of(const Document& document, const std::string& markdown_path) 
                              {"notes", notes_on(document)},
                              {"steps", steps}};
   return json.dump(2, ' ', false, ordered_json::error_handler_t::replace) + '\n';
+}
+
+void save_markdown(const Document& document, const std::string& path) {
+  namespace fs = std::filesystem;
+  const auto refuse = [&](const std::string& reason) {
+    throw std::runtime_error(fmt::format(
+        "cannot write the report to '{}': {}. Name a new file with --output.", path, reason));
+  };
+  try {
+    if (fs::exists(path)) {
+      if (!fs::is_regular_file(path) || base::is_stream(path)) refuse("it is not a plain file");
+      if (!may_be_replaced(path)) refuse("it exists, and is not an earlier report");
+      if (access(path.c_str(), W_OK) != 0) refuse(std::generic_category().message(errno));
+    }
+    base::write_atomically(path, markdown_of(document));
+  } catch (const std::system_error& error) {
+    refuse(error.code().message());
+  }
 }
 
 }  // namespace oldflame::report

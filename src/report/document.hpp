@@ -45,4 +45,8 @@ const char* name_of(Status status);
 std::string markdown_of(const Document& document);
 std::string json_of(const Document& document, const std::string& markdown_path);
 
+// Replaces the file whole. Throws std::runtime_error, and changes nothing, if it cannot be written
+// or holds anything but a report.
+void save_markdown(const Document& document, const std::string& path);
+
 }  // namespace oldflame::report

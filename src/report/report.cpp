@@ -8,7 +8,6 @@
 #include <deque>
 
 #include "doctor/system.hpp"
-#include "report/output_file.hpp"
 #include "report/redaction.hpp"
 #include "report/session.hpp"
 #include "report/steps.hpp"
@@ -104,8 +103,8 @@ class Reporter {
     while (!waiting_.empty()) run_next();
 
     document_.complete = Session::interruption() == 0;
-    file_.save(markdown_of(document_));
-    return {document_.passed(), json_of(document_, redactor_.redacted(file_.name())),
+    save_markdown(document_, file_);
+    return {document_.passed(), json_of(document_, redactor_.redacted(file_)),
             Session::interruption()};
   }
 
@@ -160,7 +159,7 @@ class Reporter {
     // If the whole machine freezes, the file on disk names the step.
     Entry& entry = document_.entries.emplace_back(
         step.name, Outcome{Status::kRunning, "the report ended during this step"});
-    if (step.weight > 0 && Session::interruption() == 0) file_.save(markdown_of(document_));
+    if (step.weight > 0 && Session::interruption() == 0) save_markdown(document_, file_);
 
     Progress progress(step.name);
     const Clock::time_point start = Clock::now();
@@ -170,7 +169,7 @@ class Reporter {
     progress.end(entry);
   }
 
-  OutputFile file_;
+  std::string file_;
   Session session_;
   Redactor redactor_{session_.scratch()};
   Clock::time_point start_ = Clock::now();
