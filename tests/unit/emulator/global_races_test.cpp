@@ -1,29 +1,21 @@
 // The detector of races in global memory, and the reversed order of blocks and warps.
 #include <string>
 
-#include "harness.hpp"
+#include "twins.hpp"
 
 namespace oldflame::emulator_test {
 namespace {
 
-// The body has "?" where the twins differ. It has 256 words, its block's number in %r0, and %p0
-// holds in the first thread of each block.
-struct RaceTwins {
-  std::string name;
-  std::string body;
-  std::string right;
-  std::string wrong;
-  std::string message;
-  Shape shape = {64, 2};
-  std::string machine = "k80";
-};
+constexpr Launch kTwoBlocks = {{64, 2}};
 
-Outcome run_twin(const RaceTwins& twins, const std::string& choice, const Variables& variables) {
-  std::string body = "mov.u32 %r0, %ctaid.x; setp.eq.u32 %p0, %t, 0;" + twins.body;
-  body.replace(body.find('?'), 1, choice);
-  Gpu gpu(twins.machine, variables);
-  return gpu.run(gpu.load(module_of(body, {twins.machine == "v100" ? 70 : 35})), Words(256),
-                 twins.shape);
+// The body has 256 words, its block's number in %r0, and %p0 holds in the first thread of each
+// block.
+Outcome run_twin(const Twins& twins, const std::string& choice, const Variables& variables) {
+  const std::string body =
+      "mov.u32 %r0, %ctaid.x; setp.eq.u32 %p0, %t, 0;" + twins.body_with(choice);
+  Gpu gpu(twins.launch.machine, variables);
+  return gpu.run(gpu.load(module_of(body, {twins.launch.target()})), Words(256),
+                 twins.launch.shape);
 }
 
 // Each of two blocks writes 64 words and draws a ticket. The last to do so reads the other's.
@@ -35,7 +27,7 @@ std::string last_block_reads(const std::string& before_ticket, const std::string
          "ld.global.cg.u32 %r3, [%d0];";
 }
 
-std::vector<RaceTwins> all_race_twins() {
+std::vector<Twins> all_race_twins() {
   const std::string bar = "bar.sync 0;";
   const std::string fence = "membar.gl;";
   const std::string tell = "bar.red.or.pred %p1, 0, %p1;";
@@ -48,67 +40,49 @@ std::vector<RaceTwins> all_race_twins() {
   const std::string stale = "read-only cache";
   return {
       {"BlocksWriteOneWord", "mad.wide.u32 %d0, %r0, ?, %mine; st.global.u32 [%d0], %t;", "256",
-       "252", of_blocks},
+       "252", of_blocks, kTwoBlocks},
       {"BlockReadsAnothersWord",
        "mad.wide.u32 %d0, %r0, 256, %mine; ld.u32 %r1, [%d0+?]; st.u32 [%d0], %r1;", "0", "256",
-       of_blocks},
+       of_blocks, kTwoBlocks},
       {"ByteOfAnothersVector",
        "@!%p0 ret; setp.eq.u32 %p1, %r0, 0; @%p1 st.global.v4.u32 [%data], {%t,%t,%t,%t};"
        "@!%p1 ld.global.u8 %r1, [%data+?];",
-       "16", "15", of_blocks},
+       "16", "15", of_blocks, kTwoBlocks},
       {"BytesOfOneWord", "mad.wide.u32 %d0, %r0, ?, %mine; st.global.u8 [%d0], %t;", "1", "0",
-       of_blocks},
+       of_blocks, kTwoBlocks},
       {"ManyReadOneWrites",
        "ld.global.u32 %r1, [%data]; bar.sync 0; setp.eq.and.u32 %p1, %r0, 1, %p0;"
        "@%p1 st.global.u32 [%data+?], %t;",
-       "4", "0", of_blocks},
+       "4", "0", of_blocks, kTwoBlocks},
       {"ReadDuringAtomics", "ld?.global.u32 %r1, [%data]; red.global.add.u32 [%data], 1;",
-       ".volatile", "", "atomic or volatile write"},
-      {"Warps", write + "?" + read_partner(32), bar, fence, "no barrier", {64}},
-      {"LanesOfVolta",
-       write + "?" + read_partner(1),
-       "bar.warp.sync -1;",
-       "",
-       "no bar.warp.sync",
-       {32},
-       "v100"},
-      {"LanesInLockstep",
-       write + read_partner(1) + "st.global.u32 [?], %t;",
-       "%mine",
-       "%data",
-       "global race: 4-byte write",
-       {32}},
+       ".volatile", "", "atomic or volatile write", kTwoBlocks},
+      {"Warps", write + "?" + read_partner(32), bar, fence, "no barrier"},
+      {"LanesOfVolta", write + "?" + read_partner(1), "bar.warp.sync -1;", "", "no bar.warp.sync",
+       kVoltaWarp},
+      {"LanesInLockstep", write + read_partner(1) + "st.global.u32 [?], %t;", "%mine", "%data",
+       "global race: 4-byte write", kOneWarp},
 
-      {"TicketWithoutFence", last_block_reads("?" + bar, tell), fence, "", of_blocks},
+      {"TicketWithoutFence", last_block_reads("?" + bar, tell), fence, "", of_blocks, kTwoBlocks},
       {"TicketWithTheBlocksFence", last_block_reads("membar.?;" + bar, tell), "gl", "cta",
-       of_blocks},
-      {"TicketWithoutBarrier", last_block_reads(fence + "?", tell), bar, "", of_blocks},
+       of_blocks, kTwoBlocks},
+      {"TicketWithoutBarrier", last_block_reads(fence + "?", tell), bar, "", of_blocks, kTwoBlocks},
       {"TicketWithOneThreadsFence", last_block_reads("?", tell), bar + "@%p0 " + fence,
-       "@%p0 " + fence + bar, of_blocks},
+       "@%p0 " + fence + bar, of_blocks, kTwoBlocks},
       {"WriteAfterTheFence", last_block_reads(fence + "?" + bar, tell), "",
-       "st.global.u32 [%d0], 1;", of_blocks},
+       "st.global.u32 [%d0], 1;", of_blocks, kTwoBlocks},
       {"ReadWithoutWaitingForTheTicket", last_block_reads(fence + bar, "?"), tell,
-       "setp.ge.u32 %p1, %t, 32;", of_blocks},
+       "setp.ge.u32 %p1, %t, 32;", of_blocks, kTwoBlocks},
 
-      {"ReadOnlyLoadAfterWrite",
-       write + bar + "ld.global?.u32 %r1, [%mine];",
-       "",
-       ".nc",
-       stale,
-       {64}},
-      {"WriteAfterReadOnlyLoad",
-       "ld.global.nc.u32 %r1, [%mine]; st.global.u32 [%mine+?], %r1;",
-       "256",
-       "0",
-       stale,
-       {64}},
+      {"ReadOnlyLoadAfterWrite", write + bar + "ld.global?.u32 %r1, [%mine];", "", ".nc", stale},
+      {"WriteAfterReadOnlyLoad", "ld.global.nc.u32 %r1, [%mine]; st.global.u32 [%mine+?], %r1;",
+       "256", "0", stale},
   };
 }
 
-class GlobalRaces : public testing::TestWithParam<RaceTwins> {};
+class GlobalRaces : public testing::TestWithParam<Twins> {};
 
 TEST_P(GlobalRaces, OnlyTheWrongTwinFailsInEitherOrder) {
-  const RaceTwins& twins = GetParam();
+  const Twins& twins = GetParam();
   for (const char* reverse : {"0", "1"}) {
     const Variables variables = {{"OLDFLAME_EMULATOR_GLOBAL_RACES", "1"},
                                  {"OLDFLAME_EMULATOR_REVERSE", reverse}};

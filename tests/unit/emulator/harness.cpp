@@ -11,33 +11,18 @@
 #include <iterator>
 #include <stdexcept>
 
+#include "base/files.hpp"
+
 namespace oldflame::emulator_test {
-namespace {
-
-class TemporaryFolder {
- public:
-  TemporaryFolder() {
-    if (mkdtemp(path_.data()) == nullptr) throw std::runtime_error("cannot make " + path_);
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() { std::filesystem::remove_all(path_); }
-
-  [[nodiscard]] std::string file(const std::string& name) const { return path_ + "/" + name; }
-
- private:
-  std::string path_ = std::filesystem::temp_directory_path() / "oldflame-emulator-XXXXXX";
-};
-
-}  // namespace
 
 Driver::Driver(const std::string& machine, Variables variables) : variables_(std::move(variables)) {
   variables_["OLDFLAME_EMULATE"] = machine;
   unsetenv("CUDA_VISIBLE_DEVICES");
   for (const auto& [name, value] : variables_) setenv(name.c_str(), value.c_str(), 1);
-  const TemporaryFolder folder;
-  std::filesystem::copy_file(OLDFLAME_EMULATOR_LIBRARY, folder.file("libcuda.so.1"));
-  library_ = dlopen(folder.file("libcuda.so.1").c_str(), RTLD_NOW | RTLD_LOCAL);
+  const base::TemporaryFolder folder("oldflame-emulator");
+  const auto copy = folder.path() / "libcuda.so.1";
+  std::filesystem::copy_file(OLDFLAME_EMULATOR_LIBRARY, copy);
+  library_ = dlopen(copy.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library_ == nullptr) throw std::runtime_error(dlerror());
 #define OLDFLAME_FIND(name, parameters)                   \
   name = reinterpret_cast<decltype(name)>(symbol(#name)); \
@@ -88,11 +73,13 @@ std::string output_of(const std::string& command) {
 }
 
 std::optional<std::string> assemble(const std::string& ptx, int arch) {
-  const TemporaryFolder folder;
-  std::ofstream(folder.file("in.ptx")) << ptx;
-  output_of("'" OLDFLAME_PTXAS "' -arch=sm_" + std::to_string(arch) + " '" + folder.file("in.ptx") +
-            "' -o '" + folder.file("out.cubin") + "'");
-  std::ifstream cubin(folder.file("out.cubin"), std::ios::binary);
+  const base::TemporaryFolder folder("oldflame-emulator");
+  const std::string in = folder.path() / "in.ptx";
+  const std::string out = folder.path() / "out.cubin";
+  std::ofstream(in) << ptx;
+  output_of("'" OLDFLAME_PTXAS "' -arch=sm_" + std::to_string(arch) + " '" + in + "' -o '" + out +
+            "'");
+  std::ifstream cubin(out, std::ios::binary);
   if (!cubin) return std::nullopt;
   return std::string(std::istreambuf_iterator<char>(cubin), {});
 }
