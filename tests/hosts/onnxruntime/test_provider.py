@@ -1,13 +1,13 @@
 """Starts ONNX Runtime on emulated cards. The cases_*.py files and the node tests run inside it."""
 
 import collections
-import csv
 import json
 import re
 from pathlib import Path
 
 import pytest
 
+from tests.hosts.onnxruntime.node_gaps import verdict_of
 from tests.support.card import OTHER_CARDS
 from tests.support.dependencies import fetched, unavailable
 from tests.support.onnx_limits import LIMITS
@@ -117,9 +117,8 @@ def test_node_tests(launch, card, runtime, record_property):
         record_property(verdict, count)
     assert len(cases) == 1765
     # A gap that closes must leave the list, so that it cannot open again unseen.
-    rows = csv.DictReader((HERE / "known_gaps.tsv").read_text().splitlines(), delimiter="\t")
-    known = {row["name"]: row[runtime] for row in rows if row[runtime] != "passed"}
-    assert {case["name"]: case["verdict"] for case in cases if case["verdict"] != "passed"} == known
+    verdicts = {case["name"]: case["verdict"] for case in cases}
+    assert verdicts == {name: verdict_of(name, runtime) for name in verdicts}
 
 
 def check_model(launch, card, runtime, name, record_property):
