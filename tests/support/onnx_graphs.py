@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from onnx import numpy_helper, parser
 from tools.onnx_models.measure import counting
 
 RANDOM = np.random.default_rng(0)
+HALF = 3e-3  # a few roundings to float16
 
 
 def floats(*shape, dtype=np.float32, scale=1.0):
@@ -21,6 +23,18 @@ def floats(*shape, dtype=np.float32, scale=1.0):
 
 def codes(*shape, dtype=np.uint8):
     return RANDOM.integers(0, 256, shape).astype(dtype)
+
+
+def scalars(dtype=np.float32, **numbers):
+    return {name: dtype(number) for name, number in numbers.items()}
+
+
+@contextmanager
+def launching():
+    """Counts a block's work on the card, which must include a kernel."""
+    with counting() as counts:
+        yield counts
+    assert counts["launches"] > 0
 
 
 def stats():
@@ -76,7 +90,6 @@ def check(body, inputs, outputs="y", constants=None, opset=17, launches=None, to
     expected = on_cpu(graph).run(None, inputs)
     session = on_card(graph)
     assert_close(session.run(None, inputs), expected, tolerance)
-    with counting() as counts:
+    with launching() as counts:
         assert_close(session.run(None, inputs), expected, tolerance)
-    assert counts["launches"] > 0
     assert launches in (None, counts["launches"]), counts

@@ -7,7 +7,15 @@ import onnxruntime
 import pytest
 from onnxruntime import OrtValue
 
-from tests.support.onnx_graphs import assert_close, codes, floats, model, on_cpu, quiet_options
+from tests.support.onnx_graphs import (
+    assert_close,
+    codes,
+    floats,
+    launching,
+    model,
+    on_cpu,
+    quiet_options,
+)
 from tools.onnx_models.measure import card_bytes, counting
 
 X = {"x": floats(3, 16)}
@@ -26,9 +34,8 @@ def options_with(entries):
 def run_on_card(graph, options, inputs=X, run_options=None):
     """Gives the outputs, and the number of launches."""
     session = oldflame.onnx.session(graph, options)
-    with counting() as counts:
+    with launching() as counts:
         outputs = session.run(None, inputs, run_options)
-    assert counts["launches"] > 0
     return outputs, counts["launches"]
 
 
@@ -103,9 +110,8 @@ def test_an_adapter_replaces_weights_for_one_run(tmp_path):
     adapted.add_active_adapter(adapter)
     session = oldflame.onnx.session(with_weights_as_inputs(GRAPH), quiet_options())
     for weights, run_options in ((OWN, None), (OTHER, adapted), (OWN, None)):
-        with counting() as counts:
+        with launching():
             assert_close(session.run(None, X, run_options), [X["x"] @ weights["w"] + weights["b"]])
-        assert counts["launches"] > 0
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from tests.support.onnx_graphs import (
     assert_close,
     check,
     floats,
+    launching,
     model,
     on_card,
     on_cpu,
@@ -26,9 +27,8 @@ LAYERS = model("a = MatMul(x, w) b = Relu(a) y = MatMul(b, v)", {"x": floats(1, 
 
 
 def assert_runs(session, graph=LAYERS, **inputs):
-    with counting() as counts:
+    with launching():
         assert_close(session.run(None, inputs), on_cpu(graph).run(None, inputs))
-    assert counts["launches"] > 0
 
 
 def test_unchanged_shapes_replay_and_allocate_nothing():
@@ -147,10 +147,9 @@ def test_a_tensor_on_one_card_feeds_a_session_on_the_other():
         binding = session.io_binding()
         binding.bind_ortvalue_input("x", value)
         binding.bind_output("y")
-        with counting() as counts:
+        with launching():
             session.run_with_iobinding(binding)
         assert_close(binding.copy_outputs_to_cpu(), [x[[0, 600, 2299]]], 0)
-        assert counts["launches"] > 0
 
 
 def test_a_cache_bound_as_input_and_output_is_updated_in_place():

@@ -16,7 +16,7 @@ import onnx
 import onnxruntime
 from onnx import numpy_helper
 
-from tests.support.onnx_graphs import stats
+from tests.support.onnx_graphs import quiet_options, stats
 
 FOLDER = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
 # The tolerance of the package's own runner.
@@ -59,9 +59,7 @@ def judge(case, folder):
 
     main() calls a pass without a kernel, such as a view's, no-launch.
     """
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    options.intra_op_num_threads = 1
+    options = quiet_options()
     options.enable_profiling = True
     options.profile_file_prefix = str(folder / "profile")
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
@@ -89,11 +87,8 @@ def judge(case, folder):
 
 
 def fails_without_us(case):
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    options.intra_op_num_threads = 1
     try:
-        onnxruntime.InferenceSession(case / "model.onnx", options, ["CPUExecutionProvider"])
+        onnxruntime.InferenceSession(case / "model.onnx", quiet_options(), ["CPUExecutionProvider"])
     except Exception:
         return True
     return False
