@@ -5,7 +5,7 @@ import re
 import tempfile
 from pathlib import Path
 
-from tests.support.process import oldflame
+from tests.support.launching import run_counted
 
 # As --emulate takes them, each with the name that its driver reports.
 CARDS = {
@@ -39,11 +39,9 @@ def run_on(card, *command, **options):
 def run_with_stats(cards, *command, flags=(), **options):
     """As run_on, and also gives the statistics. `flags` are for `oldflame run`."""
     with tempfile.TemporaryDirectory() as folder:
-        stats = Path(folder) / "stats.json"
-        launcher = ("--emulate", cards, "run", "--strict", "--stats", stats, *flags)
-        result = oldflame(*launcher, "--", *command, **options)
-        assert_only_the_card_computed(stats)
-        return result, json.loads(stats.read_text())
+        counted = run_counted(Path(folder), cards, *command, flags=("--strict", *flags), **options)
+        assert_only_the_card_computed(Path(folder) / "stats.json")
+        return counted
 
 
 def assert_every_card_worked(cards, stats):

@@ -4,6 +4,7 @@ import pytest
 
 from tools import layout
 from tools.models.fetch import FetchError
+from tools.onnx_models.files import python_path
 from tools.setup.steps import in_ci
 
 
@@ -19,6 +20,13 @@ def installed(prefix, program):
     if not path.exists():
         unavailable(f"{path} is missing; `make test` or `make test-full` installs it")
     return path
+
+
+def onnx_runtime_variables(release):
+    """What lets the tools' Python import it."""
+    if not (layout.ONNX_RUNTIMES / release).exists():
+        unavailable("ONNX Runtime is missing; `make test` installs it")
+    return {"PYTHONPATH": python_path(release)}
 
 
 def fetched(get, *arguments):

@@ -33,10 +33,10 @@ def python(program, *arguments):
     return sys.executable, "-I", "-S", "-c", program, *arguments
 
 
-def run_counted(folder, card, *command, options=(), **how):
+def run_counted(folder, card, *command, flags=(), **how):
     """`oldflame run`, with the statistics that it wrote."""
     path = folder / "stats.json"
-    result = oldflame("--emulate", card, "run", "--stats", path, *options, "--", *command, **how)
+    result = oldflame("--emulate", card, "run", "--stats", path, *flags, "--", *command, **how)
     return result, json.loads(path.read_text())
 
 
@@ -48,15 +48,21 @@ class Served:
     stats: dict
 
 
+def complete(server, prompt="a", tokens=4, timeout=120):
+    """llama-server's greedy continuation."""
+    request = {"prompt": prompt, "n_predict": tokens, "temperature": 0}
+    reply = server.http.post(f"{server.url}/completion", json=request, timeout=timeout)
+    return reply.json()["content"]
+
+
 def _ask(command, log_path, env):
     command = [str(word) for word in (*command, "--threads", 1, "--parallel", 1, "--verbose")]
     with serving(command, log_path, environment(**env), patience=60) as server:
         log_when_ready = server.log()
-        request = {"prompt": "a", "n_predict": 4, "temperature": 0}
-        reply = server.http.post(f"{server.url}/completion", json=request, timeout=60)
+        text = complete(server)
     assert server.process.returncode == 0
-    assert reply.json()["content"]
-    return reply.json()["content"], log_when_ready, server.log()
+    assert text
+    return text, log_when_ready, server.log()
 
 
 def serve_once(folder, card, model, *flags, env=None):

@@ -64,5 +64,12 @@ def run(*command, env=None, cwd=None, timeout=120, check=True):
     return result
 
 
+def write_program(path, text="#!/bin/sh\necho started\n"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    path.chmod(0o755)
+    return path
+
+
 def oldflame(*arguments, **options):
     return run(layout.OLDFLAME, *arguments, **options)

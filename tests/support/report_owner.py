@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 
-from tests.support.process import environment, run
+from tests.support.process import environment, run, write_program
 from tools import layout
 
 HOSTS = ("llama.cpp", "Ollama", "whisper.cpp", "PyTorch", "ONNX Runtime")
@@ -57,8 +57,7 @@ class Owner:
     def add_stand_in(self, name, script):
         """A shell script that passes for a program of ggml's."""
         (self.bin / "libggml-base.so").touch()
-        (self.bin / name).write_text(f"#!/bin/sh\nPATH={os.defpath}\n{script}\n")
-        (self.bin / name).chmod(0o755)
+        write_program(self.bin / name, f"#!/bin/sh\nPATH={os.defpath}\n{script}\n")
 
     def run(self, *options, timeout=600):
         command = (self.program, "report", *options)

@@ -3,6 +3,8 @@
 from tests.support.dependencies import installed
 from tools import layout
 
+PROGRAMS = layout.ROOT / "tests" / "hosts" / "torch_runs" / "programs"
+
 
 def python(prefix=layout.TORCH):
     return installed(prefix, "python"), "-s"

@@ -19,7 +19,7 @@ from tests.support.ollama_server import (
     snapshot,
     stats_in,
 )
-from tests.support.process import oldflame, run
+from tests.support.process import oldflame, run, write_program
 from tools import layout
 
 DROP_IN = "etc/systemd/system/ollama.service.d/oldflame.conf"
@@ -113,9 +113,7 @@ def test_a_bundled_backend_does_not_reset_our_card(program, decoy, small_model, 
 
 
 def test_an_ollama_without_libraries_is_refused(tmp_path):
-    script = tmp_path / "ollama"
-    script.write_text("#!/bin/sh\necho started\n")
-    script.chmod(0o755)
+    script = write_program(tmp_path / "ollama")
     result = oldflame(*K80, "run", script, "serve", check=False)
     assert_refused(result, "has no libggml-base.so", "name the program that it starts")
 
@@ -124,11 +122,9 @@ def test_an_ollama_without_libraries_is_refused(tmp_path):
 def test_discovery_and_placement_of_0_30_in_a_stand_in(way, prefix, small_model, tmp_path):
     program = prefix / "bin" / "ollama"
     libraries = prefix / "lib" / "ollama"
-    for folder in (program.parent, libraries):
-        folder.mkdir(parents=True)
+    libraries.mkdir(parents=True)
     source = Path(__file__).with_name("newer_ollama.py").read_text()
-    program.write_text(f"#!{sys.executable} -IS\n{source}")
-    program.chmod(0o755)
+    write_program(program, f"#!{sys.executable} -IS\n{source}")
     (libraries / "llama-server").symlink_to(layout.llama_tool("llama-server"))
     (libraries / "libggml-base.so.0").symlink_to(layout.LLAMA / "lib" / "libggml-base.so.0")
     bundle(prefix, "cuda_v12/libggml-cuda.so", "libdecoy_backend.so")

@@ -9,9 +9,9 @@ import pytest
 
 from tests.hosts.onnxruntime.node_gaps import verdict_of
 from tests.support.card import OTHER_CARDS
-from tests.support.dependencies import fetched, unavailable
+from tests.support.dependencies import fetched, onnx_runtime_variables
+from tests.support.launching import run_counted
 from tests.support.onnx_limits import LIMITS
-from tests.support.process import oldflame
 from tools import layout
 from tools.onnx_models import files
 
@@ -43,14 +43,9 @@ def two_of(card):
 def launch(tmp_path):
     """Runs a command under `oldflame run`, and gives its result and statistics."""
 
-    def run(cards, runtime, *command, flags=(), **options):
-        if not (layout.ONNX_RUNTIMES / runtime).exists():
-            unavailable("ONNX Runtime is missing; `make test` installs it")
-        stats = tmp_path / "stats.json"
-        launcher = ("--emulate", cards, "run", "--stats", stats, *flags)
-        variables = {"PYTHONPATH": files.python_path(runtime), "OLDFLAME_SELF_CHECK": "never"}
-        result = oldflame(*launcher, "--", *command, env=variables, cwd=layout.ROOT, **options)
-        return result, json.loads(stats.read_text())
+    def run(cards, runtime, *command, **options):
+        env = onnx_runtime_variables(runtime) | {"OLDFLAME_SELF_CHECK": "never"}
+        return run_counted(tmp_path, cards, *command, env=env, cwd=layout.ROOT, **options)
 
     return run
 

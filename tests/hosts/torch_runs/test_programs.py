@@ -1,14 +1,13 @@
 """Whole programs, each under `oldflame run --strict`."""
 
 import json
-import socket
 
 import pytest
 
-from tests.hosts.torch_runs.folders import PROGRAMS
 from tests.support.card import OTHER_CARDS, assert_every_card_worked, run_on, run_with_stats
-from tests.support.torch_python import python
+from tests.support.torch_python import PROGRAMS, python
 from tools import layout
+from tools.server import free_port
 
 full = pytest.mark.full
 
@@ -58,10 +57,14 @@ def test_half_products_lose_no_small_values(card, launches):
     ids=["nccl", "gloo"],
 )
 def test_two_torchrun_processes_get_the_gradients_of_one(flags, device, backend):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
     torchrun = ("-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1")
-    command = (*torchrun, f"--master-port={port}", PROGRAMS / "data_parallel.py", device, backend)
+    command = (
+        *torchrun,
+        f"--master-port={free_port()}",
+        PROGRAMS / "data_parallel.py",
+        device,
+        backend,
+    )
     result, stats = run_with_stats(
         "k80,k80", *python(), *command, flags=flags, env={"GLOO_SOCKET_IFNAME": "lo"}, timeout=300
     )

@@ -1,15 +1,14 @@
 """When PyTorch gets the device, and what it says when it cannot or leaves work to the CPU."""
 
-import json
 import os
 import re
 import shutil
 
 import pytest
 
-from tests.hosts.torch_runs.folders import PROGRAMS
+from tests.support.launching import run_counted
 from tests.support.process import oldflame, run
-from tests.support.torch_python import python
+from tests.support.torch_python import PROGRAMS, python
 from tools import layout
 
 OFFERED = {"PYTHONPATH": layout.LIBRARIES / "python"}
@@ -74,12 +73,9 @@ def test_without_a_usable_adapter_the_import_warns_once_and_works(tmp_path, cont
 
 
 def test_a_fallback_is_right_counted_and_named_once(tmp_path):
-    stats = tmp_path / "stats.json"
-    result = oldflame(
-        "--emulate=k80", "run", "--stats", stats, "--", *python(), "-c", RARE_OPERATOR
-    )
+    result, stats = run_counted(tmp_path, "k80", *python(), "-c", RARE_OPERATOR)
     assert result.stdout == "[[2.0, 0.0], [1.0, 3.0]]\n" * 3
-    assert json.loads(stats.read_text())["fallbacks"] == {"aten::linalg_cholesky_ex.L": 3}
+    assert stats["fallbacks"] == {"aten::linalg_cholesky_ex.L": 3}
     assert len([line for line in result.stderr.splitlines() if "no kernel for it" in line]) == 1
 
 

@@ -4,10 +4,9 @@ import sys
 
 import pytest
 
-from tests.hosts.torch_runs.folders import PROGRAMS
 from tests.support.card import assert_only_the_card_computed
 from tests.support.process import run
-from tests.support.torch_python import python
+from tests.support.torch_python import PROGRAMS, python
 from tools import layout
 
 pytestmark = pytest.mark.full

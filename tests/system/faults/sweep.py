@@ -11,11 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.support.dependencies import installed, unavailable
+from tests.support.dependencies import installed, onnx_runtime_variables
 from tests.support.models import Model
 from tests.support.process import environment
 from tools import layout
-from tools.onnx_models.files import python_path
 from tools.server import STOP_SECONDS, stop
 
 JOBS = Path(__file__).parent / "jobs"
@@ -84,10 +83,8 @@ def pytorch():
 
 
 def onnx_runtime(release="newest"):
-    if not (layout.ONNX_RUNTIMES / release).exists():
-        unavailable("ONNX Runtime is missing; `make test` installs it")
     command = layout.tool("python"), "-s", JOBS / "onnx_trials.py"
-    return Host("p40", command, {"PYTHONPATH": python_path(release), "ORT_DISABLE_TELEMETRY": 1})
+    return Host("p40", command, onnx_runtime_variables(release) | {"ORT_DISABLE_TELEMETRY": 1})
 
 
 class Outcome:

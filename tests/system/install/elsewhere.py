@@ -5,7 +5,7 @@ import shutil
 
 from tests.support.card import SHOW_PLACEMENT, assert_only_the_card_computed, assert_wholly_on
 from tests.support.dependencies import unavailable
-from tests.support.launching import K80, answer_of_the_cpu
+from tests.support.launching import K80, answer_of_the_cpu, complete
 from tests.support.process import environment, run
 from tools import layout
 from tools.server import serving
@@ -32,9 +32,8 @@ def assert_serves(program, model, folder, **variables):
     command = (program, *K80, "serve", "--strict", "--stats", stats, model, "--threads", 1)
     env = environment(OLDFLAME_SHARE_DIR=folder / "share", **variables)
     with serving(without_checkout(*command, *SHOW_PLACEMENT), folder / "log", env) as server:
-        request = {"prompt": "a", "n_predict": 4, "temperature": 0}
-        reply = server.http.post(f"{server.url}/completion", json=request, timeout=60)
+        text = complete(server)
     assert server.process.returncode == 0
-    assert reply.json()["content"] == answer_of_the_cpu(folder, model)
+    assert text == answer_of_the_cpu(folder, model)
     assert_wholly_on("k80", server.log())
     assert_only_the_card_computed(stats)

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.card import assert_only_the_card_computed
 from tests.support.dependencies import fetched, unavailable
+from tests.support.launching import complete
 from tests.support.models import quantised
 from tests.support.onnx_limits import LIMITS
 from tests.support.process import environment, run
@@ -69,9 +70,7 @@ def test_llama_cpp_runs_a_real_model(unpacked, tmp_path):
 
     def answer(*command):
         with serving([str(word) for word in command], tmp_path / "log", environment()) as running:
-            request = {"prompt": "United States", "n_predict": 2, "temperature": 0}
-            reply = running.http.post(f"{running.url}/completion", json=request, timeout=1800)
-        return reply.json()["content"]
+            return complete(running, "United States", 2, timeout=1800)
 
     stats = tmp_path / "stats.json"
     text = answer(*launcher(unpacked, stats), *on(ONLY_SSE4, *ON_GLIBC_2_17, *server))

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.dependencies import unavailable
 from tests.support.launching import K80
-from tests.support.process import run
+from tests.support.process import run, write_program
 from tests.support.torch_python import python
 from tests.system.install.elsewhere import assert_serves, plain_path, without_checkout
 from tools import layout
@@ -87,8 +87,7 @@ def test_the_commands_for_llama_cpp_work_as_pasted(has_client, unpacked, small_m
     if has_client:
         (programs / "micromamba").symlink_to(micromamba)
     else:
-        (programs / "curl").write_text(f'#!/bin/sh\ncat {shlex.quote(micromamba)} > "$2"\n')
-        (programs / "curl").chmod(0o755)
+        write_program(programs / "curl", f'#!/bin/sh\ncat {shlex.quote(micromamba)} > "$2"\n')
     for name in ("mkdir", "chmod", "cat", "sh", "mount"):
         (programs / name).symlink_to(shutil.which(name))
     # The client keeps to its usual cache, and downloads nothing twice.

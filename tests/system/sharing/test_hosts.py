@@ -7,24 +7,21 @@ from pathlib import Path
 import pytest
 
 from tests.support.card import assert_only_the_card_computed
-from tests.support.dependencies import installed, unavailable
-from tests.support.launching import answer_of_the_cpu
+from tests.support.dependencies import installed, onnx_runtime_variables
+from tests.support.launching import answer_of_the_cpu, complete
 from tests.support.ollama_server import GREEDY, on_card
 from tests.support.process import environment
 from tests.support.tenants import CONTEXT, MIB
 from tests.support.torch_python import python
 from tools import layout
-from tools.onnx_models import files
 from tools.server import serving
 
 PROGRAMS = Path(__file__).parent / "programs"
 CAPS = {"chat": 512 * MIB, "torch": 256 * MIB, "onnx": 320 * MIB}
-REQUEST = {"prompt": "a", "n_predict": 4, "temperature": 0}
 
 
 def test_three_hosts_share_a_p40(card, small_model, tmp_path):
-    if not (layout.ONNX_RUNTIMES / "newest").exists():
-        unavailable("ONNX Runtime is missing; `make test` installs it")
+    with_onnx = onnx_runtime_variables("newest")
     expected = answer_of_the_cpu(tmp_path, small_model)
 
     def terms(name):
@@ -35,15 +32,14 @@ def test_three_hosts_share_a_p40(card, small_model, tmp_path):
     onnx = (layout.tool("python"), "-s", PROGRAMS / "onnx_job.py", CAPS["onnx"])
     jobs = [
         card.launch(*terms("torch"), command=torch),
-        card.launch(*terms("onnx"), command=onnx, PYTHONPATH=files.python_path("newest")),
+        card.launch(*terms("onnx"), command=onnx, **with_onnx),
     ]
     chat = [layout.OLDFLAME, "serve", small_model, *terms("chat"), "--weight", "3", "-t", "1"]
     with serving([*chat, "-np", "1"], tmp_path / "log", environment(**card.env)) as server:
         for _ in range(2):
             for job in jobs:
                 job.advances(2)
-            reply = server.http.post(f"{server.url}/completion", json=REQUEST, timeout=120)
-            assert reply.json()["content"] == expected
+            assert complete(server) == expected
             tenants = card.tenants()
             assert {name: t["memory_limit_bytes"] for name, t in tenants.items()} == CAPS
             for name, tenant in tenants.items():

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.launching import run_counted
 from tests.support.process import oldflame
 
 WEIGHT_TYPES = ("F32", "F16", "BF16", "Q4_0", "Q5_0", "Q8_0", "Q4_K", "Q5_K", "Q6_K")
@@ -125,10 +126,8 @@ def test_the_plug_in_applies_the_cache(tmp_path, small_model):
     """A batch that goes to mat-vec instead of tiles needs no launch to prepare it."""
 
     def launches(env):
-        stats = tmp_path / "stats.json"
         command = ("llama-bench", "-m", small_model, "-p", 40, "-n", 0, "-r", 1, "--no-warmup")
-        oldflame("--emulate", "k80", "run", "--stats", stats, "--", *command, env=env)
-        return json.loads(stats.read_text())["launches"]
+        return run_counted(tmp_path, "k80", *command, env=env)[1]["launches"]
 
     env = cache_with(tmp_path, tuning_of("Tesla K80", "sm_35", matvec_columns_float=64))
     assert 0 < launches(env) < launches({"XDG_CACHE_HOME": tmp_path / "none"})

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.support.launching import K80
-from tests.support.process import oldflame
+from tests.support.process import oldflame, write_program
 from tools import layout
 
 
@@ -18,9 +18,7 @@ def stand_in_server(tmp_path):
 
     def install(program):
         server = tmp_path / "bin" / "llama-server"
-        server.parent.mkdir()
-        server.write_text(f"#!{sys.executable} -IS\n{program}\n")
-        server.chmod(0o755)
+        write_program(server, f"#!{sys.executable} -IS\n{program}\n")
         return {"PATH": f"{server.parent}{os.pathsep}{os.defpath}"}
 
     return install

@@ -5,17 +5,10 @@ import shlex
 import pytest
 
 from tests.support.launching import K80
-from tests.support.process import run
+from tests.support.process import run, write_program
 from tools.setup import pins
 
 TESTED_BUILD = pins.LLAMA_CONDA[0].replace(" ==", "=").replace(" ", "=")
-
-
-def program_at(path):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("#!/bin/sh\necho started\n")
-    path.chmod(0o755)
-    return path
 
 
 @pytest.fixture
@@ -37,19 +30,19 @@ def commands_in(result):
 
 @pytest.mark.parametrize("client", ["micromamba", "mamba", "conda"])
 def test_with_a_conda_client_it_is_one_command(serve, tmp_path, client):
-    program_at(tmp_path / "path" / client)
+    write_program(tmp_path / "path" / client)
     (command,) = commands_in(serve())
     assert (command[0], command[1], command[-1]) == (client, "create", TESTED_BUILD)
 
 
 def test_a_client_that_is_a_shell_function_is_named_by_its_path(serve, tmp_path):
-    client = program_at(tmp_path / "mini forge" / "conda")
+    client = write_program(tmp_path / "mini forge" / "conda")
     assert commands_in(serve(CONDA_EXE=client))[0][0] == str(client)
 
 
 @pytest.mark.parametrize("downloader", ["curl", "wget"])
 def test_without_a_client_it_fetches_one_first(serve, tmp_path, downloader):
-    program_at(tmp_path / "path" / downloader)
+    write_program(tmp_path / "path" / downloader)
     mkdir, fetch, chmod, create = commands_in(serve())
     assert (mkdir[0], fetch[0], chmod[0]) == ("mkdir", downloader, "chmod")
     assert f"{mkdir[-1]}/micromamba" == fetch[-2] == chmod[-1] == create[0]
@@ -64,7 +57,7 @@ def test_it_then_finds_the_server_where_it_said(serve, tmp_path, data_home, fold
     create = commands_in(serve(XDG_DATA_HOME=chosen))[-1]
     prefix = tmp_path / folder / "oldflame" / "llama"
     assert create[create.index("-p") + 1] == str(prefix)
-    program_at(prefix / "bin" / "llama-server")
+    write_program(prefix / "bin" / "llama-server")
     assert serve(XDG_DATA_HOME=chosen).stdout == "started\n"
 
 
@@ -73,5 +66,5 @@ def test_with_no_home_only_path_is_left(serve):
 
 
 def test_an_installed_copy_runs_nothing_that_merely_lies_beside_it(serve, tmp_path):
-    program_at(tmp_path / ".env" / "llama" / "bin" / "llama-server")
+    write_program(tmp_path / ".env" / "llama" / "bin" / "llama-server")
     assert commands_in(serve())

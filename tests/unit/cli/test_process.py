@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.launching import K80, NO_KERNEL, python
-from tests.support.process import environment, oldflame, run
+from tests.support.process import environment, oldflame, run, write_program
 from tests.support.tenants import wait_until
 from tests.support.terminal import Terminal
 from tools import layout
@@ -109,8 +109,7 @@ def test_the_command_inherits_what_it_would_alone():
 
 
 def test_a_script_needs_no_first_line(tmp_path):
-    (tmp_path / "script").write_text("echo ran\n")
-    (tmp_path / "script").chmod(0o755)
+    write_program(tmp_path / "script", "echo ran\n")
     assert run(*RUN, tmp_path / "script").stdout == "ran\n"
 
 

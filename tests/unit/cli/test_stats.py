@@ -180,7 +180,7 @@ def test_a_fallback_is_counted_and_told_once(unsupported_model, tmp_path):
 
 def test_strict_makes_a_fallback_an_error(unsupported_model, tmp_path):
     command = completion(unsupported_model)
-    result, stats = run_counted(tmp_path, "k80", *command, options=["--strict"], check=False)
+    result, stats = run_counted(tmp_path, "k80", *command, flags=["--strict"], check=False)
     assert result.returncode == 1
     assert "MUL_MAT would run on the CPU, which --strict" in result.stderr
     assert stats["launches"] == 0
@@ -195,7 +195,7 @@ def test_strict_fails_even_if_the_command_hides_the_error(unsupported_model):
 
 def test_the_hosts_probe_for_flash_attention_is_no_fallback(tmp_path):
     model = Model(layers=1, heads=2, kv_heads=1, head_size=36).file()
-    _, stats = run_counted(tmp_path, "k80", *completion(model), options=["--strict"])
+    _, stats = run_counted(tmp_path, "k80", *completion(model), flags=["--strict"])
     assert stats["fallbacks"] == {}
     _, forced = run_counted(tmp_path, "k80", *completion(model, "--flash-attn", "on"))
     assert forced["fallbacks"] == {"FLASH_ATTN_EXT": 1}
