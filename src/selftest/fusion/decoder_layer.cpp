@@ -61,23 +61,30 @@ std::vector<ops::Step> make_layer(ops::Context& context, const LayerShape& shape
                                   const TensorSource& source) {
   std::vector<ops::Step> steps;
   const auto result = [&](int64_t rows) { return source(DType::kF32, {rows, shape.tokens}, 0); };
-  const auto normalise = [&](const Tensor& in) {
-    const ops::Norm op = {result(shape.width()), in, 1e-5F, false,
-                          source(DType::kF32, {shape.width()}, 1)};
-    steps.emplace_back(op);
-    return op.out;
+  const DType wider = shape.wider.value_or(shape.weights);
+  const auto normalise = [&](const Tensor& out, const Tensor& in,
+                             const std::optional<Tensor>& addend = {}) {
+    steps.emplace_back(
+        ops::Norm{out, in, 1e-5F, false, source(DType::kF32, {in.extent[0]}, 1), addend});
+    return out;
   };
-  const auto project = [&](const Tensor& in, int64_t rows,
+  const auto project = [&](DType type, const Tensor& in, int64_t rows,
                            const std::optional<Tensor>& addend = {}) {
-    Tensor weights = source(shape.weights, {in.extent[0], rows}, 4 / std::sqrt(in.extent[0]));
+    Tensor weights = source(type, {in.extent[0], rows}, 4 / std::sqrt(in.extent[0]));
     if (!weights.packed && ops::is_packable(weights)) ops::pack_weights(context, weights);
     const ops::QGemm op = {result(rows), weights, in, addend};
     steps.emplace_back(op);
     return op.out;
   };
-  const auto project_heads = [&](const Tensor& in, int64_t heads) {
+  const auto project_heads = [&](DType type, const Tensor& in, int64_t heads) {
     const int64_t rows = heads * shape.head_size;
-    return shape.biases ? project(in, rows, source(DType::kF32, {rows}, 1)) : project(in, rows);
+    return shape.biases ? project(type, in, rows, source(DType::kF32, {rows}, 1))
+                        : project(type, in, rows);
+  };
+  const auto project_onto = [&](DType type, const Tensor& in, const Tensor& residual) {
+    if (!shape.late_norms) return project(type, in, shape.width(), residual);
+    const Tensor projected = project(type, in, shape.width());
+    return normalise(result(shape.width()), projected, residual);
   };
   const auto in_heads = [&](const Tensor& flat) {
     return Tensor::contiguous(flat.data, flat.type,
@@ -85,8 +92,11 @@ std::vector<ops::Step> make_layer(ops::Context& context, const LayerShape& shape
   };
   const auto rotate = [&](const Tensor& flat) {
     const Tensor out = result(flat.extent[0]);
+    const Tensor heads = shape.head_norms
+                             ? normalise(in_heads(result(flat.extent[0])), in_heads(flat))
+                             : in_heads(flat);
     steps.emplace_back(ops::Rope{in_heads(out),
-                                 in_heads(flat),
+                                 heads,
                                  inputs.positions,
                                  {},
                                  static_cast<int>(shape.head_size),
@@ -99,28 +109,29 @@ std::vector<ops::Step> make_layer(ops::Context& context, const LayerShape& shape
     return in_heads(cache).transposed(1, 2);
   };
 
-  const Tensor normal = normalise(x);
-  const Tensor q = project_heads(normal, shape.heads);
-  const Tensor k = project_heads(normal, shape.key_heads);
-  const Tensor v = project_heads(normal, shape.key_heads);
+  const Tensor normal = normalise(result(shape.width()), x);
+  const Tensor q = project_heads(shape.weights, normal, shape.heads);
+  const Tensor k = project_heads(shape.weights, normal, shape.key_heads);
+  const Tensor v = project_heads(wider, normal, shape.key_heads);
   const Tensor turned_q = rotate(q);
   const Tensor keys = keep(rotate(k));
   const Tensor values = keep(v);
-  const Tensor attended = result(shape.width());
+  const Tensor attended = result(q.extent[0]);
   steps.emplace_back(
       ops::FlashAttention{in_heads(attended).transposed(1, 2),
                           in_heads(turned_q).transposed(1, 2),
                           keys,
                           values,
                           {static_cast<float>(1 / std::sqrt(shape.head_size)), inputs.mask}});
-  const Tensor mixed = project(attended, shape.width(), x);
+  const Tensor mixed = project_onto(shape.weights, attended, x);
+  if (shape.hidden == 0) return steps;
 
-  const Tensor mixed_normal = normalise(mixed);
-  const Tensor gate = project(mixed_normal, shape.hidden);
-  const Tensor up = project(mixed_normal, shape.hidden);
+  const Tensor mixed_normal = normalise(result(shape.width()), mixed);
+  const Tensor gate = project(shape.weights, mixed_normal, shape.hidden);
+  const Tensor up = project(shape.weights, mixed_normal, shape.hidden);
   const Tensor gated = result(shape.hidden);
   steps.emplace_back(ops::Pointwise{shape.gate, gated, {gate, up}});
-  project(gated, shape.width(), mixed);
+  project_onto(wider, gated, mixed);
   return steps;
 }
 

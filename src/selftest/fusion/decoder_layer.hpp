@@ -12,14 +12,18 @@ namespace oldflame::selftest {
 struct LayerShape {
   DType weights;
   int64_t heads, key_heads, head_size;
-  int64_t hidden;  // rows of the gate and up matrices
+  int64_t hidden;  // rows of the gate and up matrices; 0 for the attention half alone
   int64_t tokens;
   int64_t keys;  // in the cache, which the tokens end
   bool biases = false;
   ops::Function gate = ops::Function::kSwiGlu;
   DType cache = DType::kF16;
+  std::optional<DType> wider = {};  // of the value and down projections, as in a Q4_K_M file
+  bool head_norms = false;          // as in Qwen3 and Gemma
+  bool late_norms = false;          // before each residual is added, as in Gemma
+  int64_t embedding = 0;            // if it is not as wide as the heads together
 
-  int64_t width() const { return heads * head_size; }
+  int64_t width() const { return embedding != 0 ? embedding : heads * head_size; }
 };
 
 // What all layers of a step share.
