@@ -15,3 +15,9 @@ target_compile_options(oldflame_bench_machine PRIVATE -O1)
 target_link_libraries(oldflame_bench_machine
   PUBLIC oldflame_bench
   PRIVATE oldflame_base oldflame_fmt oldflame_ggml_headers)
+
+# For `make cost` alone, so it is not shipped.
+add_executable(oldflame_profile_layers profile_layers.cpp)
+oldflame_product(oldflame_profile_layers)
+target_link_libraries(oldflame_profile_layers PRIVATE oldflame_bench oldflame_fmt)
+add_dependencies(oldflame_profile_layers oldflame_emulator)

@@ -29,16 +29,17 @@ add_library(oldflame_emulator SHARED
   execute/atomic.cpp execute/block_runner.cpp execute/global_memory.cpp execute/launch.cpp
   execute/operation.cpp execute/race_detector.cpp execute/shared_checker.cpp
   execute/thread_pool.cpp execute/warp.cpp execute/watchdog.cpp execute/counter.cpp
-  execute/global_race_detector.cpp
+  execute/global_race_detector.cpp execute/profile.cpp
   ptx/availability.cpp ptx/body.cpp ptx/lexer.cpp ptx/mnemonic.cpp ptx/outline.cpp ptx/syntax.cpp)
 oldflame_product(oldflame_emulator)
-# fmt/format.h cannot follow the uses of fmt/base.h that the other files make.
-set_source_files_properties(text.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# fmt/format.h cannot follow the uses of fmt/base.h that the other files make, and JSON's header
+# would slow them all down.
+set_source_files_properties(text.cpp execute/profile.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_target_properties(oldflame_emulator PROPERTIES
   OUTPUT_NAME oldflame-emulator LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 target_link_libraries(oldflame_emulator PRIVATE
   oldflame_emulator_headers oldflame_emulator_baseline oldflame_emulator_avx2 oldflame_base
-  Threads::Threads)
+  nlohmann_json::nlohmann_json Threads::Threads)
 # Its threads outlive dlclose, so the library must too.
 target_link_options(oldflame_emulator PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map" LINKER:-z,nodelete)

@@ -46,6 +46,7 @@ Settings read_settings() {
       .compute_mode = static_cast<int>(std::min(number("OLDFLAME_EMULATOR_COMPUTE_MODE", 0), 3.0)),
       .peer_loss =
           static_cast<uint64_t>(std::min(std::ceil(number("OLDFLAME_EMULATOR_PEER_LOSS", 0)), 1e9)),
+      .profile = number("OLDFLAME_EMULATOR_PROFILE", 0),
   };
 }
 

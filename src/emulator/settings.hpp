@@ -15,6 +15,7 @@ struct Settings {
   bool no_graphs;
   int compute_mode;
   uint64_t peer_loss;  // direct copies between cards lose one page in this many; 0 for none
+  double profile;      // the instructions to sample of each launch that is counted; 0 for all
 };
 
 // Throws Error if a variable has a value that makes no sense.

@@ -52,10 +52,11 @@ uint32_t barrier_result(Exit exit, uint32_t votes, uint32_t threads) {
 }  // namespace
 
 void BlockRunner::begin_launch(Launch& launch, const cards::Card& card, const GlobalMemory& memory,
-                               Watchdog& watchdog) {
+                               Watchdog& watchdog, Profile* profile) {
   launch_ = &launch;
   program_ = launch.program.get();
   watchdog_ = &watchdog;
+  profile_ = profile;
   threads_ = volume(launch.block);
   issued_ = 0;
   number_threads();
@@ -80,7 +81,7 @@ void BlockRunner::begin_launch(Launch& launch, const cards::Card& card, const Gl
   block_.parameters = launch.parameters;
   block_.global = &memory;
   block_.touched.clear();
-  block_.counter = counter_.begin_launch(launch, card) ? &counter_ : nullptr;
+  block_.counter = counter_.begin_launch(launch, card, profile) ? &counter_ : nullptr;
   if (settings().global_races)
     block_.global_races = &global_races_.emplace(launch, layout.lanes_race);
   block_.observed = block_.counter != nullptr || block_.global_races != nullptr;
@@ -170,6 +171,7 @@ BlockRunner::Stop BlockRunner::run_warp(uint32_t index, uint32_t first_block) {
     const Instruction* first = code + block.first;
     const LaneMask holds = first->run(first, registers, warp, !waiting.empty()) & path.lanes;
     issued_ += block.issued;
+    if (profile_ != nullptr) profile_->visit(path.block);
     if (issued_ >= kReportEveryInstructions) report();
 
     if (block.exit == Exit::kJump || block.exit == Exit::kBranch) {

@@ -17,7 +17,7 @@ namespace oldflame::emulator {
 class BlockRunner {
  public:
   void begin_launch(Launch& launch, const cards::Card& card, const GlobalMemory& memory,
-                    Watchdog& watchdog);
+                    Watchdog& watchdog, Profile* profile = nullptr);
   // Throws Error, saying where the kernel faulted and why.
   void run_block(uint64_t linear_id);
   void end_launch();
@@ -49,6 +49,7 @@ class BlockRunner {
   const Launch* launch_ = nullptr;
   const Program* program_ = nullptr;
   Watchdog* watchdog_ = nullptr;
+  Profile* profile_ = nullptr;
   uint32_t threads_ = 0;
   Extents numbered_block_{};
   uint64_t issued_ = 0;

@@ -31,22 +31,25 @@ void start_counting(uint64_t watched, uint64_t watched_bytes) {
 
 cuda::Counts stop_counting() { return std::exchange(tally, {}).counts; }
 
-void count_launch() {
+bool count_launch() {
   if (tally.on) ++tally.counts.launches;
+  return tally.on;
 }
 
 // Kepler's banks deliver 8 bytes a pass in either mode. With the narrow numbering those are two
 // words that lie 128 bytes apart.
-bool Counter::begin_launch(const Launch& launch, const cards::Card& card) {
+bool Counter::begin_launch(const Launch& launch, const cards::Card& card, Profile* profile) {
   const bool kepler = card.capability < kFirstMaxwell;
   log_row_bytes_ = kepler ? 8 : 7;
   log_bank_bytes_ = kepler && launch.wide_banks ? 3 : 2;
   counts_ = {};
+  profile_ = profile;
   return tally.on;
 }
 
 void Counter::end_launch() {
   using cuda::Counts;
+  if (profile_ != nullptr) profile_->print(counts_);
   const std::scoped_lock lock(tally_mutex);
   for (const auto count : {&Counts::instructions, &Counts::load_sectors, &Counts::store_sectors,
                            &Counts::watched_sectors, &Counts::watched_bytes,
@@ -87,6 +90,10 @@ void Counter::add_global(std::span<uint64_t> addresses, const MemoryRequest& req
     watched_sectors += address / kSectorBytes != previous_watched / kSectorBytes ? 1 : 0;
     watched_accesses += address != previous_watched ? 1 : 0;
     previous_watched = address;
+  }
+  if (profile_ != nullptr) {
+    profile_->add_access(addresses, sectors * int64_t{kSectorBytes},
+                         request.access != Access::kRead);
   }
   if (request.access != Access::kRead) counts_.store_sectors += sectors;
   if (request.access == Access::kWrite) return;

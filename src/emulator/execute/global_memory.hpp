@@ -39,6 +39,7 @@ class GlobalMemory {
 
   // The allocation in whose window `address` lies, or null.
   [[nodiscard]] const Allocation* near(uint64_t address) const;
+  static uint64_t window_of(uint64_t address) { return address >> kWindowBits; }
   static bool same_window(uint64_t a, uint64_t b) { return (a ^ b) >> kWindowBits == 0; }
 
  private:

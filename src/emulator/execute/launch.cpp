@@ -74,12 +74,25 @@ class GridRun {
   uint64_t failed_block_ = 0;
 };
 
+void run_sample(Launch& launch, const cards::Card& card, const GlobalMemory& memory) {
+  const CardFloatMode mode;
+  Watchdog watchdog(launch, card);
+  Profile profile(launch);
+  const auto runner = std::make_unique<BlockRunner>();
+  runner->begin_launch(launch, card, memory, watchdog, &profile);
+  while (const std::optional<uint64_t> block = profile.begin_block()) {
+    runner->run_block(*block);
+    profile.end_block();
+  }
+  runner->end_launch();
+}
+
 }  // namespace
 
 void run_launch(Launch& launch, const cards::Card& card, const GlobalMemory& memory) {
   // Never destroyed, since the host may call the driver from its own exit handlers.
   static Workers& workers = *new Workers;
-  count_launch();
+  if (count_launch() && settings().profile != 0) return run_sample(launch, card, memory);
   GridRun grid(launch, card, memory);
   workers.pool.run(volume(launch.grid), [&](int thread) { grid.work(workers.runners[thread]); });
   grid.finish();

@@ -1,0 +1,124 @@
+// Runs the parts of whole models at their real sizes, for the timing model in tools/cost. It needs
+// OLDFLAME_EMULATE and OLDFLAME_EMULATOR_PROFILE. For each part it prints the emulator's profile of
+// each launch, then a line that names the part and the kernels. Arguments choose some of the parts.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <nlohmann/json.hpp>
+
+#include "bench/cases.hpp"
+#include "runtime/counting.hpp"
+#include "runtime/machine.hpp"
+
+namespace oldflame::bench {
+namespace {
+
+using selftest::LayerShape;
+
+Case moe_layer_case(std::string name, const LayerShape& attention, selftest::MoeBlockShape block) {
+  block.tokens = attention.tokens;
+  Case layer = layer_case(std::move(name), attention);
+  layer.build = [build = layer.build, block](Store& store, const Room& room) {
+    Workload workload = build(store, room);
+    std::vector<ops::Step>& steps = workload.turns.front();
+    const auto source = [&](DType type, Shape shape, double magnitude) {
+      return magnitude == 0 ? store.result(shape) : store.random(type, shape, magnitude);
+    };
+    std::ranges::copy(make_moe_block(store.lab(), block, selftest::output_of(steps.back()), source),
+                      std::back_inserter(steps));
+    return workload;
+  };
+  return layer;
+}
+
+// Each prompt's batches attend to this many keys on average.
+void add_attention(std::vector<Case>& cases, std::string_view family, const LayerShape& batch) {
+  for (const int64_t tokens : {512, 4096, 16384}) {
+    const int64_t keys = (tokens + batch.tokens) / 2;
+    cases.push_back(
+        attention_case(fmt::format("{}.attention.{}", family, tokens),
+                       {batch.cache, batch.heads, batch.key_heads, keys, batch.tokens}));
+  }
+}
+
+// tools/cost/models.py has the same shapes.
+std::vector<Case> parts() {
+  const Sizes sizes = full_sizes();
+  const auto as_qwen3 = [&](LayerShape shape) {
+    shape.weights = DType::kQ4_K;
+    shape.key_heads = 4;
+    shape.hidden = 0;
+    shape.head_norms = true;
+    shape.embedding = sizes.moe_decode.width;
+    return shape;
+  };
+  std::vector<Case> cases;
+  for (LayerShape shape : {sizes.decode.layer, sizes.prefill.layer}) {
+    const std::string_view phase = shape.tokens == 1 ? "decode" : "prefill";
+    cases.push_back(
+        moe_layer_case(fmt::format("qwen3.{}.Q4_K", phase), as_qwen3(shape), sizes.moe_decode));
+    for (const DType wider : {DType::kQ4_0, DType::kQ4_K, DType::kQ6_K}) {
+      shape.weights = wider == DType::kQ6_K ? DType::kQ4_K : wider;
+      shape.wider = wider;
+      cases.push_back(layer_case(fmt::format("llama.{}.{}", phase, ops::name_of(wider)), shape));
+    }
+  }
+  cases.push_back(output_case("llama.output", sizes.decode));
+  cases.push_back(output_case("qwen3.output", {as_qwen3(sizes.decode.layer), 48, 151936}));
+  add_attention(cases, "llama", sizes.prefill.layer);
+  add_attention(cases, "qwen3", as_qwen3(sizes.prefill.layer));
+  return cases;
+}
+
+// The blocks that are not sampled write nothing, and later kernels should not find NaN there.
+void fill_results(Store& store, const std::vector<ops::Step>& steps) {
+  ops::Context& context = store.context();
+  context.stream().fill(context.scratch(), 0, context.scratch_bytes());
+  std::uniform_real_distribution<float> uniform(-1, 1);
+  std::vector<float> values;
+  for (const ops::Step& step : steps) {
+    const Tensor out = selftest::output_of(step);
+    if (out.type != DType::kF32) continue;
+    while (std::ssize(values) < out.elements()) values.push_back(uniform(store.lab().random()));
+    context.stream().upload(out.data, values.data(), sizeof(float) * out.elements());
+    context.stream().synchronize();
+  }
+}
+
+void profile(ops::Context& context, const Case& part) {
+  Store store(context);
+  const std::vector<ops::Step> steps = part.build(store, {}).turns.front();
+  fill_results(store, steps);
+  nlohmann::json kernels;
+  context.observe_launches([&](const ops::Kernel& kernel, const ops::Grid&) {
+    kernels.push_back(fmt::format("{}/{}", kernel.full_module_name(), kernel.name));
+    context.clear_tickets();
+  });
+  runtime::count_work(context.stream(), 0, 0,
+                      [&] { ops::run_sequence(context, steps, selftest::lifetimes_of(steps)); });
+  context.observe_launches({});
+  context.clear_tickets();
+  const nlohmann::json json = {{"part", part.facts.name}, {"kernels", kernels}};
+  std::puts(json.dump().c_str());
+}
+
+}  // namespace
+}  // namespace oldflame::bench
+
+int main(int count, char** arguments) try {
+  using namespace oldflame;
+  const runtime::Machine& machine = runtime::machine();
+  if (!machine.problems.empty()) throw std::runtime_error(machine.problems.front());
+  ops::Context context(*machine.devices.at(0), {.launch_seconds = 1e6});
+  const std::vector<std::string_view> chosen(arguments + 1, arguments + count);
+  for (const bench::Case& part : bench::parts()) {
+    if (chosen.empty() || std::ranges::count(chosen, part.facts.name) > 0) {
+      bench::profile(context, part);
+    }
+  }
+  return 0;
+} catch (const std::exception& error) {
+  std::fputs(error.what(), stderr);
+  return 1;
+}
