@@ -36,7 +36,7 @@ unexport CMAKE_PREFIX_PATH CMAKE_ARGS CONDA_PREFIX CONDA_BUILD_SYSROOT PYTHONHOM
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 .PHONY: all torch adapters package demo test test-full cost lint format clean build-tools check-tools everything
-.PHONY: docs sanitize package-tools device-plugin image image-ollama image-pytorch image-device-plugin
+.PHONY: cost-peers docs sanitize package-tools device-plugin image image-ollama image-pytorch image-device-plugin
 
 all: build/build.ninja
 	$(BUILD) --target $(SOURCE_TARGETS)
@@ -96,6 +96,10 @@ cost: all
 	$(PINNED_PYTHON) -m tools.cost $(COST_FLAGS)
 	@$(SETUP) onnx-models
 	$(PINNED_PYTHON) -m tools.cost.onnx_models
+
+cost-peers: build-tools
+	@$(SETUP) debian peer-kernels
+	$(PINNED_PYTHON) -m tools.cost.peer_kernels
 
 docs: all
 	$(PINNED_PYTHON) -m tools.docs

@@ -5,12 +5,12 @@ import json
 import sys
 
 from tools import layout
-from tools.cost import baseline, chart, report, sass, tables
+from tools.cost import baseline, chart, manual, report, sass, tables
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.cost", description=__doc__)
-    parser.add_argument("--accept", action="store_true", help="replace the baseline and the chart")
+    parser.add_argument("--accept", action="store_true", help="rewrite the baseline and the manual")
     arguments = parser.parse_args()
     if not sass.NVDISASM.exists() or not layout.OLDFLAME.exists():
         sys.exit("This needs the build and nvdisasm. On Debian, `make cost` provides both.")
@@ -28,6 +28,8 @@ def main() -> None:
     if arguments.accept:
         baseline.PATH.write_text(baseline.text_of(figures))
         chart.PATH.write_text(drawing)
+        for page in manual.PAGES:
+            page.write_text(manual.regenerated(page, figures))
     elif worse := baseline.regressions(figures, baseline.PATH.read_text()):
         sys.exit("\n".join(["Worse than the baseline:", *worse, baseline.REMEDY]))
 

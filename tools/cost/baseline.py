@@ -19,7 +19,7 @@ _LOOP = (
 GATED = {
     "matvec": ("instructions_per_weight", "instructions_outside_loop", *_LOOP, "bytes_in_flight"),
     "matmul": ("math_share", *_LOOP),
-    "prefill_attention": ("math_share", *_LOOP),
+    "prefill_attention": ("instructions_per_product", "math_share", *_LOOP),
     "gemm": ("math_share", *_LOOP),
     "convolution": ("math_share", *_LOOP),
     "operators": (

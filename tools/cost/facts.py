@@ -1,7 +1,8 @@
 """Card facts and assumptions, from facts.toml."""
 
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,20 +20,26 @@ _SHARED_LOT = 256
 
 
 @dataclass(frozen=True)
-class Assumptions:
-    bandwidth_share: float
-    clock_share: float
-    issue_efficiency: float
-    memory_latency_ns: float
+class Constants:
+    global_latency: float
+    shared_latency: float
+    other_latency: float
+    barrier_latency: float
+    conflict_cycles: float
+    efficiency: float
+    block_start_cycles: float
+    overlap: float
     launch_gap_us: float
     host_us_per_step: float
+    memory_latency_ns: float
 
 
-ASSUMED = Assumptions(**_FACTS["assumptions"])
-LAYERS: int = _FACTS["model"]["layers"]
-PROMPT_TOKENS: int = _FACTS["model"]["prompt_tokens"]
+MODEL = Constants(**_FACTS["constants"])
 # By target, then by weight type.
 PEER_COUNTS: dict[str, dict[str, float]] = _FACTS["peer_counts"]
+PEAKS: dict[str, int] = _FACTS["peaks"]
+# Of those, by target and then by the peer's kernel.
+PUBLISHED_SHARES: dict[str, dict[str, float]] = _FACTS["published_shares"]
 
 
 def divide_up(amount: int, lot: int) -> int:
@@ -44,34 +51,32 @@ class Card:
     name: str
     target: str
     multiprocessors: int
+    base_mhz: float
     boost_mhz: float
     gb_per_s: float
+    sustained_gb_per_s: float
     # Of one multiprocessor.
     registers: int
     shared_bytes: int
     blocks: int
     published: dict[str, float]
-    goal: dict[str, float]
-    sustained_gb_per_s: float | None = None
-    sustained_mhz: float | None = None
+    wanted: dict[str, float]
+    is_boosted: bool = False
 
     @property
-    def bytes_per_second(self) -> float:
-        return 1e9 * (self.sustained_gb_per_s or ASSUMED.bandwidth_share * self.gb_per_s)
+    def decoding(self) -> "Card":
+        """A prompt's GEMMs hold a card at its power limit. Decoding draws less, so it boosts."""
+        return replace(self, is_boosted=True)
 
     @property
     def hertz(self) -> float:
-        return 1e6 * (self.sustained_mhz or ASSUMED.clock_share * self.boost_mhz)
-
-    @property
-    def cycles_per_second(self) -> float:
-        """In which instructions issue, over all multiprocessors."""
-        return self.multiprocessors * self.hertz * ASSUMED.issue_efficiency
+        """The rate at which simulated cycles pass."""
+        return 1e6 * (self.boost_mhz if self.is_boosted else self.base_mhz * MODEL.efficiency)
 
     @property
     def bytes_to_cover_latency(self) -> int:
         """At the rated bandwidth."""
-        return round(self.gb_per_s * ASSUMED.memory_latency_ns)
+        return round(self.gb_per_s * MODEL.memory_latency_ns)
 
     def resident_warps(self, threads: int, registers: int, shared_bytes: int) -> int:
         """On one multiprocessor, in blocks of `threads`."""
@@ -90,17 +95,17 @@ CARD_OF_TARGET = {card.target: card for card in CARDS.values()}
 TARGETS = tuple(CARD_OF_TARGET)
 
 
-def issue_rate(target: str) -> int:
-    """Lanes a clock on one multiprocessor."""
-    table = _FACTS["throughput"]
-    return int(table["issue"][table["targets"].index(target)])
+def schedulers(target: str) -> int:
+    return 2 if target == "sm_60" else 4
 
 
-def opcode_rates(target: str) -> dict[str, int]:
+@cache
+def pipe_of(opcode: str, target: str) -> tuple[str, int]:
+    """With the lanes that it takes a clock on one multiprocessor."""
     table = _FACTS["throughput"]
     column = table["targets"].index(target)
-    return {
-        opcode: min(kind["rates"][column], issue_rate(target))
-        for kind in table["classes"]
-        for opcode in kind["opcodes"]
-    }
+    for kind in table["classes"]:
+        if opcode in kind["opcodes"] and kind["rates"][column]:
+            shares = target in kind.get("on_fp32_pipe", ())
+            return "fp32" if shares else kind["pipe"], kind["rates"][column]
+    return "control", WARP * schedulers(target) * 2

@@ -5,6 +5,9 @@ import statistics
 from tools.cost import facts, main_loops, sass, schedule, shapes
 from tools.cost.facts import WARP, Figures
 from tools.cost.main_loops import MainLoop
+from tools.cost.models import BATCH, HEAD_SIZE, MODELS, PROMPTS
+from tools.cost.multiprocessor import Code
+from tools.cost.profiles import Timed
 
 
 def _resident_warps(loop: MainLoop, target: str) -> int:
@@ -13,15 +16,15 @@ def _resident_warps(loop: MainLoop, target: str) -> int:
 
 
 def _of_any_loop(loop: MainLoop, target: str, module: str, loads: list[schedule.Load]) -> Figures:
-    conflicts = schedule.register_conflicts(loop.trip, target)
-    # A conflict is charged one more issue slot.
-    cycles = schedule.issue_cycles(loop.trip, target) + conflicts * WARP / facts.issue_rate(target)
+    conflicts = sum(schedule.conflicts_of(loop.trip, target))
+    warps = _resident_warps(loop, target)
+    cycles = Code(loop.trip, target).cycles_repeated(warps * WARP // loop.threads, loop.threads)
     return {
-        "cycles_per_1000_products": 1000 * cycles / (loop.products * WARP),
+        "cycles_per_1000_products": 1000 * cycles / (loop.products * warps * WARP),
         "registers": loop.kernel.registers,
         "spill_bytes": sum(kernel.spill_bytes for kernel in sass.module(target, module).values()),
         "register_conflict_share": conflicts / len(loop.trip),
-        "occupancy": _resident_warps(loop, target) / facts.MAX_RESIDENT_WARPS,
+        "occupancy": warps / facts.MAX_RESIDENT_WARPS,
         "least_load_lead": min(load.lead for load in loads),
         "median_load_lead": statistics.median_low(load.lead for load in loads),
     }
@@ -43,8 +46,8 @@ def matvec(target: str, weight_type: str) -> Figures:
         **figures,
         "bytes_in_flight": lanes * schedule.bytes_before_first_wait(loads),
         "bytes_to_cover_latency": card.bytes_to_cover_latency,
-        # Below 1, memory is the limit even at its rated speed and the assumed clock.
-        "issue_load": cycles_per_second / card.cycles_per_second,
+        # Below 1, memory is the limit even at its rated speed and the boost clock.
+        "issue_load": cycles_per_second / (1e6 * card.boost_mhz * card.multiprocessors),
     }
 
 
@@ -60,8 +63,17 @@ def matmul(target: str, weight_type: str) -> Figures:
     return _of_tiled_loop(loop, target, f"qgemm_{weight_type.lower()}")
 
 
-def prefill_attention(target: str) -> Figures:
-    return _of_tiled_loop(main_loops.prefill_attention(target), target, "flash_attention_f16")
+def prefill_attention(target: str, parts: dict[str, list[Timed]]) -> Figures:
+    """Of the long prompt's mean batch, with a causal mask and an F16 cache."""
+    model, prompt = MODELS["Q4_0"], max(PROMPTS)
+    launches = parts[f"{model.family}.attention.{prompt}"]
+    chief = max(launches, key=lambda one: one.figures["instructions"])
+    keys = (prompt + BATCH) // 2
+    products = 2 * HEAD_SIZE * model.heads * (BATCH * keys - BATCH * (BATCH - 1) // 2)
+    return {
+        "instructions_per_product": sum(one.figures["instructions"] for one in launches) / products,
+        **_of_tiled_loop(chief.main_loop(), target, chief.figures["kernel"].split("/")[0]),
+    }
 
 
 def implicit_gemms(target: str, operation: str) -> Figures:
@@ -87,7 +99,6 @@ def count(target: str) -> Figures:
     return {
         "matvec": {kind: matvec(target, kind) for kind in shapes.TYPES},
         "matmul": {kind: matmul(target, kind) for kind in shapes.TYPES},
-        "prefill_attention": {"F16": prefill_attention(target)},
         "gemm": implicit_gemms(target, "gemm"),
         "convolution": implicit_gemms(target, "implicit_gemm"),
     }

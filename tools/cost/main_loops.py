@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from tools.cost import facts, sass, shapes
 from tools.cost.schedule import PRODUCTS, Trip, products
 
-HEAD_SIZE = 128
-
 
 @dataclass(frozen=True)
 class MainLoop:
@@ -44,7 +42,7 @@ def _hottest(kernel: sass.Kernel) -> list[range]:
     return sorted(loops, key=lambda loop: (products(kernel[loop]), len(loop)), reverse=True)
 
 
-def _chief_opcode(trip: Trip) -> str:
+def chief_opcode(trip: Trip) -> str:
     return max(PRODUCTS, key=lambda opcode: sass.count(trip, opcode) * PRODUCTS[opcode])
 
 
@@ -55,7 +53,7 @@ def matvec(target: str, weight_type: str) -> MainLoop:
     # A trip takes a power of two of weights, one product each, and a few more for scales.
     weights = 1 << (products(trip).bit_length() - 1)
     threads = shapes.of(target, weight_type)["matrix_threads"]
-    return MainLoop(kernel, threads, trip, weights, weights // PRODUCTS[_chief_opcode(trip)])
+    return MainLoop(kernel, threads, trip, weights, weights // PRODUCTS[chief_opcode(trip)])
 
 
 def matmul(target: str, weight_type: str) -> MainLoop:
@@ -64,7 +62,7 @@ def matmul(target: str, weight_type: str) -> MainLoop:
     threads = shape["matrix_threads"]
     step = shape["tile_rows"] * shape["tile_columns"] * shape["tile_depth"] // threads
     inner = _hottest(kernel)[0]
-    opcode = _chief_opcode(kernel[inner])
+    opcode = chief_opcode(kernel[inner])
     if sass.count(kernel[inner], "BAR"):
         trip = kernel[inner]
     else:
@@ -83,7 +81,7 @@ def implicit_gemm(target: str, module: str, name: str, tile: str) -> MainLoop:
     threads = shape[f"{tile}_threads"]
     loop = max(kernel.loops, key=lambda loop: (products(kernel[loop]), -len(loop)))
     trip = kernel[loop]
-    opcode = _chief_opcode(trip)
+    opcode = chief_opcode(trip)
     if name.startswith("implicit_gemm"):
         # A branch with a barrier of its own decodes one depth for each thread. Each step is charged
         # its share of that.
@@ -101,33 +99,3 @@ def implicit_gemm(target: str, module: str, name: str, tile: str) -> MainLoop:
         # The first of a step's depths has nothing to add to.
         own += _exactly(own, shape[f"{tile}_depth"] - 1, f"the depths of {module}/{name}")
     return MainLoop(kernel, threads, trip, own * PRODUCTS[opcode], own)
-
-
-def prefill_attention(target: str) -> MainLoop:
-    """One tile of keys from an F16 cache, with a mask and no soft cap."""
-    kernel = sass.module(target, "flash_attention_f16")[f"flash_attention_{HEAD_SIZE}"]
-    shape = shapes.of(target)
-    threads = shape["attention_threads"]
-    scores = shape["attention_rows"] * shape["attention_keys"] // threads
-    cache_bytes = shape["attention_keys"] * HEAD_SIZE * shape["block_bytes"] // threads
-
-    # Scores, then values: each a loop that stages chunks of the cache, around one that multiplies.
-    trips = {}
-    for inner in _hottest(kernel)[:2]:
-        chunks = kernel.loop_around(inner)
-        staged = sum(i.bytes for i in kernel[chunks] if i.opcode == "LDG" and i.bytes == 16)
-        trips[chunks] = _exactly(cache_bytes, staged, f"the chunks of attention on {target}")
-        each = trips[chunks] * sass.count(kernel[inner], "FFMA")
-        trips[inner] = _exactly(scores * HEAD_SIZE, each, f"the trips of attention on {target}")
-    tile = kernel.loop_around(*trips)
-
-    # The soft cap is the one branch that takes a reciprocal of every score.
-    caps = [
-        skip
-        for skip in kernel.skips
-        if sass.contains(tile, skip) and sum("RCP" in i.modifiers for i in kernel[skip]) >= scores
-    ]
-    if caps and not sass.count(kernel[min(caps, key=len)], "BAR"):
-        trips[min(caps, key=len)] = 0
-    own = 2 * scores * HEAD_SIZE
-    return MainLoop(kernel, threads, _write_out(kernel, tile, trips), own, own)

@@ -1,9 +1,9 @@
-"""What one trip of a loop costs a warp: issue cycles, register-bank conflicts, waits for loads."""
+"""What one trip of a loop holds: multiply-adds, register-bank conflicts, waits for loads."""
 
 from collections import Counter
 from dataclasses import dataclass
 
-from tools.cost import facts, sass
+from tools.cost import sass
 from tools.cost.sass import Instruction
 
 Trip = list[Instruction]  # in the order of execution, with inner loops written out
@@ -21,41 +21,31 @@ def products(trip: Trip) -> int:
     return sum(PRODUCTS.get(instruction.opcode, 0) for instruction in trip)
 
 
-def issue_cycles(trip: Trip, target: str) -> float:
-    """Of one multiprocessor, if no two instructions overlap."""
-    rates = facts.opcode_rates(target)
-    slot = facts.issue_rate(target)
-    opcodes = Counter(instruction.opcode for instruction in trip)
-    return sum(count * facts.WARP / rates.get(opcode, slot) for opcode, count in opcodes.items())
-
-
-def _collide(registers: set[int], target: str) -> bool:
-    if target == "sm_70":
-        # Two banks, each of which delivers two registers a clock.
-        return len(registers) == 3 and len({register % 2 for register in registers}) == 1
+def _bank_of(register: int, target: str) -> int:
     if target == "sm_35":
-        banks = {(register % 2, register % 8 // 4) for register in registers}
-        return len(banks) < len(registers)
-    return len({register % 4 for register in registers}) < len(registers)
+        return register & 0b101
+    return register % (2 if target == "sm_70" else 4)
 
 
-def register_conflicts(trip: Trip, target: str) -> int:
-    """Instructions that want more from one bank of the register file than it delivers at once."""
-    conflicts = 0
-    reusable: dict[int, int] = {}  # the register that each operand position holds on to
+def conflicts_of(trip: Trip, target: str) -> list[bool]:
+    """Whether each instruction wants more from one register bank than it delivers at once."""
+    delivered = 2 if target == "sm_70" else 1
+    conflicts = []
+    reusable: dict[tuple[int, int], int] = {}  # one register for each operand position and bank
     for instruction in trip:
-        if instruction.opcode.startswith(_UNBANKED):
-            continue
-        fetched = set()
-        for position, operand in enumerate(instruction.sources):
+        fetched: dict[int, int] = {}
+        banked = not instruction.opcode.startswith(_UNBANKED)
+        for position, operand in enumerate(instruction.sources if banked else ()):
             register = sass.register_in(operand)
             if register is None:
                 continue
-            if reusable.pop(position, None) != register:
-                fetched.add(register)
+            bank = _bank_of(register, target)
+            if reusable.pop((position, bank), None) != register:
+                fetched[register] = bank
             if ".reuse" in operand:
-                reusable[position] = register
-        conflicts += _collide(fetched, target)
+                reusable[position, bank] = register
+        banks = list(fetched.values())
+        conflicts.append(any(banks.count(bank) > delivered for bank in banks))
     return conflicts
 
 

@@ -20,7 +20,6 @@ _EXPRESSIONS = {
     "matvec_rows": "gemv_rows(target, type, 1)",
     "block_bytes": "block_size(type).bytes",
     "block_weights": "1 << block_size(type).elements_log2",
-    "attention_threads": "kAttentionThreads",
     "attention_rows": "attention_tile_rows(target)",
     "attention_keys": "kAttentionTileKeys",
     "large_threads": "kLargeTile.threads",

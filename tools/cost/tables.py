@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from tools.cost.facts import CARDS, Figures
+from tools.cost.models import MODELS, TESTS
 
 # Each is a heading, a figure's name and its format.
 Columns = list[tuple[str, str, str]]
@@ -23,6 +24,7 @@ _MATVEC: Columns = [
     ("Issue load", "issue_load", ".0%"),
 ]
 _TILED: Columns = [("Math share", "math_share", ".1%"), *_LOOP]
+_ATTENTION: Columns = [("Instr/product", "instructions_per_product", ".3f"), *_TILED]
 _OPERATORS: Columns = [
     ("Launches", "launches", "d"),
     ("PTX/product", "instructions_per_product", ".2f"),
@@ -33,28 +35,7 @@ _OPERATORS: Columns = [
     ("Scratch", "scratch_bytes", ",d"),
     ("Bank conflicts", "bank_conflicts", ",d"),
 ]
-_SPEEDS: Columns = [
-    ("llama.cpp", "published", ".0f"),
-    ("Goal", "goal", ".0f"),
-    ("Projected", "tokens_per_second", ".0f"),
-    ("Ceiling", "ceiling", ".0f"),
-]
-_DECODE: Columns = [
-    *_SPEEDS,
-    ("No overlap", "tokens_per_second_without_overlap", ".0f"),
-    ("Memory ms", "memory_ms", ".1f"),
-    ("Issue ms", "issue_ms", ".1f"),
-    ("Fixed ms", "fixed_ms", ".1f"),
-    ("Bandwidth assumed", "bandwidth_share_assumed", ".0%"),
-    ("For goal", "bandwidth_share_for_goal", ".0%"),
-]
-_PREFILL: Columns = [
-    *_SPEEDS,
-    ("Matmul ms", "matmul_ms", ".0f"),
-    ("Attention ms", "attention_ms", ".0f"),
-    ("Rest ms", "rest_ms", ".0f"),
-    ("MHz assumed", "mhz_assumed", ".0f"),
-]
+_ERRORS: Columns = [(test, f"{test}_error", "+.0%") for test in ("pp512", "tg128", "gemm")]
 
 
 def _table(title: str, subjects: Iterable[tuple[str, Figures]], columns: Columns) -> str:
@@ -82,20 +63,28 @@ def text_of(report: Figures) -> str:
         )
         return _table(title, subjects, columns)
 
-    def projected(phase: str, columns: Columns) -> str:
-        subjects = ((CARDS[card].name, of) for card, of in report["projected"][phase].items())
-        title = f"Llama-2-7B Q4_0 {phase} in tokens/s, PROJECTED from counts and not measured"
-        return _table(title, subjects, columns)
+    def projected(model: str) -> str:
+        rows = []
+        for card, versus in report["versus"].items():
+            figures = versus.get(model, versus)
+            rows += [(f"{card} {side}", figures[side]) for side in ("ours", "peer")]
+            rows.append((f"{card} ratio", figures))
+            rows += [(f"{card} wanted", CARDS[card].wanted)] * (figures is versus)
+        title = f"{MODELS[model].title} in tokens/s, PROJECTED by the timing model and not measured"
+        return _table(title, rows, [(test, test, ".2f") for test in TESTS])
 
+    errors = "The model's speed for llama.cpp and cuBLAS, over the published one"
     return "\n".join(
         [
             counted("Mat-vec main loop, counted in the cubins", "matvec", _MATVEC),
             counted("Tiled matmul main loop, counted in the cubins", "matmul", _TILED),
-            counted("Prefill attention tile, counted in the cubins", "prefill_attention", _TILED),
+            counted(
+                "Prefill attention tile, counted in the cubins", "prefill_attention", _ATTENTION
+            ),
             counted("General product main loop, counted in the cubins", "gemm", _TILED),
             counted("Convolution main loop, counted in the cubins", "convolution", _TILED),
             counted("Whole operators, counted by the emulator", "operators", _OPERATORS),
-            projected("decode", _DECODE),
-            projected("prefill", _PREFILL),
+            *map(projected, MODELS),
+            _table(errors, report["calibration"].items(), _ERRORS),
         ]
     )

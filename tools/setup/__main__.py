@@ -16,6 +16,7 @@ from tools.setup import (
     llama_python,
     notices,
     onnx,
+    peer_kernels,
     pins,
     torch,
 )
@@ -127,6 +128,7 @@ PARTS = {
     "debian": install_debian,
     "onnx-models": install_onnx_models,
     "cuda-samples": binaries.install_samples,
+    "peer-kernels": peer_kernels.install,
     "torch": torch.install_oldest,
     "torch-tests": torch.install_test_packages,
     "other-torches": torch.install_others,

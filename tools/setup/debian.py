@@ -36,12 +36,18 @@ APT::Update::Error-Mode "any";
 
 
 def install() -> None:
+    with tempfile.TemporaryDirectory(prefix="oldflame-apt-") as tree:
+        extract_non_free(PACKAGES, Path(tree))
+        _keep_pinned_files(Path(tree))
+
+
+def extract_non_free(packages: List[str], tree: Path) -> None:
     failure = SetupError("apt's sources name no Debian mirror.")
     for mirror in _mirrors():
         with tempfile.TemporaryDirectory(prefix="oldflame-apt-") as work:
             try:
-                _download(mirror, Path(work))
-                _unpack(Path(work))
+                _download(packages, mirror, Path(work))
+                extract(Path(work).glob("*.deb"), tree)
                 return
             except SetupError as error:
                 failure = error
@@ -107,16 +113,14 @@ def _private_apt(mirror: str, component: str, work: Path) -> List[str]:
     return ["apt-get", "-qq", "--config-file", str(work / "apt.conf")]
 
 
-def _download(mirror: str, work: Path) -> None:
+def _download(packages: List[str], mirror: str, work: Path) -> None:
     apt = _private_apt(mirror, "non-free", work)
     remedy = f"The mirror {mirror} must serve non-free packages for {pins.DEBIAN_SUITE}."
     call([*apt, "update"], remedy)
-    call([*apt, "download", *PACKAGES], remedy, cwd=work)
+    call([*apt, "download", *packages], remedy, cwd=work)
 
 
-def _unpack(work: Path) -> None:
-    tree = work / "tree"
-    extract(work.glob("*.deb"), tree)
+def _keep_pinned_files(tree: Path) -> None:
     layout.DEBIAN.mkdir(exist_ok=True)
     for name, (package, packaged_name) in pins.DEBIAN_FILES.items():
         found = [path for path in tree.rglob(packaged_name) if not path.is_symlink()]

@@ -43,8 +43,9 @@ OLLAMA_CONDA = ["ollama ==0.24.0 cpu*"]
 WHISPER_CONDA = ["whisper.cpp ==1.8.3"]
 # For `make test-full` alone.
 SPEECH_CONDA = ["flite=2.3.0"]
+LLAMA_SOURCE = "llama-cpp-python==0.3.38"
 LLAMA_PYTHON_PIP = [
-    "llama-cpp-python==0.3.38",
+    LLAMA_SOURCE,
     "diskcache==5.6.3",
     "jinja2==3.1.6",
     "numpy==2.2.6",
@@ -121,12 +122,21 @@ RATTLER_NEEDS_PYTHON = (3, 8)
 
 # The one Debian release that has both nvdisasm 11.8 and driver 470.
 DEBIAN_SUITE = "bookworm"
+CUDA_DEBIAN = "nvidia-cuda-toolkit=11.8.*"
 # The name under .env/debian: (package=version, the file within the package).
 DEBIAN_FILES = {
-    "nvdisasm": ("nvidia-cuda-toolkit=11.8.*", "nvdisasm"),
+    "nvdisasm": (CUDA_DEBIAN, "nvdisasm"),
     "libcuda.so.1": ("libnvidia-tesla-470-cuda1=470.256.02-*", "libcuda.so.470.256.02"),
     "libnvidia-ptxjitcompiler.so.1": (
         "libnvidia-tesla-470-ptxjitcompiler1=470.256.02-*",
         "libnvidia-ptxjitcompiler.so.470.256.02",
     ),
 }
+
+# For `make cost-peers` alone. nvcc 11.8 is the last to compile for Kepler, and needs this g++.
+PEER_COMPILER_CONDA = ["gxx_linux-64=11"]
+PEER_KERNELS_PIP = [
+    "nvidia-cublas-cu11==11.11.3.6",
+    "nvidia-cuda-runtime-cu11==11.8.89",
+    *BUILD_PIP,
+]

@@ -2,13 +2,15 @@
 
 import fcntl
 import json
+import math
 
 import pytest
 
 from tests.support.dependencies import debian_file
-from tools.cost import baseline, chart, projection, shapes, tables
+from tools.cost import baseline, chart, manual, shapes, tables
 from tools.cost import report as cost_report
-from tools.cost.facts import CARD_OF_TARGET, TARGETS
+from tools.cost.facts import CARD_OF_TARGET, CARDS, TARGETS
+from tools.cost.models import MODELS
 
 # In the order of TARGETS: sm_35, sm_52, sm_60, sm_61, sm_70.
 MOST_INSTRUCTIONS_PER_WEIGHT = {
@@ -205,7 +207,9 @@ def test_prefill_attention_skips_masked_tiles(report, target):
     cases = report["operators"][target]
     causal, whole = cases["attention.prefill.causal"], cases["attention.prefill.unmasked"]
     tokens = causal["shape"]["queries"]
-    visible = projection.causal_scores(target, tokens) / tokens**2
+    rows, keys = (shapes.of(target)[f"attention_{name}"] for name in ("rows", "keys"))
+    ends = range(rows, tokens + 1, rows)
+    visible = sum(rows * keys * math.ceil(end / keys) for end in ends) / tokens**2
     assert visible < 0.7
     assert causal["reads"] == pytest.approx(visible * whole["reads"])
     assert causal["instructions"] <= 1.1 * visible * whole["instructions"]
@@ -244,10 +248,28 @@ def test_decode_attention_grows_no_more_than_linearly(report, target, kind):
         assert long[name] <= 10 * short[name], name
 
 
-def test_projections_stay_under_the_cards_rated_limits_and_are_labelled(report):
-    for figures in report["projected"]["decode"].values():
-        # The file has 3.83 GB. The embeddings, 0.07 GB, are not read, and the cache adds 0.13 GB.
-        assert figures["gigabytes"] == pytest.approx(3.89, rel=0.01)
-    for cards in report["projected"].values():
-        assert all(0 < of["tokens_per_second"] < of["ceiling"] for of in cards.values())
-    assert tables.text_of(report).count("PROJECTED") == len(report["projected"])
+@pytest.mark.parametrize("card", CARDS)
+def test_the_model_gives_the_peer_nearly_its_published_speeds(report, card):
+    errors = report["calibration"][card]
+    assert {"pp512_error", "tg128_error"} <= errors.keys()
+    assert all(abs(error) <= 0.15 for error in errors.values()), errors
+
+
+@pytest.mark.parametrize("card", CARDS)
+def test_a_token_is_charged_for_reading_all_its_weights(report, card):
+    # The file has 3.83 GB. The embeddings, 0.07 GB, are not read, and the cache adds 0.13 GB.
+    parts = report["launches"][CARDS[card].target]
+    launches = 32 * parts["llama.decode.Q4_0"] + parts["llama.output"]
+    seconds = 1e-6 * sum(launch["memory_microseconds"] for launch in launches)
+    assert seconds * CARDS[card].sustained_gb_per_s == pytest.approx(3.89, rel=0.03)
+    assert report["versus"][card]["ours"]["tg128"] < 1 / seconds
+
+
+def test_projections_are_labelled(report):
+    assert tables.text_of(report).count("PROJECTED") == len(MODELS)
+
+
+@pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page.name)
+def test_the_manual_has_the_present_projections(report, page):
+    assert "<!-- projected: " in page.read_text()
+    assert manual.regenerated(page, report) == page.read_text(), baseline.REMEDY

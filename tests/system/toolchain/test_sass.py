@@ -4,7 +4,6 @@ import pytest
 
 from tests.support.dependencies import debian_file
 from tests.support.process import run
-from tools import layout
 from tools.cost import sass
 
 # A short loop within a longer one, and an array that an unknown index keeps out of registers.
@@ -41,9 +40,8 @@ INNER:
 @pytest.mark.parametrize("target", ["sm_35", "sm_52", "sm_61", "sm_70"])
 def test_finds_the_inner_loop_and_the_local_memory(target, tmp_path):
     debian_file("nvdisasm")
-    ptxas = next(layout.TOOLS.glob("lib/python3*/site-packages/nvidia/cuda_nvcc/bin/ptxas"))
     (tmp_path / "k.ptx").write_text(PTX)
-    run(ptxas, f"-arch={target}", tmp_path / "k.ptx", "-o", tmp_path / "k.cubin")
+    run(sass.PTXAS, f"-arch={target}", tmp_path / "k.ptx", "-o", tmp_path / "k.cubin")
 
     kernel = sass.disassemble(tmp_path / "k.cubin")["nested"]
 

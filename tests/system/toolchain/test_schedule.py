@@ -11,12 +11,6 @@ def trip_of(*lines):
     return sass.parse(f".section .text.k,\n{listing}")["k"].instructions
 
 
-def test_instructions_are_weighted_by_their_throughput():
-    trip = trip_of("FFMA R0, R1, R2, R0", "I2F.F32.S32 R3, R4", "@P0 SHR R5, R5, 0x4", "BAR.SYNC 0")
-    assert schedule.issue_cycles(trip, "sm_52") == 32 / 128 + 32 / 32 + 32 / 64 + 32 / 128
-    assert schedule.issue_cycles(trip, "sm_60") == 32 / 64 + 32 / 16 + 32 / 32 + 32 / 64
-
-
 @pytest.mark.parametrize(
     ("target", "sources", "conflicts"),
     [
@@ -31,12 +25,12 @@ def test_instructions_are_weighted_by_their_throughput():
     ],
 )
 def test_register_banks(target, sources, conflicts):
-    assert schedule.register_conflicts(trip_of(f"FFMA R8, {sources}"), target) == conflicts
+    assert schedule.conflicts_of(trip_of(f"FFMA R8, {sources}"), target) == [conflicts]
 
 
 def test_a_reused_register_is_not_fetched_again():
     trip = trip_of("FFMA R8, R0.reuse, R1, R2", "FFMA R9, R0, R4, R2", "FFMA R10, R0, R4, R2")
-    assert schedule.register_conflicts(trip, "sm_52") == 1
+    assert schedule.conflicts_of(trip, "sm_52") == [False, False, True]
 
 
 def test_loads_are_followed_to_their_first_use_even_in_the_next_trip():

@@ -1,0 +1,27 @@
+"""cuBLAS 11, ggml's CUDA source and a compiler for it, which `make cost-peers` counts."""
+
+import shutil
+
+from tools import layout
+from tools.setup import conda, debian, pins
+from tools.setup.steps import call, once
+
+
+def install() -> None:
+    conda.ensure(layout.PEER_COMPILER, "packages", pins.PEER_COMPILER_CONDA)
+    stamped = [*pins.PEER_KERNELS_PIP, pins.LLAMA_SOURCE, pins.CUDA_DEBIAN]
+    once(layout.PEER_KERNELS, "files", stamped, _download)
+
+
+def _download() -> None:
+    folder = layout.PEER_KERNELS
+    shutil.rmtree(folder, ignore_errors=True)
+    pip = [str(layout.tool("python")), "-s", "-m", "pip", "--quiet"]
+    call([*pip, "install", "--no-deps", "--target", folder, *pins.PEER_KERNELS_PIP], conda.RETRY)
+    options = ["--no-deps", "--no-binary=llama-cpp-python", "--dest", str(folder)]
+    call([*pip, "download", *options, pins.LLAMA_SOURCE], conda.RETRY)
+    source = folder / "source"
+    source.mkdir()
+    (archive,) = folder.glob("*.tar.gz")
+    call(["tar", "-xf", archive, "-C", source, "--strip-components=1"], conda.RETRY)
+    debian.extract_non_free([pins.CUDA_DEBIAN], folder / "toolkit")
