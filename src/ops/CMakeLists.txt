@@ -16,6 +16,7 @@ oldflame_layer(oldflame_ops STATIC
   probe/probe.cpp
   qgemm/int8_gemm.cpp qgemm/matmul_nbits.cpp qgemm/packing.cpp qgemm/qgemm.cpp
   qgemm/qgemm_launch.cpp qgemm/qgemv_launch.cpp qgemm/quantize_linear.cpp qgemm/staging.cpp
+  qgemm/tiled_launch.cpp
   random/random.cpp
   recurrent/gated_delta_rule.cpp recurrent/lstm_gru_cell.cpp recurrent/solve_triangular.cpp
   recurrent/ssm_conv.cpp

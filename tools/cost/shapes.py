@@ -45,7 +45,7 @@ def bytes_per_weight(weight_type: str) -> float:
 
 @cache
 def _evaluated() -> dict[str, int]:
-    names = ("attention/flash_attention", "qgemm/qgemm", "gemm/implicit_gemm")
+    names = ("attention/flash_attention", "qgemm/qgemm", "qgemm/qgemv", "gemm/implicit_gemm")
     source = "".join(f'#include "{name}.hpp"\n' for name in names)
     source += "using namespace oldflame::kernels;\n"
     for name, expression in _EXPRESSIONS.items():

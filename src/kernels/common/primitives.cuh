@@ -117,6 +117,20 @@ DEVICE uint32_t load_word_from_other_blocks(Address address) {
   return word;
 }
 
+// Whether all the other `blocks` have called is_last_to_arrive() already. If so, this block is the
+// last, and need not call it.
+DEVICE bool have_others_arrived(Address ticket, uint32_t blocks) {
+  uint32_t arrived = 0;
+  if (thread_index() == 0) {
+    asm volatile("atom.global.cas.b32 %0, [%1], %2, 0;"
+                 : "=r"(arrived)
+                 : "l"(ticket), "r"(blocks - 1)
+                 : "memory");
+    __nvvm_membar_gl();
+  }
+  return any_in_block(arrived == blocks - 1);
+}
+
 // Four words of shared memory at once; `first` is aligned to 16 bytes.
 template <typename Vector, typename T>
 DEVICE Vector& vector_at(T& first) {

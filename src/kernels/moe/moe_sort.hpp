@@ -1,7 +1,7 @@
 // Parameters of the kernel that groups the tokens of a mixture of experts (MoE) by expert.
 #pragma once
 
-#include "../qgemm/qgemm.hpp"
+#include "../qgemm/operands.hpp"
 
 namespace oldflame::kernels {
 

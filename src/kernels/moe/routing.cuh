@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../common/primitives.cuh"
-#include "../qgemm/qgemm.hpp"
+#include "../qgemm/operands.hpp"
 
 namespace oldflame::kernels {
 

@@ -4,6 +4,7 @@
 
 #include "../common/elements.cuh"
 #include "formats/packed.cuh"
+#include "qgemm.hpp"
 
 namespace oldflame::kernels {
 
@@ -13,15 +14,16 @@ class FloatWeights {
   // What to_floats() leaves the weights multiplied by.
   static constexpr int kScaleLog2 = 0;
 
-  DEVICE FloatWeights(const QGemmParams& p, uint32_t row, uint32_t batch)
-      : row_(p.products[0].weights.at(row, batch)), row_vectors_(p.depth / kElements) {}
+  DEVICE FloatWeights(const Product& product, uint32_t depth, uint32_t row, uint32_t batch,
+                      uint32_t step)
+      : next_(product.weights.at(row, batch) + 16 * kVectors * step),
+        vectors_left_(depth / kElements - kVectors * step) {}
 
-  // The steps come in order.
-  DEVICE void fetch(uint32_t step) {
-    const Address first = row_ + 16 * kVectors * step;
-    UNROLL for (uint32_t v = 0; v < kVectors; ++v) {
-      vectors_[v] = step * kVectors + v < row_vectors_ ? fetch4(first + 16 * v) : Word4{};
-    }
+  DEVICE void fetch_next() {
+    UNROLL for (uint32_t v = 0; v < kVectors; ++v)
+      vectors_[v] = v < vectors_left_ ? fetch4(next_ + 16 * v) : Word4{};
+    next_ += 16 * kVectors;
+    vectors_left_ -= kVectors;
   }
 
   template <typename Put>
@@ -50,8 +52,8 @@ class FloatWeights {
     return vector_element<kType>(vectors_[i / kElements], i % kElements);
   }
 
-  Address row_;
-  uint32_t row_vectors_;
+  Address next_;
+  uint32_t vectors_left_;
   Word4 vectors_[kVectors];
 };
 
@@ -62,14 +64,13 @@ class QuantisedWeights {
   // A scale, below 2^23, times 2^(149 - 48) is still finite.
   static constexpr int kScaleLog2 = -48;
 
-  DEVICE QuantisedWeights(const QGemmParams& p, uint32_t row, uint32_t batch)
-      : address_(p.products[0].weights.data, p.depth / kGroupSize, batch * p.products[0].rows + row,
-                 0),
-        first_slot_(address_.slot) {}
+  DEVICE QuantisedWeights(const Product& product, uint32_t depth, uint32_t row, uint32_t batch,
+                          uint32_t step)
+      : address_(product.weights.data, depth / kGroupSize, batch * product.rows + row, step) {}
 
-  DEVICE void fetch(uint32_t step) {
+  DEVICE void fetch_next() {
     group_.fetch(address_);
-    address_.next_group(first_slot_ + step);
+    address_.next_group(address_.slot);
   }
 
   template <typename Put>
@@ -104,8 +105,10 @@ class QuantisedWeights {
 
  private:
   CellAddress<kType> address_;
-  uint32_t first_slot_;
   Groups<kType, 1> group_;
 };
+
+template <DType kType>
+using WeightsOf = Either<is_quantised(kType), QuantisedWeights<kType>, FloatWeights<kType>>;
 
 }  // namespace oldflame::kernels

@@ -4,7 +4,7 @@
 
 #include "../common/block_reduce.cuh"
 #include "formats/codes.cuh"
-#include "handover.hpp"
+#include "qgemv.hpp"
 #include "scaling.cuh"
 
 namespace oldflame::kernels {

@@ -1,117 +1,46 @@
-// Parameters and tile shapes of the quantised GEMM and GEMV (qgemm, qgemv), which also take float
-// weights. `target` is a compile target, such as 35 for sm_35.
+// Parameters and tile shapes of the quantised GEMM (qgemm).
 #pragma once
 
-#include "handover.hpp"
+#include "operands.hpp"
 
 namespace oldflame::kernels {
 
-inline constexpr int kQGemmThreads = 128;
-// Rows of float weights and of activations start on 16 bytes and hold a multiple of this.
-inline constexpr int kDepthStep = 8;
-
-struct Matrices {
-  Address data;
-  int64_t stride;  // between rows of weights, or between columns of the others
-  int64_t batch_stride;
-
-  constexpr Address at(uint32_t index, uint32_t batch) const {
-    return data + index * stride + batch * batch_stride;
-  }
+// A Product, with what the GEMM kernel needs beside it. In a mixture of experts its addend has a
+// row for each expert, which every column takes.
+struct TiledProduct : Product {
+  Address in;          // prepared activations
+  Address row_ranges;  // where half precision needs them
+  bool has_vectors;    // `out` and `addend` are made of whole, aligned vectors of four
+  bool is_guest;       // its weights are kGuestType, and the module's are not
 };
 
-struct Product {
-  Matrices out, addend, weights;
-  uint32_t rows;
-  uint32_t first_tile = ~0U;  // an unused product has none
-};
-
-inline constexpr int kMaxProducts = 3;
-
-// A fused SwiGLU or GeGLU: out = first * sigmoid(first * (linear + cubic * first^2)) * second, of
-// the first two products: SiLU and GELU both have that form. A block then takes one group of rows
-// from each.
-struct Gate {
-  Matrices out;  // absent if there is no gate
-  float linear, cubic;
-  Handover next;
-};
-
-// In a mixture of experts, each tile of columns has its own matrix. Either the tiles are single
-// columns where they lie, or the columns have been sorted by expert into tiles with empty places.
-struct Routing {
-  Matrices choices;  // an I32 for each tile and batch; absent from other products
-  Address columns;   // if sorted, an I32 for each place
-  uint32_t first_expert, experts;
-  Divisor sharing;  // if sorted, so many consecutive columns have one input
+// The tiles that do not fill a last wave are cut along the depth. Blocks take the whole tiles
+// first, then the first piece of each cut tile, then the second, and so on. The last piece is what
+// is left, and runs in the places that the others leave free.
+struct DepthSplit {
+  uint32_t whole_tiles;
+  Divisor tiles;
+  uint32_t pieces, steps;     // of a cut tile, and of a piece
+  Address partials, tickets;  // a tile of floats for each piece, and a word for each cut tile
 };
 
 struct QGemmParams {
-  Product products[kMaxProducts];  // of the same activations; the GEMM kernel takes one
-  Gate gate;
+  TiledProduct products[kMaxProducts];  // their row tiles are counted together
   Routing routing;
-  Matrices in;                        // of prepared activations, only `data` is used
-  Address row_ranges, column_ranges;  // greatest magnitudes, where half precision needs them
+  DepthSplit split;
+  Address column_ranges;  // greatest magnitudes, where half precision needs them
   uint32_t columns, depth;
-  Divisor column_tiles, row_tiles;  // a block's index is (batch, row tile, column tile)
+  // A tile's index is (batch, row tile, column tile), or if routed (batch, column tile, row tile),
+  // so that the blocks that run together share the larger operand.
+  Divisor column_tiles, row_tiles;
   Divisor batches_per_weights;
-  DType type;           // of the weights, for the kernel that takes every codebook
-  uint32_t lanes_log2;  // GEMV: threads that share a set of rows, from 8 to the block's
 };
 
-struct RangeParams {
-  Address out;
-  Matrices in;
-  DType type;
-  Divisor rows;
-  uint32_t count;  // rows of all batches
-  uint32_t depth;
-};
-
-// A thread takes four activations; its index is (batch, column tile, group, column, quad).
-struct PrepareParams {
-  Address out;
-  Matrices in;
-  Address column_ranges;
-  Routing routing;  // if the columns are sorted
-  uint32_t columns, depth;
-  Divisor tile_columns, groups, column_tiles;
-  uint32_t count;
-  Quantisation weights;
-};
-
-// GEMV -------------------------------------------------------------------------------------------
-
-inline constexpr int kMaxGemvColumns = 8;
-
-constexpr bool has_dp4a(int target) { return target >= 61; }
-
-// Rows that a thread sums. More rows share each load of activations; sm_30 has only 63 registers.
-constexpr int gemv_rows(int target, DType type, int columns) {
-  if (target > 30) return columns == 1 ? 8 : 4;
-  return columns <= 2 && quantisation(type).bits <= 5 ? 4 : 2;
+// Files of Q4_K and Q5_K keep some matrices in Q6_K, which may join their launches.
+inline constexpr DType kGuestType = DType::kQ6_K;
+constexpr bool takes_guests(int target, DType type) {
+  return target > 30 && (type == DType::kQ4_K || type == DType::kQ5_K);
 }
-
-// A gate's block has at least eight lanes for each set of rows in two groups.
-constexpr int gate_threads(int rows) {
-  return 2 * kGroupSize / rows * 8 > kQGemmThreads ? 2 * kQGemmThreads : kQGemmThreads;
-}
-
-// Activations prepared for one column of one panel: pieces of 16 bytes, interleaved as the
-// weights'.
-constexpr int gemv_pieces(int target) { return has_dp4a(target) ? 2 : 8; }
-constexpr int gemv_panel_bytes(int target) { return (gemv_pieces(target) + 1) * kPieceStride; }
-
-constexpr uint32_t gemv_column_bytes(int target, const Quantisation& weights, uint32_t depth) {
-  constexpr uint32_t kPanelDepth = kPanelCells * kGroupSize;
-  if (weights.bits == 0) return 4 * depth;
-  return (depth + kPanelDepth - 1) / kPanelDepth * gemv_panel_bytes(target);
-}
-
-// With a codebook, a warp sums this many rows for one column.
-inline constexpr int kCodebookRows = 4;
-
-// GEMM -------------------------------------------------------------------------------------------
 
 inline constexpr int kTileRows = kQGemmThreads;
 
@@ -128,6 +57,15 @@ constexpr Arithmetic qgemm_arithmetic(int target, DType type) {
 constexpr int tile_columns(int target, Arithmetic arithmetic) {
   if (arithmetic == Arithmetic::kTensorCore) return 128;
   return target == 30 ? 32 : 64;
+}
+
+// For experts and small batches.
+inline constexpr int kNarrowColumns = 32;
+
+// The blocks that share a multiprocessor.
+constexpr int resident_tiles(int target, Arithmetic arithmetic, int columns) {
+  if (arithmetic == Arithmetic::kFloat) return 3;
+  return columns == tile_columns(target, arithmetic) ? 2 : 3;
 }
 
 // Words of prepared activations for one group of one column.

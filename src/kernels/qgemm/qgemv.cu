@@ -59,7 +59,7 @@ DEVICE void fold_rest(float* values, uint32_t lanes) {
 
 // Eight lanes take each column of the block's group of rows.
 template <int kColumns, bool kChosen>
-DEVICE void apply_gate(const QGemmParams& p, const GemvShare& share, uint32_t group,
+DEVICE void apply_gate(const QGemvParams& p, const GemvShare& share, uint32_t group,
                        float (&products)[2][kColumns][kGroupSize]) {
   if (thread_index() >= max(kColumns * kGroupQuads, kWarpSize)) return;
   const uint32_t column = thread_index() / kGroupQuads;
@@ -81,7 +81,7 @@ DEVICE void apply_gate(const QGemmParams& p, const GemvShare& share, uint32_t gr
 
 // With kChosen, each column has its own expert. Tiles of several columns may be sorted ones.
 template <int kColumns, bool kChosen>
-DEVICE void gemv(const QGemmParams& p, uint32_t first_block) {
+DEVICE void gemv(const QGemvParams& p, uint32_t first_block) {
   constexpr int kRows = gemv_rows(kTarget, kType, kColumns);
   constexpr int kGroupSets = kGroupSize / kRows;
   static SHARED float gate_inputs[2][kColumns][kGroupSize];
@@ -152,7 +152,7 @@ DEVICE void gemv(const QGemmParams& p, uint32_t first_block) {
 
 #define QGEMV(name, columns, chosen, blocks)                       \
   KERNEL(gate_threads(gemv_rows(kTarget, kType, columns)), blocks) \
-  name(QGemmParams p, uint32_t first_block) { gemv<columns, chosen>(p, first_block); }
+  name(QGemvParams p, uint32_t first_block) { gemv<columns, chosen>(p, first_block); }
 
 QGEMV(qgemv_1, 1, false, 4)
 QGEMV(qgemv_chosen, 1, true, 4)

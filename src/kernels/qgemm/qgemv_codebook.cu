@@ -7,6 +7,7 @@
 #include "../common/elements.cuh"
 #include "../copy/row_index.cuh"
 #include "../moe/routing.cuh"
+#include "qgemv.hpp"
 
 namespace oldflame::kernels {
 
@@ -18,7 +19,7 @@ DEVICE void with_codebook_type(DType type, Use use) {
 }
 
 // A warp takes a block at a time, so a lane's offsets within it never change.
-KERNEL(kQGemmThreads, 4) qgemv(QGemmParams p, uint32_t first_block) {
+KERNEL(kQGemmThreads, 4) qgemv(QGemvParams p, uint32_t first_block) {
   const Product& product = p.products[0];
   uint32_t batch = block_index(first_block);
   const uint32_t column = p.column_tiles.take(batch);

@@ -3,6 +3,7 @@
 
 #include "../common/elements.cuh"
 #include "formats/packed.cuh"
+#include "qgemv.hpp"
 #include "scaling.cuh"
 
 namespace oldflame::kernels {
@@ -100,7 +101,7 @@ DEVICE void add_groups_by_dp4a(const Groups<kType, kRows>& groups, Address activ
 }
 
 template <DType kType, int kRows, int kColumns>
-DEVICE void sum_quantised(const QGemmParams& p, const GemvShare& share,
+DEVICE void sum_quantised(const QGemvParams& p, const GemvShare& share,
                           float (&sums)[kColumns][kRows]) {
   constexpr uint32_t kPanelBytes = kColumns * kPreparedPanelBytes;
   const uint32_t groups = share.depth / kGroupSize;
@@ -144,7 +145,7 @@ DEVICE void sum_quantised(const QGemmParams& p, const GemvShare& share,
 // Float weights and F32 activations are read where they lie. These are bound by memory on every
 // card, even at the slow rate of Kepler's conversions.
 template <DType kType, int kRows, int kColumns>
-DEVICE void sum_floats(const QGemmParams& p, const GemvShare& share,
+DEVICE void sum_floats(const QGemvParams& p, const GemvShare& share,
                        float (&sums)[kColumns][kRows]) {
   constexpr int kElements = kVectorElements<kType>;
   // Rows and columns past the edge repeat the last one, and their sums are dropped.

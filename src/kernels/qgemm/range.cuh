@@ -4,6 +4,7 @@
 #include "../common/block_reduce.cuh"
 #include "../common/elements.cuh"
 #include "formats/packed.cuh"
+#include "prepare_activations.hpp"
 
 namespace oldflame::kernels {
 

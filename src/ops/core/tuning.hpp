@@ -16,6 +16,10 @@ struct Tuning {
   int matvec_overhead_float;
   // The most threads in a GEMV block whose rows need fewer: 32, 64 or 128.
   int matvec_block_threads;
+  // What a column costs in a narrow tile of the quantised GEMM beyond a wide one, in percent.
+  int matmul_narrow_overhead;
+  // What cutting a tile in two along the depth costs, in steps of the main loop.
+  int matmul_split_overhead;
   // Attention splits its keys until each multiprocessor has this many blocks,
   int attention_decode_blocks;
   int attention_prefill_blocks;
@@ -32,6 +36,8 @@ constexpr Tuning default_tuning(cards::KernelSet set) {
                    .matvec_overhead_quantised = 30,
                    .matvec_overhead_float = 120,
                    .matvec_block_threads = 128,
+                   .matmul_narrow_overhead = 30,
+                   .matmul_split_overhead = 2,
                    .attention_decode_blocks = 4,
                    .attention_prefill_blocks = 2,
                    .attention_split_keys = 128};
@@ -47,6 +53,10 @@ constexpr Tuning default_tuning(cards::KernelSet set) {
       tuning.matvec_columns_quantised = 24;
       tuning.matvec_overhead_quantised = 90;
       break;
+  }
+  if (set == cards::KernelSet::kVolta) {
+    tuning.matmul_narrow_overhead = 90;
+    tuning.matmul_split_overhead = 8;
   }
   return tuning;
 }

@@ -1,5 +1,5 @@
 // Plans the launches of GEMVs, and of the operators that hand their results over to them.
-#include "kernels/qgemm/qgemm.hpp"
+#include "kernels/qgemm/qgemv.hpp"
 #include "ops/fusion/footprint.hpp"
 #include "ops/fusion/sequencer.hpp"
 

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "kernels/qgemm/prepare_activations.hpp"
 #include "ops/fusion/fused.hpp"
 #include "ops/qgemm/staging.hpp"
+#include "ops/qgemm/tiled_launch.hpp"
 
 namespace oldflame::ops {
 namespace {
@@ -33,6 +35,10 @@ int64_t prepared_bytes(Arithmetic arithmetic, const ColumnTiles& tiles) {
   return tiles.in_all * tiles.width * tiles.groups * kernels::tile_words(arithmetic) * 4;
 }
 
+ColumnTiles tiles_of(const Context& context, const QGemm& op) {
+  return {op, choose_tiling(context, op.weights.type, op.in.extent[1]).width};
+}
+
 void find_ranges(Context& context, const Tensor& matrix, DevicePtr out) {
   const auto bytes = static_cast<double>(matrix.rows() * (matrix.row_bytes() + 1024));
   context.launch({"prepare_activations", "ranges"},
@@ -54,7 +60,7 @@ int64_t most_gemv_columns(const Context& context, DType weights) {
 }
 
 int64_t tiled_width(const Context& context, DType weights) {
-  return kernels::tile_columns(context.info().target, arithmetic_of(context, weights));
+  return wide_tiling(context, weights).width;
 }
 
 // Prepared activations, then the ranges of columns and of rows.
@@ -72,30 +78,29 @@ void launch_tiled(Context& context, const QGemm& op, std::span<const ColumnTiles
   const DevicePtr row_ranges = column_ranges + 4 * ranges.columns;
   if (ranges.columns > 0 && !is_prepared) find_ranges(context, op.in, column_ranges);
   if (ranges.rows > 0) find_ranges(context, op.weights, row_ranges);
+  const DevicePtr used = round_up(row_ranges + 4 * ranges.rows, kScratchAlignment);
+  const Spare spare = {used,
+                       static_cast<int64_t>(context.scratch() + context.scratch_bytes() - used)};
+  const TiledProduct product = {op, scratch, row_ranges};
   for (const ColumnTiles& tiles : passes) {
-    kernels::QGemmParams p = qgemm_params(op, tiles);
-    p.column_ranges = column_ranges;
-    p.row_ranges = row_ranges;
-    p.row_tiles = Divisor::of(divide_up(op.out.extent[0], kernels::kTileRows));
     if (!is_prepared) {
+      kernels::QGemvParams p = qgemv_params(op, tiles);
       prepare_input(context, arithmetic == Arithmetic::kFloat ? "prepare_float" : "prepare_native",
-                    op.weights.type, tiles, scratch, p);
+                    op.weights.type, tiles, scratch, p, column_ranges);
     }
-    p.in = {scratch};
-    context.launch(
-        {"qgemm", "qgemm", name_of(op.weights.type)},
-        qgemm_grid(op.weights, tiles, p.row_tiles.value, kernels::kTileRows, kQGemmThreads), p);
+    launch_tiles(context, {&product, 1}, {arithmetic, static_cast<int>(tiles.width)}, tiles,
+                 column_ranges, spare);
   }
 }
 
 int64_t scratch_needed(const Context& context, const QGemm& op) {
   if (takes_gemv(context, op)) return gemv_scratch_needed(context, op, gemv_tiles(op));
-  return tiled_scratch_needed(context, op, {op, tiled_width(context, op.weights.type)});
+  return tiled_scratch_needed(context, op, tiles_of(context, op));
 }
 
 void launch_qgemm(Context& context, const QGemm& op, DevicePtr scratch) {
   if (takes_gemv(context, op)) return launch_gemv(context, op, gemv_tiles(op), scratch);
-  const ColumnTiles tiles(op, tiled_width(context, op.weights.type));
+  const ColumnTiles tiles = tiles_of(context, op);
   launch_tiled(context, op, {&tiles, 1}, scratch);
 }
 
@@ -106,7 +111,7 @@ bool is_plain_tiled(const Context& context, const QGemm& op) {
 }
 
 void run_tiled(Context& context, const QGemm& op, bool is_prepared) {
-  const ColumnTiles tiles(op, tiled_width(context, op.weights.type));
+  const ColumnTiles tiles = tiles_of(context, op);
   launch_tiled(context, op, {&tiles, 1}, context.scratch(), is_prepared);
 }
 
@@ -129,7 +134,7 @@ kernels::Product product_of(const QGemm& op, int64_t first_tile) {
           .first_tile = static_cast<uint32_t>(first_tile)};
 }
 
-kernels::QGemmParams qgemm_params(const QGemm& op, const ColumnTiles& tiles) {
+kernels::QGemvParams qgemv_params(const QGemm& op, const ColumnTiles& tiles) {
   // The places of sorted tiles count as columns too, once they are prepared.
   const int64_t places = tiles.are_sorted() ? tiles.in_all * tiles.width : 0;
   return {.products = {product_of(op, 0)},
@@ -143,13 +148,14 @@ kernels::QGemmParams qgemm_params(const QGemm& op, const ColumnTiles& tiles) {
 }
 
 void prepare_input(Context& context, std::string_view kernel, DType weights,
-                   const ColumnTiles& tiles, DevicePtr address, kernels::QGemmParams& p) {
+                   const ColumnTiles& tiles, DevicePtr address, kernels::QGemvParams& p,
+                   DevicePtr column_ranges) {
   const int64_t quads = tiles.in_all * tiles.width * tiles.groups * kGroupSize / 4;
   context.launch(
       {"prepare_activations", kernel}, grid_of_items(quads, 64),
       kernels::PrepareParams{.out = address,
                              .in = p.in,
-                             .column_ranges = p.column_ranges,
+                             .column_ranges = column_ranges,
                              .routing = tiles.are_sorted() ? p.routing : kernels::Routing(),
                              .columns = p.columns,
                              .depth = p.depth,

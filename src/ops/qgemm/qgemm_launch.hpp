@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "kernels/qgemm/qgemm.hpp"
+#include "kernels/qgemm/qgemv.hpp"
 #include "ops/core/launching.hpp"
 #include "ops/qgemm/qgemm.hpp"
 
@@ -38,10 +38,11 @@ struct ColumnTiles {
 kernels::Matrices matrices_of(const Tensor& tensor);
 kernels::Product product_of(const QGemm& op, int64_t first_tile);
 // With `op` as the only product, but for the fields about row tiles.
-kernels::QGemmParams qgemm_params(const QGemm& op, const ColumnTiles& tiles);
+kernels::QGemvParams qgemv_params(const QGemm& op, const ColumnTiles& tiles);
 // Lays the input out at `address`, and points `p` there.
 void prepare_input(Context& context, std::string_view kernel, DType weights,
-                   const ColumnTiles& tiles, DevicePtr address, kernels::QGemmParams& p);
+                   const ColumnTiles& tiles, DevicePtr address, kernels::QGemvParams& p,
+                   DevicePtr column_ranges = 0);
 Grid qgemm_grid(const Tensor& weights, const ColumnTiles& tiles, int64_t row_tiles,
                 int64_t tile_rows, int threads);
 

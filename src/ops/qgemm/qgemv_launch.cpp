@@ -76,7 +76,7 @@ int choose_threads(const Context& context, int lanes, int64_t row_sets) {
 
 void launch_on_codebook(Context& context, const QGemm& op, const ColumnTiles& tiles) {
   constexpr int kTileRows = kernels::kQGemmThreads / 32 * kernels::kCodebookRows;
-  kernels::QGemmParams p = qgemm_params(op, tiles);
+  kernels::QGemvParams p = qgemv_params(op, tiles);
   p.row_tiles = Divisor::of(divide_up(op.out.extent[0], kTileRows));
   Grid grid = qgemm_grid(op.weights, tiles, p.row_tiles.value, kTileRows, kernels::kQGemmThreads);
   grid.instructions *= 3;  // for the lookups
@@ -86,7 +86,7 @@ void launch_on_codebook(Context& context, const QGemm& op, const ColumnTiles& ti
 void launch(Context& context, const FusedGemv& op, const ColumnTiles& tiles, DevicePtr scratch) {
   const QGemm& first = *op.products.front();
   const DType type = first.weights.type;
-  kernels::QGemmParams p = qgemm_params(first, tiles);
+  kernels::QGemvParams p = qgemv_params(first, tiles);
   if (op.in.data != 0) {
     const int64_t column_bytes = 4 * first.in.extent[0];
     p.in = {op.in.data, column_bytes, column_bytes * first.in.extent[1]};

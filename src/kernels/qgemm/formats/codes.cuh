@@ -7,7 +7,7 @@
 #pragma once
 
 #include "../../common/choose.cuh"
-#include "../qgemm.hpp"
+#include "../operands.hpp"
 #include "levels.cuh"
 
 namespace oldflame::kernels {

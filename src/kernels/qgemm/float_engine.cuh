@@ -1,0 +1,47 @@
+// The quantised GEMM's FP32 engine; pipeline.cuh says what an engine does.
+#pragma once
+
+#include "simt_tile.cuh"
+
+namespace oldflame::kernels {
+
+template <DType kType, int kWidth>
+class FloatTile : public SimtTile<kWidth> {
+ public:
+  using Weights = WeightsOf<kType>;
+  static constexpr Arithmetic kArithmetic = Arithmetic::kFloat;
+  static constexpr int kWeightWords = kGroupSize;
+  static constexpr int kBuffers = 1;
+  static constexpr int kScaleLog2 = Weights::kScaleLog2;
+
+  static DEVICE void stage(const Weights& weights, float /*scale*/, uint32_t* shared) {
+    weights.to_floats([&](int k, float w) { shared[k * kTileRows + thread_index()] = as_word(w); });
+  }
+
+  DEVICE void run(Pipeline<FloatTile>& pipeline) {
+    NO_UNROLL do {
+      multiply(pipeline.weights(), pipeline.activations());
+      pipeline.stage_next();
+      pipeline.advance();
+    } while (pipeline.has_step());
+  }
+
+ private:
+  using Tile = SimtTile<kWidth>;
+
+  DEVICE void multiply(uint32_t* weights, uint32_t* activations) {
+    // Unrolled further, the loop would outgrow the instruction cache.
+    constexpr int kUnrolled = 16;
+    auto& sums = this->sums_;
+    NO_UNROLL for (int first = 0; first < kGroupSize; first += kUnrolled) {
+      UNROLL for (int k = 0; k < kUnrolled; ++k) {
+        const auto w = Tile::rows_at(weights + first * kTileRows, k);
+        const auto x = Tile::columns_at(activations + first * kWidth, k);
+        Tile::for_each_sum(
+            [&](int c, int r) { sums[c][r] = fma(as_float(w[r]), as_float(x[c]), sums[c][r]); });
+      }
+    }
+  }
+};
+
+}  // namespace oldflame::kernels

@@ -1,0 +1,124 @@
+// The software pipeline of the quantised GEMM. A step is 32 of depth. While an engine multiplies
+// one step from shared memory, the next waits in registers or is on its way there.
+//
+// An engine is a class with these members:
+//
+//   Weights          one of the classes in dequantize_tile.cuh
+//   kArithmetic      which fixes the form of the prepared activations
+//   kTileColumns     of a block, which has kTileRows rows
+//   kWeightWords     of shared memory for a step of one row
+//   kBuffers         with 2 a step takes one barrier, and with 1 it takes two
+//   kScaleLog2       what its results are left multiplied by
+//   stage()          dequantises the thread's row of a step into shared memory
+//   run(pipeline)    the main loop, which calls stage_next() and then advance() in every step
+//   kColumns, kRuns  a thread's results: so many columns, by so many runs of four rows
+//   result(c, run)   one run, which lies at column_of(c) and row_of(run) of the tile
+#pragma once
+
+#include "dequantize_tile.cuh"
+#include "scaling.cuh"
+
+namespace oldflame::kernels {
+
+// A thread's part of one step's prepared activations, which are an image of shared memory.
+template <uint32_t kWords>
+class Activations {
+ public:
+  DEVICE Activations(Address prepared, uint32_t step)
+      : next_(prepared + step * kWords * 4 + 16 * thread_index()) {}
+
+  DEVICE void fetch_next() {
+    UNROLL for (uint32_t i = 0; i < kCount; ++i) {
+      if (has(i)) vectors_[i] = fetch4(next_ + 16 * kQGemmThreads * i);
+    }
+    next_ += kWords * 4;
+  }
+  DEVICE void stage(uint32_t* shared) const {
+    UNROLL for (uint32_t i = 0; i < kCount; ++i) {
+      if (has(i)) vector_at<Word4>(shared[4 * (kQGemmThreads * i + thread_index())]) = vectors_[i];
+    }
+  }
+
+ private:
+  static constexpr uint32_t kCount = (kWords / 4 + kQGemmThreads - 1) / kQGemmThreads;
+
+  static DEVICE bool has(uint32_t i) {
+    return kQGemmThreads * (i + 1) <= kWords / 4 || kQGemmThreads * i + thread_index() < kWords / 4;
+  }
+
+  Address next_;
+  Word4 vectors_[kCount];
+};
+
+template <typename Engine>
+class Pipeline {
+ public:
+  static constexpr uint32_t kWeightWords = Engine::kWeightWords * kTileRows;
+  static constexpr uint32_t kActivationWords =
+      tile_words(Engine::kArithmetic) * Engine::kTileColumns;
+  static constexpr uint32_t kBufferWords = kWeightWords + kActivationWords;
+  static constexpr uint32_t kSharedWords = Engine::kBuffers * kBufferWords;
+
+  // Leaves the first of `steps` steps in shared memory.
+  DEVICE Pipeline(const Engine::Weights& weights, const Activations<kActivationWords>& activations,
+                  float row_scale, uint32_t steps, uint32_t* shared)
+      : weights_(weights),
+        activations_(activations),
+        row_scale_(row_scale),
+        steps_left_(static_cast<int32_t>(steps)),
+        shared_(shared) {
+    fetch();
+    stage(0);
+    sync_block();
+    if (kPrefetches && steps_left_ > 1) fetch();
+  }
+
+  // Of the present step.
+  DEVICE uint32_t* weights() const { return buffer(offset_); }
+  DEVICE uint32_t* activations() const { return buffer(offset_) + kWeightWords; }
+
+  DEVICE bool has_step() const { return steps_left_ > 0; }
+
+  // With one buffer, this ends the thread's reading of the present step. After the last step it
+  // stages stale values, which costs less than a branch among the multiplications.
+  DEVICE void stage_next() {
+    if (!kPrefetches && steps_left_ > 1) fetch();
+    if (Engine::kBuffers == 1) sync_block();
+    stage(other_offset());
+  }
+
+  // Before Volta, a MEMBAR follows each barrier and may wait for loads, so they start just after.
+  DEVICE void advance() {
+    sync_block();
+    offset_ = other_offset();
+    --steps_left_;
+    if (kPrefetches && steps_left_ > 1) fetch();
+  }
+
+ private:
+  static constexpr bool kPrefetches = kTarget > 30;  // it takes registers
+
+  DEVICE uint32_t* buffer(uint32_t offset) const {
+    return reinterpret_cast<uint32_t*>(reinterpret_cast<char*>(shared_) + offset);
+  }
+  DEVICE uint32_t other_offset() const {
+    return Engine::kBuffers == 1 ? 0 : offset_ ^ 4 * kBufferWords;
+  }
+  DEVICE void fetch() {
+    weights_.fetch_next();
+    activations_.fetch_next();
+  }
+  DEVICE void stage(uint32_t offset) const {
+    Engine::stage(weights_, row_scale_, buffer(offset));
+    activations_.stage(buffer(offset) + kWeightWords);
+  }
+
+  Engine::Weights weights_;
+  Activations<kActivationWords> activations_;
+  float row_scale_;
+  int32_t steps_left_;  // with the present one
+  uint32_t* shared_;
+  uint32_t offset_ = 0;  // of the present buffer, in bytes
+};
+
+}  // namespace oldflame::kernels

@@ -1,0 +1,57 @@
+// Parameters and shapes of the quantised GEMV (qgemv).
+#pragma once
+
+#include "handover.hpp"
+#include "operands.hpp"
+
+namespace oldflame::kernels {
+
+// A fused SwiGLU or GeGLU: out = first * sigmoid(first * (linear + cubic * first^2)) * second, of
+// the first two products: SiLU and GELU both have that form. A block then takes one group of rows
+// from each.
+struct Gate {
+  Matrices out;  // absent if there is no gate
+  float linear, cubic;
+  Handover next;
+};
+
+struct QGemvParams {
+  Product products[kMaxProducts];  // of the same activations
+  Gate gate;
+  Routing routing;
+  Matrices in;  // of prepared activations, only `data` is used
+  uint32_t columns, depth;
+  Divisor column_tiles, row_tiles;  // a block's index is (batch, row tile, column tile)
+  Divisor batches_per_weights;
+  DType type;           // of the weights, for the kernel that takes every codebook
+  uint32_t lanes_log2;  // threads that share a set of rows, from 8 to the block's
+};
+
+inline constexpr int kMaxGemvColumns = 8;
+
+// Rows that a thread sums. More rows share each load of activations; sm_30 has only 63 registers.
+constexpr int gemv_rows(int target, DType type, int columns) {
+  if (target > 30) return columns == 1 ? 8 : 4;
+  return columns <= 2 && quantisation(type).bits <= 5 ? 4 : 2;
+}
+
+// A gate's block has at least eight lanes for each set of rows in two groups.
+constexpr int gate_threads(int rows) {
+  return 2 * kGroupSize / rows * 8 > kQGemmThreads ? 2 * kQGemmThreads : kQGemmThreads;
+}
+
+// Activations prepared for one column of one panel: pieces of 16 bytes, interleaved as the
+// weights'.
+constexpr int gemv_pieces(int target) { return has_dp4a(target) ? 2 : 8; }
+constexpr int gemv_panel_bytes(int target) { return (gemv_pieces(target) + 1) * kPieceStride; }
+
+constexpr uint32_t gemv_column_bytes(int target, const Quantisation& weights, uint32_t depth) {
+  constexpr uint32_t kPanelDepth = kPanelCells * kGroupSize;
+  if (weights.bits == 0) return 4 * depth;
+  return (depth + kPanelDepth - 1) / kPanelDepth * gemv_panel_bytes(target);
+}
+
+// With a codebook, a warp sums this many rows for one column.
+inline constexpr int kCodebookRows = 4;
+
+}  // namespace oldflame::kernels
