@@ -19,7 +19,7 @@ Outcome run_case(ops::Context& context, Checker& checker, Vendor& vendor, const 
     // The counters assume no cache, so there is none to get past.
     if (counted) room.rotation_bytes = 0;
     Store store(context);
-    const Workload workload = one.build(store, room);
+    const Workload workload = one.workload(store, room);
     Outcome outcome = {.facts = one.facts,
                        .note = workload.note,
                        .trace = trace_workload(store, workload, counted),

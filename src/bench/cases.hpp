@@ -44,6 +44,13 @@ struct Facts {
 };
 
 struct Case {
+  // What `build` gives, as a host has it after its first prompt.
+  Workload workload(Store& store, const Room& room) const {
+    Workload built = build(store, room);
+    for (std::vector<ops::Step>& steps : built.turns) selftest::keep_row_ranges(store.lab(), steps);
+    return built;
+  }
+
   Facts facts;
   std::vector<selftest::Check> checks;  // small, and of the same kernels
   std::function<Workload(Store&, const Room&)> build;

@@ -67,7 +67,7 @@ class Contest {
     context.scratch();
     for (const Case& one : cases_) {
       workloads_.push_back(
-          one.build(store_, search.room ? *search.room : room_on(context.device())));
+          one.workload(store_, search.room ? *search.room : room_on(context.device())));
     }
   }
   Contest(const Contest&) = delete;

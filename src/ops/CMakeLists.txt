@@ -6,7 +6,7 @@ oldflame_layer(oldflame_ops STATIC
   copy/concat.cpp copy/copy.cpp copy/pad.cpp
   elementwise/foreach.cpp elementwise/pointwise.cpp
   fusion/gemvs.cpp fusion/rope_jobs.cpp
-  fusion/sequence.cpp
+  fusion/sequence.cpp fusion/tiled_products.cpp
   gemm/gemm.cpp gemm/implicit_gemm.cpp gemm/launch.cpp gemm/plan.cpp
   indexing/embedding_bag.cpp indexing/gather_scatter.cpp indexing/nonzero.cpp
   loss/ctc_loss.cpp loss/nll_loss.cpp
@@ -17,6 +17,7 @@ oldflame_layer(oldflame_ops STATIC
   qgemm/int8_gemm.cpp qgemm/matmul_nbits.cpp qgemm/packing.cpp qgemm/qgemm.cpp
   qgemm/qgemm_launch.cpp qgemm/qgemv_launch.cpp qgemm/quantize_linear.cpp qgemm/staging.cpp
   qgemm/tiled_launch.cpp
+  qgemm/prepare.cpp qgemm/row_ranges.cpp
   random/random.cpp
   recurrent/gated_delta_rule.cpp recurrent/lstm_gru_cell.cpp recurrent/solve_triangular.cpp
   recurrent/ssm_conv.cpp

@@ -5,7 +5,7 @@ oldflame_layer(oldflame_selftest STATIC
   copy/concat_checks.cpp copy/copy_checks.cpp copy/pad_checks.cpp
   elementwise/arange_tril_triu_checks.cpp elementwise/foreach_checks.cpp
   elementwise/pointwise_checks.cpp
-  fusion/decoder_layer.cpp fusion/fusion_checks.cpp
+  fusion/decoder_layer.cpp fusion/fusion_checks.cpp fusion/prompt_checks.cpp
   gemm/gemm_checks.cpp gemm/reference.cpp
   indexing/indexing_checks.cpp
   loss/ctc_loss_checks.cpp loss/nll_loss_checks.cpp

@@ -37,6 +37,20 @@ struct AttentionCase {
 
 Check attention_check(const AttentionCase& shape, Scope scope = Scope::kFull);
 
+// GEMMs of one input, which the same launch computes and lays out.
+struct PromptCase {
+  enum Producer { kNorm, kTwoNorms, kGate };
+
+  Producer producer;
+  std::vector<DType> types;
+  int64_t depth, columns;
+  double scale = 1;          // of the input
+  bool keeps_input = false;  // whether the caller reads it too
+  int64_t launches = 0;  // if above 0, it must take just so many, and write no more than it must
+};
+
+Check prompt_check(const PromptCase& shape, Scope scope = Scope::kFull);
+
 // With `expected_launches` above 0, the layer must take just so many.
 Check layer_check(const LayerShape& shape, int64_t expected_launches = 0,
                   Scope scope = Scope::kFull);
@@ -60,6 +74,7 @@ void add_foreach_checks(std::vector<Check>& checks);
 void add_pointwise_checks(std::vector<Check>& checks);
 void add_unary_binary_checks(std::vector<Check>& checks);
 void add_fusion_checks(std::vector<Check>& checks);
+void add_prompt_checks(std::vector<Check>& checks);
 void add_gemm_checks(std::vector<Check>& checks);
 void add_indexing_checks(std::vector<Check>& checks);
 void add_ctc_loss_checks(std::vector<Check>& checks);

@@ -81,6 +81,7 @@ std::vector<Check> all_checks() {
   add_nms_checks(checks);
   add_roi_align_checks(checks);
   add_fusion_checks(checks);
+  add_prompt_checks(checks);
   return checks;
 }
 

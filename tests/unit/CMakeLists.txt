@@ -1,7 +1,7 @@
 # The layers of the core share one program, since each program embeds all of the kernels.
 oldflame_test(core_tests ../support/environment.cpp
   cards/cards_test.cpp kernels/embedded_modules_test.cpp ops/fusion_test.cpp ops/gemm_test.cpp
-  ops/indexing_test.cpp ops/large_test.cpp ops/limits_test.cpp ops/pieces_test.cpp
+  ops/indexing_test.cpp ops/large_test.cpp ops/limits_test.cpp ops/pieces_test.cpp ops/prompt_test.cpp
   ops/refusals_test.cpp ops/scaled_gemm_test.cpp ops/scatter_test.cpp runtime/link_test.cpp
   runtime/recording_test.cpp runtime/runtime_test.cpp runtime/stats_test.cpp
   selftest/first_use_test.cpp selftest/kernels_test.cpp)

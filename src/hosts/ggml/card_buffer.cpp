@@ -11,6 +11,7 @@
 #include "ggml/tensor_split.hpp"
 #include "ggml/translate.hpp"
 #include "ops/qgemm/packing.hpp"
+#include "ops/qgemm/row_ranges.hpp"
 #include "runtime/log.hpp"
 
 namespace oldflame::ggml {
@@ -68,17 +69,31 @@ ops::DevicePtr plain_range(Card& card, ops::Context& context, const Tensor& tens
   return address;
 }
 
-std::optional<ops::Tensor> as_packable(const Tensor& tensor) {
-  if (tensor.view_source != nullptr || tensor.empty()) return std::nullopt;
-  const std::optional<ops::DType> type = type_of(tensor.type);
-  if (!type || !kernels::is_quantised(*type)) return std::nullopt;
-  const ops::Tensor weights = operand(tensor);
-  return ops::is_packable(weights) ? std::optional(weights) : std::nullopt;
-}
+// What a tensor takes on a card. Anything that may turn out to be weights has room to be packed,
+// and for its rows' ranges, so the host counts both when it fits a model to the card.
+struct Room {
+  Room(const Card& card, const Tensor& tensor) : bytes(host().span_bytes(&tensor)) {
+    if (tensor.view_source != nullptr || tensor.empty() || !type_of(tensor.type)) return;
+    const ops::Tensor matrix = operand(tensor);
+    const bool packable = ops::is_packable(matrix);
+    if (packable) bytes = ops::packed_bytes(matrix);
+    const bool is_ready = is_float(matrix.type) && matrix.rank() <= 3 && matrix.is_contiguous() &&
+                          matrix.row_bytes() % 16 == 0;
+    if ((packable || is_ready) && op_name(tensor) == "NONE") {
+      range_bytes = ops::row_range_bytes(card.device().info().target, matrix);
+    }
+    if (packable || range_bytes > 0) weights = matrix;
+  }
 
-size_t get_allocation_size(Object* /*type*/, const Tensor* tensor) noexcept {
-  const std::optional<ops::Tensor> weights = as_packable(*tensor);
-  return weights ? ops::packed_bytes(*weights) : host().span_bytes(tensor);
+  size_t total() const { return bytes + range_bytes; }
+
+  size_t bytes;
+  size_t range_bytes = 0;
+  std::optional<ops::Tensor> weights;
+};
+
+size_t get_allocation_size(Object* type, const Tensor* tensor) noexcept {
+  return Room(*type->card, *tensor).total();
 }
 
 void free_buffer(Buffer* buffer) noexcept {
@@ -105,9 +120,11 @@ Status init_tensor(Buffer* buffer, Tensor* tensor) noexcept {
   CardBuffer& own = self(buffer);
   own.card.attempt("placing a tensor", [&] {
     own.card.use([&](ops::Context& context) {
-      own.packed.remove(context, tensor->address(), get_allocation_size(nullptr, tensor));
-      const std::optional<ops::Tensor> weights = as_packable(*tensor);
-      if (weights && weights->data % kAlignment == 0) own.packed.add(*weights);
+      const Room room(own.card, *tensor);
+      own.packed.remove(context, tensor->address(), room.total());
+      if (room.weights && tensor->address() % kAlignment == 0) {
+        own.packed.add(*room.weights, room.bytes, room.range_bytes);
+      }
     });
   });
   return Status::kSuccess;

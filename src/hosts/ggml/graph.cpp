@@ -7,6 +7,7 @@
 #include "ggml/host.hpp"
 #include "ggml/readers.hpp"
 #include "ggml/translate.hpp"
+#include "kernels/qgemm/qgemv.hpp"
 #include "runtime/settings.hpp"
 
 namespace oldflame::ggml {
@@ -30,6 +31,26 @@ void keep_plain(const Card& card, ops::Context& context, const Tensor& tensor) {
                        PackedWeights::Until::kRemoved);
 }
 
+// A replay of the graph writes the same memory unseen, so no ranges are ever kept for it.
+void note_writes(const Card& card, ops::Context& context, Graph* graph) {
+  for (const Tensor* node : std::span(host().nodes(graph), host().node_count(graph))) {
+    if (is_free(*node) || !host().is_computed(*node)) continue;
+    buffer_of(card, *node)
+        .packed.unpack(context, node->address(), host().span_bytes(node),
+                       PackedWeights::Until::kRemoved);
+  }
+}
+
+// Only a product of more columns than a GEMV takes can need them.
+void add_row_ranges(PackedWeights& packed, ops::Context& context, Step& step) {
+  const auto add = [&](auto* op) {
+    if (op == nullptr || op->out.rows() <= kernels::kMaxGemvColumns) return;
+    op->row_ranges = packed.row_ranges(context, op->weights);
+  };
+  add(std::get_if<ops::QGemm>(&step));
+  add(std::get_if<ops::MoeGemm>(&step));
+}
+
 // Only the whole first source of a GEMM or a gather can be read packed, and a stack of matrices
 // only as experts. Null for other steps.
 ops::Tensor* packable_operand(Step& step) {
@@ -49,7 +70,6 @@ struct Planned {
 
 // Unpacks, for good, whatever the node needs plain.
 void unpack_operands(const Card& card, ops::Context& context, const Tensor& node, Step& step) {
-  keep_plain(card, context, node);
   for (size_t i = 1; i < node.sources.size(); ++i) {
     if (node.sources[i] != nullptr) keep_plain(card, context, *node.sources[i]);
   }
@@ -102,13 +122,16 @@ std::vector<ops::Lifetime> lifetimes_of(Graph* graph, std::span<const Planned> p
 // whole graph.
 void queue_steps(const Card& card, ops::Context& context, Graph* graph) {
   std::vector<Planned> planned = plan(card, context, graph);
+  note_writes(card, context, graph);
   const auto resolve = [&](const Tensor& node, Step& step, bool may_pack) {
     ops::Tensor* const operand = packable_operand(step);
     if (operand == nullptr || node.sources[0]->empty()) return;
     const Tensor& first = *node.sources[0];
     // Under -sm tensor, the host does not mark the buffers that hold weights.
     may_pack = may_pack && host().usage_of(first.storage()) != Usage::kCompute;
-    buffer_of(card, first).packed.resolve(context, *operand, may_pack);
+    PackedWeights& packed = buffer_of(card, first).packed;
+    if (packed.resolve(context, *operand, may_pack) && may_pack)
+      add_row_ranges(packed, context, step);
   };
   for (auto& [node, step, last_index] : planned) {
     if (!std::holds_alternative<ops::GatherRows>(step)) resolve(*node, step, true);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ops/qgemm/packing.hpp"
+#include "ops/qgemm/row_ranges.hpp"
 
 namespace oldflame::ggml {
 
@@ -17,9 +18,10 @@ PackedWeights::~PackedWeights() { ++changes; }
 
 uint64_t PackedWeights::generation() { return changes; }
 
-void PackedWeights::add(const ops::Tensor& weights) {
-  ++changes;
-  entries_[weights.data + ops::packed_bytes(weights)] = {weights};
+void PackedWeights::add(const ops::Tensor& weights, size_t bytes, size_t range_bytes) {
+  if (is_quantised(weights.type)) ++changes;
+  const ops::DevicePtr end = weights.data + bytes;
+  entries_[end + range_bytes] = {weights, range_bytes > 0 ? end : 0};
 }
 
 void PackedWeights::remove(ops::Context& context, ops::DevicePtr address, size_t bytes) {
@@ -33,7 +35,7 @@ void PackedWeights::remove(ops::Context& context, ops::DevicePtr address, size_t
 bool PackedWeights::resolve(ops::Context& context, ops::Tensor& weights, bool may_pack) {
   Entry* const entry = find_whole(weights);
   if (entry == nullptr) return false;
-  if (may_pack && !entry->stays_plain && !entry->weights.packed) {
+  if (may_pack && is_quantised(weights.type) && !entry->stays_plain && !entry->weights.packed) {
     ++changes;
     ops::pack_weights(context, entry->weights);
   }
@@ -41,11 +43,25 @@ bool PackedWeights::resolve(ops::Context& context, ops::Tensor& weights, bool ma
   return true;
 }
 
+// The change discards every recording, so a graph that writes these weights is planned again, and
+// calls unpack(), before it next runs.
+ops::DevicePtr PackedWeights::row_ranges(ops::Context& context, const ops::Tensor& weights) {
+  Entry* const entry = find_whole(weights);
+  if (entry == nullptr || entry->ranges == 0 || entry->stays_plain) return 0;
+  if (!entry->knows_ranges) {
+    ++changes;
+    ops::find_row_ranges(context, entry->weights, entry->ranges);
+    entry->knows_ranges = true;
+  }
+  return entry->ranges;
+}
+
 void PackedWeights::unpack(ops::Context& context, ops::DevicePtr address, size_t bytes,
                            Until until) {
   for (auto next = entries_.upper_bound(address); next != entries_.end(); ++next) {
     Entry& entry = next->second;
     if (entry.weights.data >= address + bytes) break;
+    entry.forget_ranges();
     if (entry.weights.packed) {
       ++changes;
       ops::unpack_weights(context, entry.weights);
@@ -56,8 +72,13 @@ void PackedWeights::unpack(ops::Context& context, ops::DevicePtr address, size_t
 
 void PackedWeights::assume_plain() {
   for (auto& [end, entry] : entries_) {
+    entry.forget_ranges();
     if (std::exchange(entry.weights.packed, false)) ++changes;
   }
+}
+
+void PackedWeights::Entry::forget_ranges() {
+  if (std::exchange(knows_ranges, false)) ++changes;
 }
 
 PackedWeights::Entry* PackedWeights::find_whole(const ops::Tensor& weights) {

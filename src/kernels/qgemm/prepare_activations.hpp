@@ -14,11 +14,11 @@ struct RangeParams {
   uint32_t depth;
 };
 
-// A thread takes four activations; its index is (batch, column tile, group, column, quad).
+// For a GEMV. A thread takes four activations; its index is (batch, column tile, group, column,
+// quad).
 struct PrepareParams {
   Address out;
   Matrices in;
-  Address column_ranges;
   Routing routing;  // if the columns are sorted
   uint32_t columns, depth;
   Divisor tile_columns, groups, column_tiles;

@@ -28,7 +28,7 @@ struct QGemmParams {
   TiledProduct products[kMaxProducts];  // their row tiles are counted together
   Routing routing;
   DepthSplit split;
-  Address column_ranges;  // greatest magnitudes, where half precision needs them
+  Address column_factors;  // one for each place, where half precision scales columns
   uint32_t columns, depth;
   // A tile's index is (batch, row tile, column tile), or if routed (batch, column tile, row tile),
   // so that the blocks that run together share the larger operand.

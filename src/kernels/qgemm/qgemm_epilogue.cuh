@@ -130,10 +130,9 @@ class Results {
         : index(column_at(p.routing,
                           share.column_tile * Engine::kTileColumns + Engine::column_of(c))) {
       if constexpr (scales_columns(Engine::kArithmetic)) {
-        const uint32_t input =
-            share.batch * p.columns + p.routing.sharing.quotient(index < p.columns ? index : 0);
-        const float range = fetch_float(p.column_ranges + 4 * input);
-        factor = inverse_of_scale(range_scale(range, column_limit_log2(Engine::kArithmetic)));
+        const uint32_t tile = share.batch * p.column_tiles.value + share.column_tile;
+        factor = fetch_float(p.column_factors + 4 * (tile * Engine::kTileColumns) +
+                             4 * Engine::column_of(c));
       }
     }
 

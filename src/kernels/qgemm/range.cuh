@@ -42,7 +42,7 @@ DEVICE void find_ranges(const RangeParams& p, uint32_t first_block) {
     }
   }
   greatest = reduce_lanes<Max>(greatest);
-  if (lane == 0) store(p.out + 4ULL * index, greatest);
+  if (lane == 0) store<uint8_t>(p.out + index, as_word(greatest) >> 23);
 }
 
 }  // namespace oldflame::kernels

@@ -31,4 +31,9 @@ DEVICE float range_scale(float greatest, int limit_log2) {
 }
 DEVICE float inverse_of_scale(float scale) { return as_float((254 << 23) - as_word(scale)); }
 
+// A row's range is kept as the exponent of a bound on its magnitudes, in a byte.
+DEVICE float scale_of_row(Address ranges, uint32_t row, Arithmetic arithmetic) {
+  return range_scale(as_float(fetch_byte(ranges + row) << 23), row_limit_log2(arithmetic));
+}
+
 }  // namespace oldflame::kernels

@@ -3,39 +3,9 @@
 // several.
 #include "../common/block_reduce.cuh"
 #include "../common/elements.cuh"
-#include "../common/math.cuh"
-#include "rope.hpp"
+#include "rotation.cuh"
 
 namespace oldflame::kernels {
-
-// Which of a token's positions turns a pair, and the pair's place in the series of frequencies.
-struct Wave {
-  uint32_t section, index;
-};
-
-DEVICE Wave wave_of(const Rotation& r, uint32_t pair) {
-  if (r.sharing == MropeLayout::kNone) return {0, pair};
-  uint32_t place = r.period.remainder(pair);
-  if (r.sharing == MropeLayout::kInterleaved) {
-    return {place / 3 < r.sections[place % 3] ? place % 3 : r.last_section, pair};
-  }
-  uint32_t section = 0;
-  while (place >= r.sections[section]) place -= r.sections[section++];
-  return {section, r.sharing == MropeLayout::kRestartingRuns ? place : pair};
-}
-
-DEVICE float angle_of(const Rotation& r, uint32_t token, uint32_t tokens, uint32_t pair) {
-  const Wave wave = wave_of(r, pair);
-  const auto index = static_cast<float>(wave.index);
-  // The high part of the ratio is short, so its product is exact: a position of 100,000 would
-  // magnify any rounding of the exponent.
-  const float frequency = exp2(index * r.log2_ratio_high) * exp2(index * r.log2_ratio_low);
-  const auto position = load<int32_t>(r.positions + 4ULL * (wave.section * tokens + token));
-  float angle = static_cast<float>(position) * frequency;
-  if (r.frequency_factors != 0) angle /= load<float>(r.frequency_factors + 4ULL * pair);
-  const float ramp = min(max((index - r.ramp_start) * r.ramp_slope, 0.F), 1.F);
-  return angle * fma((1 - ramp) * r.extrapolation, 1 - r.frequency_scale, r.frequency_scale);
-}
 
 // What the norm multiplies a head by, before its weight.
 DEVICE float norm_factor(const RopeJob& job, Address in) {
@@ -64,14 +34,7 @@ DEVICE void turn_pair(const RopeJob& job, const Head& head, uint32_t pair, float
     x = x * factor * load<float>(job.norm_weight + 4 * first);
     y = y * factor * load<float>(job.norm_weight + 4 * second);
   }
-  if (turns) {
-    const float angle = wrap_angle(angle_of(job.rotation, head.token, job.tokens.value, pair));
-    const float c = cosine(angle) * job.rotation.magnitude;
-    const float s = sine(angle) * job.rotation.magnitude;
-    const float turned_x = x * c - y * s;
-    y = x * s + y * c;
-    x = turned_x;
-  }
+  if (turns) rotate(job.rotation, head.token, job.tokens.value, pair, x, y);
 
   const auto write = [&](DType type, Address row) {
     store_element(type, row + first * float_bytes(type), x);

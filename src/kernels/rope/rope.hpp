@@ -8,6 +8,9 @@ namespace oldflame::kernels {
 
 inline constexpr int kMaxRopeJobs = 3;
 
+// The heads that a thread of the vector kernel takes. sm_30 has only 63 registers.
+constexpr int rope_vector_heads(int target) { return target == 30 ? 2 : 4; }
+
 struct Rotation {
   Address positions, frequency_factors;
   uint32_t pairs;  // leading pairs of a head that turn; 0 for values
@@ -33,8 +36,9 @@ struct RopeJob {
   uint32_t cache_rows;
   uint32_t row_pairs;
   Divisor row_threads, heads, tokens;
+  Divisor head_sets;  // in the vector kernel
   Rotation rotation;
-  Address norm_weight;  // if present, a warp takes a head, and first gives it an RMS norm
+  Address norm_weight;  // if present, a head is within one warp, and first gets an RMS norm
   float norm_epsilon;
 };
 

@@ -5,12 +5,13 @@
 
 #include <span>
 
-#include "kernels/qgemm/handover.hpp"
+#include "kernels/qgemm/qgemv.hpp"
 #include "ops/attention/flash_attention.hpp"
 #include "ops/copy/gather_scatter_rows.hpp"
 #include "ops/elementwise/pointwise.hpp"
 #include "ops/moe/moe_gemm_mul_mat_id.hpp"
 #include "ops/norm/rms_norm.hpp"
+#include "ops/qgemm/prepare.hpp"
 #include "ops/qgemm/qgemm.hpp"
 #include "ops/rope/rope.hpp"
 
@@ -61,15 +62,17 @@ QGemm operands_of(const MoeGemm& op);
 
 // Whether the kernels take it as it lies, and in one tile of columns unless there are choices.
 bool is_plain_gemv(const Context& context, const QGemm& op, const Tensor* choices);
+// The gate's function as x * sigmoid(x * (linear + cubic * x^2)), if it has that form.
+std::optional<kernels::Gate> gate_of(Function function);
 // Whether it is a gated activation that the kernels know, of two tensors with whole groups of rows.
 bool is_plain_gate(const Pointwise& op);
 // Where to hand over the input of a plain GEMV; empty if it is too large.
 Handover handover_for(Context& context, const QGemm& op, const Tensor* choices, int area);
 void run(Context& context, const FusedGemv& op);
 
-// Whether the GEMM kernel takes it whole and as it lies.
-bool is_plain_tiled(const Context& context, const QGemm& op);
-// `is_prepared`: the last operator was such a GEMM too, of this input and this type of weights.
-void run_tiled(Context& context, const QGemm& op, bool is_prepared);
+// Whether the GEMM kernel takes them whole and as they lie, after one launch has laid their input
+// out.
+bool are_plain_tiled(const Context& context, std::span<const QGemm* const> products);
+void run_tiled(Context& context, const Producer& producer, std::span<const QGemm* const> products);
 
 }  // namespace oldflame::ops

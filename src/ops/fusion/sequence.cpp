@@ -9,18 +9,6 @@
 namespace oldflame::ops {
 namespace {
 
-bool run_tiled_products(Sequencer& sequencer) {
-  const QGemm* first = nullptr;
-  while (const auto* const op = sequencer.peek<QGemm>(0)) {
-    if (op->out.elements() == 0 || !is_plain_tiled(sequencer.context(), *op)) break;
-    if (first != nullptr && (op->in != first->in || op->weights.type != first->weights.type)) break;
-    run_tiled(sequencer.context(), *op, /*is_prepared=*/first != nullptr);
-    first = op;
-    sequencer.skip(1);
-  }
-  return first != nullptr;
-}
-
 // In the order in which they are asked.
 constexpr auto kPlanners = std::to_array<Planner>({
     run_gemvs,

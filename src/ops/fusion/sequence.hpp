@@ -20,8 +20,7 @@ inline constexpr Lifetime kKept = 0;
 //   two such GEMVs and their gate             a feed-forward layer's first half, or its experts'
 //   RoPE and writes to the KV cache           of queries, keys and values, with norms of heads
 //   a norm, attention or gate before a GEMV   it also lays its result out for that GEMV
-//
-// Larger GEMMs of one input share its preparation.
+//   a norm or gate before larger GEMMs        it lays its result out for them, and they merge
 void run_sequence(Context& context, std::span<const Step> steps,
                   std::span<const Lifetime> lifetimes = {});
 

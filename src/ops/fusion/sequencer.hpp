@@ -56,5 +56,6 @@ using Planner = bool (*)(Sequencer&);
 bool run_gemvs(Sequencer& sequencer);
 bool run_producers(Sequencer& sequencer);
 bool run_rope_jobs(Sequencer& sequencer);
+bool run_tiled_products(Sequencer& sequencer);
 
 }  // namespace oldflame::ops

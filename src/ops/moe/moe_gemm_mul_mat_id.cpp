@@ -15,6 +15,7 @@
 #include "ops/qgemm/packed_layout.hpp"
 #include "ops/qgemm/qgemm_launch.hpp"
 #include "ops/qgemm/staging.hpp"
+#include "ops/qgemm/tiled_launch.hpp"
 
 namespace oldflame::ops {
 namespace {
@@ -73,12 +74,18 @@ class Job {
 
  private:
   QGemm sorted_operands(const Tensor& out, const Tensor& weights) const {
-    return {in_columns(out), weights, in_columns(op_.in)};
+    return {in_columns(out),
+            weights,
+            in_columns(op_.in),
+            {},
+            weights == op_.weights ? op_.row_ranges : 0};
   }
 
   int64_t scratch_for(const QGemm& product, int64_t tiles) const {
-    return (tiled_ ? tiled_scratch_needed : gemv_scratch_needed)(context_, product,
-                                                                 pass_of(product, 0, tiles));
+    const ColumnTiles pass = pass_of(product, 0, tiles);
+    return tiled_ ? tiled_scratch_needed(context_, std::array{&product},
+                                         wide_tiling(context_, product.weights.type), pass)
+                  : gemv_scratch_needed(context_, product, pass);
   }
 
   ColumnTiles pass_of(const QGemm& product, int64_t first, int64_t count) const {
@@ -101,7 +108,7 @@ class Job {
     }
     const int64_t columns = choice_count(op_);
     const int64_t experts = experts_of(op_);
-    width_ = tiled_width(context_, weights.type);
+    width_ = wide_tiling(context_, weights.type).width;
     tiled_ = columns > most_gemv_columns(context_, weights.type) * experts;
     tiled_ = tiled_ && scratch_for(sorted_operands(op_.out, weights), 1) + kTableBytes * columns +
                                2 * kScratchAlignment <=
@@ -149,7 +156,9 @@ class Job {
       routing.first_expert = first_expert;
       routing.experts = weights.extent[2];
     }
-    if (tiled_) return launch_tiled(context_, product, passes, scratch_.address);
+    if (tiled_)
+      return launch_tiled(context_, std::array{&product}, wide_tiling(context_, weights.type),
+                          passes, scratch_.address);
     for (const ColumnTiles& pass : passes) launch_gemv(context_, product, pass, scratch_.address);
   }
 
@@ -214,7 +223,7 @@ ColumnTiles chosen_tiles(const QGemm& op, const Tensor& choices) {
 }
 
 Refusal refusal(const MoeGemm& op) {
-  const auto& [out, weights, in, choices] = op;
+  const auto& [out, weights, in, choices, row_ranges] = op;
   if (auto no = refuse_weights(weights)) return no;
   if (weights.rank() > 3 || weights.elements() == 0 || experts_of(op) > kernels::kMaxExperts) {
     return refuse("weights", weights, fmt::format("be 1 to {} matrices", kernels::kMaxExperts));
@@ -255,7 +264,7 @@ void run(Context& context, const MoeGemm& op) {
   for (int64_t first = 0; first < in.extent[2]; first += step) {
     const int64_t count = std::min(step, in.extent[2] - first);
     MoeGemm part = {op.out.slice(2, first, count), op.weights, in.slice(2, first, count),
-                    op.choices.slice(1, first, count)};
+                    op.choices.slice(1, first, count), op.row_ranges};
     Scratch scratch = whole;
     if (stages) {
       const Tensor copy = staged_input(part.in, scratch.address);

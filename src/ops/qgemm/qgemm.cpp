@@ -44,13 +44,14 @@ QGemm columns_of(const QGemm& op, int64_t first, int64_t count) {
 QGemm rows_of(const QGemm& op, int64_t first, int64_t count) {
   QGemm part = with_output_slice(op, 0, first, count);
   part.weights = slice_rows(op.weights, first, count);
+  if (op.row_ranges != 0) part.row_ranges += first;
   return part;
 }
 
 // Parts after the first add to what is there.
 QGemm depth_of(const QGemm& op, int64_t first, int64_t count) {
   return {op.out, op.weights.slice(0, first, count), op.in.slice(0, first, count),
-          first == 0 ? op.addend : op.out};
+          first == 0 ? op.addend : op.out, op.row_ranges};
 }
 
 // Grouped-query attention multiplies one matrix by a single column from each of several batches.
@@ -118,8 +119,8 @@ void multiply(Context& context, const QGemm& op) {
   // The packed layout holds one matrix, with no batches.
   const bool batched_blocks = staging.ready.weights.packed && op.weights.extent[2] > 1;
   if (batched_blocks || std::cmp_greater(needed, context.scratch_bytes())) {
-    // Half-precision arithmetic also keeps four bytes for each row.
-    const int64_t for_weights = staging.weights_bytes + 4 * op.weights.rows();
+    // Half-precision arithmetic also keeps a byte for each row.
+    const int64_t for_weights = staging.weights_bytes + op.weights.rows();
     const auto [first, second] = halve(op, 2 * for_weights > needed);
     multiply(context, first);
     multiply(context, second);
@@ -149,8 +150,8 @@ Refusal refuse_weights(const Tensor& weights) {
 Refusal refusal(const QGemm& op) {
   const Tensor& weights = op.weights;
   if (auto no = refuse_weights(weights)) return no;
-  if (weights.packed && weights.rank() > 2)
-    return refuse("weights", weights, "be one matrix if packed");
+  if ((weights.packed || op.row_ranges != 0) && weights.rank() > 2)
+    return refuse("weights", weights, "be one matrix if packed or given ranges");
   if (!is_float(op.in.type)) return refuse("input", op.in, "be F32, F16 or BF16");
   if (weights.extent[0] != op.in.extent[0] || weights.extent[0] == 0 || op.in.rank() > 4 ||
       !repeats_to(weights, op.in.extent, 2)) {

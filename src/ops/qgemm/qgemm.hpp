@@ -17,6 +17,8 @@ struct QGemm {
   // F32 with contiguous rows, shaped like `out` or of extent 1 along any of axes 1 to 3: a bias or
   // a residual. It may be exactly `out`; `in` must not overlap `out`.
   std::optional<Tensor> addend;
+  // Optional, for one matrix: what find_row_ranges() wrote for the weights as they are now.
+  DevicePtr row_ranges = 0;
 };
 
 Refusal refusal(const QGemm& op);

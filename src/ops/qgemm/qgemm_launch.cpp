@@ -1,9 +1,12 @@
 #include "ops/qgemm/qgemm_launch.hpp"
 
 #include <algorithm>
+#include <utility>
+#include <vector>
 
 #include "kernels/qgemm/prepare_activations.hpp"
 #include "ops/fusion/fused.hpp"
+#include "ops/qgemm/row_ranges.hpp"
 #include "ops/qgemm/staging.hpp"
 #include "ops/qgemm/tiled_launch.hpp"
 
@@ -12,44 +15,77 @@ namespace {
 
 using kernels::Arithmetic;
 using kernels::kGroupSize;
-using kernels::kQGemmThreads;
 
 bool takes_gemv(const Context& context, const QGemm& op) {
   return op.in.extent[1] <= most_gemv_columns(context, op.weights.type);
 }
 
-// How many rows of the input and of the weights have their ranges found.
-struct Ranges {
-  Ranges(Arithmetic arithmetic, const QGemm& op)
-      : columns(kernels::scales_columns(arithmetic) ? op.in.rows() : 0),
-        rows(kernels::scales_rows(arithmetic, op.weights.type) ? op.weights.rows() : 0) {}
+Tiling tiling_of(const Context& context, const QGemm& op) {
+  return choose_tiling(context, op.weights.type, op.in.extent[1]);
+}
 
-  int64_t columns, rows;
+// Products of one input and arithmetic. Scratch memory holds the ranges that they were not given,
+// then the layouts of the input.
+class TiledJob {
+ public:
+  TiledJob(const Context& context, std::span<const QGemm* const> products, Tiling tiling)
+      : products_(products), arithmetic_(tiling.arithmetic), target_(context.info().target) {
+    for (const QGemm* op : products) {
+      if (layout_of(*op) == layouts_.size()) layouts_.push_back(op->weights.type);
+    }
+  }
+
+  size_t layouts() const { return layouts_.size(); }
+
+  int64_t scratch_needed(const ColumnTiles& tiles) const {
+    int64_t bytes = std::ssize(layouts_) * prepared_bytes(arithmetic_, tiles);
+    for (const QGemm* op : products_) bytes += room_for_ranges(*op);
+    return bytes;
+  }
+
+  void run(Context& context, const Producer& producer, std::span<const ColumnTiles> passes,
+           DevicePtr scratch) const {
+    const DevicePtr used = scratch + scratch_needed(passes.front());
+    const Spare spare = {used,
+                         static_cast<int64_t>(context.scratch() + context.scratch_bytes() - used)};
+    std::vector<TiledProduct> products;
+    for (const QGemm* op : products_) {
+      const int64_t room = room_for_ranges(*op);
+      products.push_back({.op = *op, .row_ranges = room > 0 ? scratch : op->row_ranges});
+      scratch += room;
+    }
+    for (const ColumnTiles& tiles : passes) {
+      const auto prepared = prepare_tiles(context, producer, products_.front()->in, layouts_,
+                                          arithmetic_, tiles, scratch);
+      for (TiledProduct& product : products) {
+        product.prepared = prepared.at(layout_of(product.op)).data;
+        if (&tiles == &passes.front() && room_for_ranges(product.op) > 0) {
+          find_row_ranges(context, product.op.weights, product.row_ranges);
+        }
+      }
+      launch_tiles(context, products, {arithmetic_, static_cast<int>(tiles.width)}, tiles,
+                   prepared.front().column_factors, spare);
+    }
+  }
+
+ private:
+  size_t layout_of(const QGemm& op) const {
+    const auto serves = [&](DType type) {
+      return share_layout(arithmetic_, type, op.weights.type);
+    };
+    return std::ranges::find_if(layouts_, serves) - layouts_.begin();
+  }
+
+  int64_t room_for_ranges(const QGemm& op) const {
+    return op.row_ranges != 0 ? 0
+                              : round_up(row_range_bytes(target_, op.weights), kScratchAlignment);
+  }
+
+  std::span<const QGemm* const> products_;
+  Arithmetic arithmetic_;
+  int target_;
+  std::vector<DType> layouts_;  // a type of weights that reads each
 };
-
-Arithmetic arithmetic_of(const Context& context, DType weights) {
-  return kernels::qgemm_arithmetic(context.info().target, weights);
-}
-
-int64_t prepared_bytes(Arithmetic arithmetic, const ColumnTiles& tiles) {
-  return tiles.in_all * tiles.width * tiles.groups * kernels::tile_words(arithmetic) * 4;
-}
-
-ColumnTiles tiles_of(const Context& context, const QGemm& op) {
-  return {op, choose_tiling(context, op.weights.type, op.in.extent[1]).width};
-}
-
-void find_ranges(Context& context, const Tensor& matrix, DevicePtr out) {
-  const auto bytes = static_cast<double>(matrix.rows() * (matrix.row_bytes() + 1024));
-  context.launch({"prepare_activations", "ranges"},
-                 {divide_up(matrix.rows(), kQGemmThreads / 32), kQGemmThreads, 4 * bytes, bytes},
-                 kernels::RangeParams{.out = out,
-                                      .in = matrices_of(matrix),
-                                      .type = matrix.type,
-                                      .rows = Divisor::of(matrix.extent[1]),
-                                      .count = static_cast<uint32_t>(matrix.rows()),
-                                      .depth = static_cast<uint32_t>(matrix.extent[0])});
-}
 
 }  // namespace
 
@@ -59,60 +95,50 @@ int64_t most_gemv_columns(const Context& context, DType weights) {
   return is_quantised(weights) ? tuning.matvec_columns_quantised : tuning.matvec_columns_float;
 }
 
-int64_t tiled_width(const Context& context, DType weights) {
-  return wide_tiling(context, weights).width;
+int64_t tiled_scratch_needed(const Context& context, std::span<const QGemm* const> products,
+                             Tiling tiling, const ColumnTiles& tiles) {
+  return TiledJob(context, products, tiling).scratch_needed(tiles);
 }
 
-// Prepared activations, then the ranges of columns and of rows.
-int64_t tiled_scratch_needed(const Context& context, const QGemm& op, const ColumnTiles& tiles) {
-  const Arithmetic arithmetic = arithmetic_of(context, op.weights.type);
-  const Ranges ranges(arithmetic, op);
-  return prepared_bytes(arithmetic, tiles) + 4 * (ranges.columns + ranges.rows);
-}
-
-void launch_tiled(Context& context, const QGemm& op, std::span<const ColumnTiles> passes,
-                  DevicePtr scratch, bool is_prepared) {
-  const Arithmetic arithmetic = arithmetic_of(context, op.weights.type);
-  const Ranges ranges(arithmetic, op);
-  const DevicePtr column_ranges = scratch + prepared_bytes(arithmetic, passes.front());
-  const DevicePtr row_ranges = column_ranges + 4 * ranges.columns;
-  if (ranges.columns > 0 && !is_prepared) find_ranges(context, op.in, column_ranges);
-  if (ranges.rows > 0) find_ranges(context, op.weights, row_ranges);
-  const DevicePtr used = round_up(row_ranges + 4 * ranges.rows, kScratchAlignment);
-  const Spare spare = {used,
-                       static_cast<int64_t>(context.scratch() + context.scratch_bytes() - used)};
-  const TiledProduct product = {op, scratch, row_ranges};
-  for (const ColumnTiles& tiles : passes) {
-    if (!is_prepared) {
-      kernels::QGemvParams p = qgemv_params(op, tiles);
-      prepare_input(context, arithmetic == Arithmetic::kFloat ? "prepare_float" : "prepare_native",
-                    op.weights.type, tiles, scratch, p, column_ranges);
-    }
-    launch_tiles(context, {&product, 1}, {arithmetic, static_cast<int>(tiles.width)}, tiles,
-                 column_ranges, spare);
-  }
+void launch_tiled(Context& context, std::span<const QGemm* const> products, Tiling tiling,
+                  std::span<const ColumnTiles> passes, DevicePtr scratch,
+                  const Producer& producer) {
+  TiledJob(context, products, tiling).run(context, producer, passes, scratch);
 }
 
 int64_t scratch_needed(const Context& context, const QGemm& op) {
   if (takes_gemv(context, op)) return gemv_scratch_needed(context, op, gemv_tiles(op));
-  return tiled_scratch_needed(context, op, tiles_of(context, op));
+  const Tiling tiling = tiling_of(context, op);
+  return tiled_scratch_needed(context, std::array{&op}, tiling, {op, tiling.width});
 }
 
 void launch_qgemm(Context& context, const QGemm& op, DevicePtr scratch) {
   if (takes_gemv(context, op)) return launch_gemv(context, op, gemv_tiles(op), scratch);
-  const ColumnTiles tiles = tiles_of(context, op);
-  launch_tiled(context, op, {&tiles, 1}, scratch);
+  const Tiling tiling = tiling_of(context, op);
+  const ColumnTiles tiles(op, tiling.width);
+  launch_tiled(context, std::array{&op}, tiling, {&tiles, 1}, scratch);
 }
 
-bool is_plain_tiled(const Context& context, const QGemm& op) {
-  return op.in.rank() <= 2 && !takes_gemv(context, op) && is_ready(op.weights) &&
-         op.in.type == DType::kF32 && is_ready(op.in) &&
-         scratch_needed(context, op) <= static_cast<int64_t>(context.scratch_bytes());
+bool are_plain_tiled(const Context& context, std::span<const QGemm* const> products) {
+  const QGemm& first = *products.front();
+  const Tiling tiling = tiling_of(context, first);
+  const auto is_like_first = [&](const QGemm* op) {
+    return op->in == first.in && !takes_gemv(context, *op) && is_ready(op->weights) &&
+           tiling_of(context, *op) == tiling;
+  };
+  if (first.in.rank() > 2 || first.in.type != DType::kF32 || !is_ready(first.in) ||
+      !std::ranges::all_of(products, is_like_first)) {
+    return false;
+  }
+  const TiledJob job(context, products, tiling);
+  return job.layouts() <= kernels::kMaxLayouts &&
+         std::cmp_less_equal(job.scratch_needed({first, tiling.width}), context.scratch_bytes());
 }
 
-void run_tiled(Context& context, const QGemm& op, bool is_prepared) {
-  const ColumnTiles tiles = tiles_of(context, op);
-  launch_tiled(context, op, {&tiles, 1}, context.scratch(), is_prepared);
+void run_tiled(Context& context, const Producer& producer, std::span<const QGemm* const> products) {
+  const Tiling tiling = tiling_of(context, *products.front());
+  const ColumnTiles tiles(*products.front(), tiling.width);
+  launch_tiled(context, products, tiling, {&tiles, 1}, context.scratch(), producer);
 }
 
 ColumnTiles::ColumnTiles(const QGemm& op, int64_t tile_width)
@@ -147,15 +173,13 @@ kernels::QGemvParams qgemv_params(const QGemm& op, const ColumnTiles& tiles) {
           .type = op.weights.type};
 }
 
-void prepare_input(Context& context, std::string_view kernel, DType weights,
-                   const ColumnTiles& tiles, DevicePtr address, kernels::QGemvParams& p,
-                   DevicePtr column_ranges) {
+void prepare_input(Context& context, DType weights, const ColumnTiles& tiles, DevicePtr address,
+                   kernels::QGemvParams& p) {
   const int64_t quads = tiles.in_all * tiles.width * tiles.groups * kGroupSize / 4;
   context.launch(
-      {"prepare_activations", kernel}, grid_of_items(quads, 64),
+      {"prepare_activations", "prepare_gemv"}, grid_of_items(quads, 64),
       kernels::PrepareParams{.out = address,
                              .in = p.in,
-                             .column_ranges = column_ranges,
                              .routing = tiles.are_sorted() ? p.routing : kernels::Routing(),
                              .columns = p.columns,
                              .depth = p.depth,

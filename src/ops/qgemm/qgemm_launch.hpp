@@ -6,9 +6,12 @@
 
 #include "kernels/qgemm/qgemv.hpp"
 #include "ops/core/launching.hpp"
+#include "ops/qgemm/prepare.hpp"
 #include "ops/qgemm/qgemm.hpp"
 
 namespace oldflame::ops {
+
+struct Tiling;
 
 // The kernel for codebook types takes one column at a time. Beyond so many, it is cheaper to
 // dequantise the weights (estimated from instruction counts).
@@ -39,10 +42,9 @@ kernels::Matrices matrices_of(const Tensor& tensor);
 kernels::Product product_of(const QGemm& op, int64_t first_tile);
 // With `op` as the only product, but for the fields about row tiles.
 kernels::QGemvParams qgemv_params(const QGemm& op, const ColumnTiles& tiles);
-// Lays the input out at `address`, and points `p` there.
-void prepare_input(Context& context, std::string_view kernel, DType weights,
-                   const ColumnTiles& tiles, DevicePtr address, kernels::QGemvParams& p,
-                   DevicePtr column_ranges = 0);
+// Lays a GEMV's input out at `address`, and points `p` there.
+void prepare_input(Context& context, DType weights, const ColumnTiles& tiles, DevicePtr address,
+                   kernels::QGemvParams& p);
 Grid qgemm_grid(const Tensor& weights, const ColumnTiles& tiles, int64_t row_tiles,
                 int64_t tile_rows, int threads);
 
@@ -51,11 +53,13 @@ ColumnTiles gemv_tiles(const QGemm& op);
 int64_t gemv_scratch_needed(const Context& context, const QGemm& op, const ColumnTiles& tiles);
 void launch_gemv(Context& context, const QGemm& op, const ColumnTiles& tiles, DevicePtr scratch);
 
-int64_t tiled_width(const Context& context, DType weights);
-int64_t tiled_scratch_needed(const Context& context, const QGemm& op, const ColumnTiles& tiles);
-// The passes take turns in scratch memory, and none is larger than the first.
-void launch_tiled(Context& context, const QGemm& op, std::span<const ColumnTiles> passes,
-                  DevicePtr scratch, bool is_prepared = false);
+// For products of one input. The passes take turns in scratch memory, and none is larger than the
+// first.
+int64_t tiled_scratch_needed(const Context& context, std::span<const QGemm* const> products,
+                             Tiling tiling, const ColumnTiles& tiles);
+void launch_tiled(Context& context, std::span<const QGemm* const> products, Tiling tiling,
+                  std::span<const ColumnTiles> passes, DevicePtr scratch,
+                  const Producer& producer = {});
 
 // Single columns where they lie, each with the expert that `choices` names for it.
 ColumnTiles chosen_tiles(const QGemm& op, const Tensor& choices);

@@ -32,16 +32,6 @@ int64_t prepared_bytes(const Context& context, const QGemm& op, const ColumnTile
                                     op.in.extent[0]);
 }
 
-// The gate's function as x * sigmoid(x * (linear + cubic * x^2)).
-std::optional<kernels::Gate> gate_of(Function function) {
-  if (function == Function::kSwiGlu) return kernels::Gate{.linear = 1};
-  if (function == Function::kGeGluQuick) return kernels::Gate{.linear = 1.702F};
-  if (function == Function::kGeGluTanh) {
-    return kernels::Gate{.linear = 1.59576912F, .cubic = 0.0713548163F};
-  }
-  return std::nullopt;
-}
-
 // More lanes to a row fill the card better, but idle on short rows and pay the fixed cost more
 // often. The cost is a thread's time by the number of threads, plus half a card's worth for the
 // last, part-empty wave.
@@ -91,7 +81,7 @@ void launch(Context& context, const FusedGemv& op, const ColumnTiles& tiles, Dev
     const int64_t column_bytes = 4 * first.in.extent[0];
     p.in = {op.in.data, column_bytes, column_bytes * first.in.extent[1]};
   } else if (prepares_input(type, tiles)) {
-    prepare_input(context, "prepare_gemv", type, tiles, scratch, p);
+    prepare_input(context, type, tiles, scratch, p);
   }
 
   const int rows = kernels::gemv_rows(context.info().target, type, static_cast<int>(tiles.width));
@@ -151,6 +141,15 @@ bool is_plain_gemv(const Context& context, const QGemm& op, const Tensor* choice
          is_ready(op.in) &&
          gemv_scratch_needed(context, op, tiles_of(op, choices)) <=
              static_cast<int64_t>(context.scratch_bytes());
+}
+
+std::optional<kernels::Gate> gate_of(Function function) {
+  if (function == Function::kSwiGlu) return kernels::Gate{.linear = 1};
+  if (function == Function::kGeGluQuick) return kernels::Gate{.linear = 1.702F};
+  if (function == Function::kGeGluTanh) {
+    return kernels::Gate{.linear = 1.59576912F, .cubic = 0.0713548163F};
+  }
+  return std::nullopt;
 }
 
 bool is_plain_gate(const Pointwise& op) {

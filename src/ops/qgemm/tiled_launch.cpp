@@ -56,11 +56,11 @@ kernels::DepthSplit split_depth(Context& context, Tiling tiling, const ColumnTil
 }
 
 void run_launch(Context& context, const Launch& launch, Tiling tiling, const ColumnTiles& tiles,
-                DevicePtr column_ranges, Spare spare) {
+                DevicePtr column_factors, Spare spare) {
   const QGemm& first = launch.products.front()->op;
   kernels::QGemmParams p = {
       .routing = tiles.routing,
-      .column_ranges = column_ranges,
+      .column_factors = column_factors,
       .columns = static_cast<uint32_t>(first.out.extent[1]),
       .depth = static_cast<uint32_t>(first.in.extent[0]),
       .column_tiles = Divisor::of(tiles.in_batch),
@@ -111,9 +111,9 @@ bool can_merge(const Context& context, Tiling tiling, DType a, DType b) {
 }
 
 void launch_tiles(Context& context, std::span<const TiledProduct> products, Tiling tiling,
-                  const ColumnTiles& tiles, DevicePtr column_ranges, Spare spare) {
+                  const ColumnTiles& tiles, DevicePtr column_factors, Spare spare) {
   for (const Launch& launch : merge(context, products, tiling)) {
-    run_launch(context, launch, tiling, tiles, column_ranges, spare);
+    run_launch(context, launch, tiling, tiles, column_factors, spare);
   }
 }
 

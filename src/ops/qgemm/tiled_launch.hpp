@@ -10,6 +10,8 @@ namespace oldflame::ops {
 
 // One variant of the kernel.
 struct Tiling {
+  bool operator==(const Tiling&) const = default;
+
   kernels::Arithmetic arithmetic;
   int width;
 };
@@ -39,7 +41,7 @@ bool can_merge(const Context& context, Tiling tiling, DType a, DType b);
 // Products of the same input and tiling, in as few launches as their types and number allow. No
 // product reads what another writes.
 void launch_tiles(Context& context, std::span<const TiledProduct> products, Tiling tiling,
-                  const ColumnTiles& tiles, DevicePtr column_ranges, Spare spare);
+                  const ColumnTiles& tiles, DevicePtr column_factors, Spare spare);
 
 // How the tiles that do not fill a last wave are cut along the depth.
 struct SplitPlan {

@@ -6,14 +6,16 @@
 #include <numbers>
 #include <numeric>
 
-#include "kernels/rope/rope.hpp"
 #include "ops/core/launching.hpp"
 #include "ops/fusion/fused.hpp"
+#include "ops/rope/rotation.hpp"
 
 namespace oldflame::ops {
 namespace {
 
 constexpr int kWarpSize = 32;
+// With fewer, a launch takes about as long as one thread, and the vector kernel's do more.
+constexpr int64_t kLeastVectorTokens = 9;
 
 // The pair whose wave turns `turns` times over the original context.
 double pair_that_turns(const Rope& op, double turns) {
@@ -48,6 +50,64 @@ Refusal refuse_sections(const Rope& op) {
   return {};
 }
 
+// Values that only go to the cache are one head that does not turn, or several if they divide.
+Tensor heads_in(const RopeJob& job, int64_t value_heads = 1) {
+  if (job.rope != nullptr) return job.input();
+  Tensor in = job.input().transposed(1, 2);
+  if (in.extent[0] % (8 * value_heads) == 0) {
+    in.extent[0] /= in.extent[1] = value_heads;
+    in.stride[1] = in.row_bytes();
+  }
+  return in;
+}
+
+bool takes_vectors(const RopeJob& job) {
+  const Tensor in = heads_in(job);
+  return has_vector_rows(in) && in.extent[0] % 8 == 0 &&
+         in.extent[2] * in.extent[3] >= kLeastVectorTokens &&
+         (job.rope == nullptr || (job.rope->rotated % 8 == 0 && has_vector_rows(job.rope->out))) &&
+         (job.norm == nullptr ||
+          (in.extent[0] <= 8 * kWarpSize && has_vector_rows(job.norm->weight.value()))) &&
+         (job.store == nullptr || job.store->table.rows_aligned_to(16));
+}
+
+// `thread_heads` is 0 unless the job is for the vector kernel.
+void describe_job(const RopeJob& job, int thread_heads, kernels::RopeJob& p) {
+  const Tensor in = heads_in(job, std::max(thread_heads, 1));
+  p.type = in.type;
+  p.in = heads_of(in.transposed(1, 2));
+  p.row_pairs = in.extent[0] / 2;
+  if (thread_heads == 0) {
+    p.row_threads = Divisor::of(job.norm != nullptr ? kWarpSize : p.row_pairs);
+    p.threads = p.row_threads.value * in.rows();
+  } else {
+    const uint32_t lanes = p.row_pairs / 4;
+    p.row_threads = Divisor::of(job.norm != nullptr ? std::bit_ceil(lanes) : lanes);
+    p.head_sets = Divisor::of(divide_up(in.extent[1], thread_heads));
+    p.threads = p.row_threads.value * p.head_sets.value * in.extent[2] * in.extent[3];
+  }
+  if (job.norm != nullptr) {
+    p.norm_weight = job.norm->weight->data;
+    p.norm_epsilon = job.norm->epsilon;
+  }
+  p.heads = Divisor::of(in.extent[1]);
+  p.tokens = Divisor::of(in.extent[2]);
+  if (job.rope != nullptr) {
+    if (job.writes_out) p.out = heads_of(job.rope->out.transposed(1, 2));
+    p.rotation = rotation_of(*job.rope);
+  }
+  if (job.store != nullptr) {
+    const Tensor& table = job.store->table;
+    p.cache_type = table.type;
+    p.index_type = job.store->indices.type;
+    p.cache = {table.data, table.stride[1], in.extent[0] * table.stride[0]};
+    p.indices = job.store->indices.data;
+    p.cache_rows = table.extent[1];
+  }
+}
+
+}  // namespace
+
 kernels::Rotation rotation_of(const Rope& op) {
   const double log2_ratio = -2 * std::log2(static_cast<double>(op.base)) / op.rotated;
   const auto high =
@@ -70,36 +130,6 @@ kernels::Rotation rotation_of(const Rope& op) {
   if (op.extrapolation != 0) set_yarn(op, rotation);
   return rotation;
 }
-
-// Values that only go to the cache are one head that does not turn.
-void describe_job(const RopeJob& job, kernels::RopeJob& p) {
-  const Tensor in = job.rope != nullptr ? job.input() : job.input().transposed(1, 2);
-  p.type = in.type;
-  p.in = heads_of(in.transposed(1, 2));
-  p.row_pairs = in.extent[0] / 2;
-  p.row_threads = Divisor::of(job.norm != nullptr ? kWarpSize : p.row_pairs);
-  p.threads = p.row_threads.value * in.rows();
-  if (job.norm != nullptr) {
-    p.norm_weight = job.norm->weight->data;
-    p.norm_epsilon = job.norm->epsilon;
-  }
-  p.heads = Divisor::of(in.extent[1]);
-  p.tokens = Divisor::of(in.extent[2]);
-  if (job.rope != nullptr) {
-    if (job.writes_out) p.out = heads_of(job.rope->out.transposed(1, 2));
-    p.rotation = rotation_of(*job.rope);
-  }
-  if (job.store != nullptr) {
-    const Tensor& table = job.store->table;
-    p.cache_type = table.type;
-    p.index_type = job.store->indices.type;
-    p.cache = {table.data, table.stride[1], in.extent[0] * table.stride[0]};
-    p.indices = job.store->indices.data;
-    p.cache_rows = table.extent[1];
-  }
-}
-
-}  // namespace
 
 Refusal refusal(const Rope& op) {
   if (!is_float(op.in.type) || !op.in.has_contiguous_rows() || op.in.extent[0] % 2 != 0 ||
@@ -150,13 +180,16 @@ bool is_plain_cache_write(const ScatterRows& op) {
 
 void run(Context& context, std::span<const RopeJob> jobs) {
   kernels::RopeParams p = {};
+  const bool vectors = std::ranges::all_of(jobs, takes_vectors);
+  const int thread_heads = vectors ? kernels::rope_vector_heads(context.info().target) : 0;
   int64_t threads = 0;
   for (size_t i = 0; i < jobs.size(); ++i) {
     p.jobs[i].first = threads;
-    describe_job(jobs[i], p.jobs[i]);
+    describe_job(jobs[i], thread_heads, p.jobs[i]);
     threads += round_up(p.jobs[i].threads, kWarpSize);
   }
-  context.launch({"rope", "rope"}, grid_of_items(threads, 0), p);
+  const std::string_view name = vectors ? "rope_vectors" : "rope";
+  context.launch({name, name}, grid_of_items(threads, 80 * thread_heads), p);
 }
 
 }  // namespace oldflame::ops

@@ -4,7 +4,10 @@
 #include <cmath>
 #include <numeric>
 
+#include "kernels/qgemm/qgemv.hpp"
 #include "ops/qgemm/packing.hpp"
+#include "ops/qgemm/row_ranges.hpp"
+#include "ops/qgemm/staging.hpp"
 
 namespace oldflame::selftest {
 namespace {
@@ -133,6 +136,20 @@ std::vector<ops::Step> make_layer(ops::Context& context, const LayerShape& shape
   steps.emplace_back(ops::Pointwise{shape.gate, gated, {gate, up}});
   project_onto(wider, gated, mixed);
   return steps;
+}
+
+void keep_row_ranges(Lab& lab, std::span<ops::Step> steps) {
+  const auto keep = [&](auto* op) {
+    if (op == nullptr || op->out.rows() <= kernels::kMaxGemvColumns) return;
+    const int64_t bytes = ops::row_range_bytes(lab.context().info().target, op->weights);
+    if (bytes == 0 || !ops::is_ready(op->weights)) return;
+    op->row_ranges = lab.blank(DType::kU8, {bytes}).data;
+    ops::find_row_ranges(lab.context(), op->weights, op->row_ranges);
+  };
+  for (ops::Step& step : steps) {
+    keep(std::get_if<ops::QGemm>(&step));
+    keep(std::get_if<ops::MoeGemm>(&step));
+  }
 }
 
 Tensor output_of(const ops::Step& step) {

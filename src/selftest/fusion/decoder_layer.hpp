@@ -42,6 +42,10 @@ std::vector<ops::Step> make_layer(ops::Context& context, const LayerShape& shape
                                   const LayerInputs& inputs, const Tensor& x,
                                   const TensorSource& source);
 
+// As a host does, finds the ranges of the weights of a prompt's products, where the card needs
+// them.
+void keep_row_ranges(Lab& lab, std::span<ops::Step> steps);
+
 // The memory that a step writes.
 Tensor output_of(const ops::Step& step);
 

@@ -14,11 +14,12 @@ namespace {
 void check_layer(Lab& lab, const LayerShape& shape, int64_t expected_launches) {
   ops::Context& context = lab.context();
   const Tensor x = lab.random(DType::kF32, {shape.width(), shape.tokens}).tensor;
-  const std::vector<ops::Step> steps = make_layer(
+  std::vector<ops::Step> steps = make_layer(
       context, shape, LayerInputs(lab, shape), x, [&](DType type, Shape extents, double magnitude) {
         return magnitude == 0 ? lab.blank(type, extents)
                               : lab.random(type, extents, magnitude).tensor;
       });
+  keep_row_ranges(lab, steps);
   const auto values_of = [&](const ops::Step& step) {
     const Tensor out = output_of(step);
     return lab.values_of(out.contiguous_at(out.data));

@@ -2,7 +2,7 @@ oldflame_test(ggml_tests
   abi_test.cpp attention_test.cpp copy_test.cpp device_test.cpp elementwise_test.cpp
   fusion_test.cpp harness.cpp matmul_test.cpp packing_test.cpp replay_test.cpp row_test.cpp
   scheduler_test.cpp array_test.cpp image_test.cpp large_test.cpp recurrent_test.cpp
-  several_cards_test.cpp "${PROJECT_SOURCE_DIR}/src/hosts/ggml/layout.cpp")
+  row_ranges_test.cpp several_cards_test.cpp "${PROJECT_SOURCE_DIR}/src/hosts/ggml/layout.cpp")
 target_link_libraries(ggml_tests PRIVATE
   stock_ggml oldflame_driver_abi oldflame_ggml_headers oldflame_fmt test_support ${CMAKE_DL_LIBS})
 target_compile_definitions(ggml_tests PRIVATE OLDFLAME_PLUGIN="$<TARGET_FILE:oldflame_ggml>")

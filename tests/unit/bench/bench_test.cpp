@@ -51,7 +51,7 @@ TEST(Bench, ChecksRunEveryKernelThatTheirCaseDoes) {
     bench::Checker(checked).require(one.checks);
     const std::set<std::string> used = checked.kernels_used();
     bench::Store store(checked);
-    const bench::Trace trace = trace_workload(store, one.build(store, kAmpleRoom), false);
+    const bench::Trace trace = trace_workload(store, one.workload(store, kAmpleRoom), false);
     ASSERT_FALSE(trace.kernels.empty());
     for (const bench::Launched& launched : trace.kernels) {
       EXPECT_TRUE(used.contains(launched.kernel)) << one.facts.name << ": " << launched.kernel;

@@ -159,7 +159,7 @@ TEST(Sequence, LargeProductsOfOneInputPrepareItOnce) {
     run(context, step);
     EXPECT_EQ(lab.values_of(selftest::output_of(step)), result);
   }
-  // The second product needs neither the input's ranges nor its layout.
+  // The second product needs neither a layout nor a launch of its own.
   EXPECT_EQ(context.launches() - together, together + 2);
 }
 
