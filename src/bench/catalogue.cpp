@@ -31,7 +31,7 @@ void add_matrix_cases(std::vector<Case>& cases, const Sizes& sizes) {
     cases.push_back(matmul_case(name + ".narrow", type, sizes.narrow_width, sizes.narrow_width, 1));
     cases.push_back(matmul_case(name + ".few_rows", type, width, sizes.few_rows, 1));
   }
-  for (const DType type : {DType::kQ4_0, DType::kQ4_K, DType::kF16}) {
+  for (const DType type : {DType::kQ4_0, DType::kQ4_K, DType::kQ8_0, DType::kF16}) {
     cases.push_back(matmul_case(fmt::format("matmul.{}", ops::name_of(type)), type, width,
                                 sizes.tiled_rows, sizes.prefill.layer.tokens));
   }

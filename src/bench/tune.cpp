@@ -138,6 +138,11 @@ std::vector<Case> cases_for(const tuning::Field& field, const Sizes& sizes) {
     add_batches(cases, DType::kQ4_0, field.candidates, sizes);
   }
   if (is(&Tuning::matvec_columns_float)) add_batches(cases, DType::kF16, field.candidates, sizes);
+  if (is(&Tuning::matmul_fp64_bits)) {
+    for (const DType type : {DType::kQ4_K, DType::kQ8_0}) {
+      cases.push_back(matmul_case("batch", type, sizes.width, sizes.tiled_rows, 128));
+    }
+  }
   if (split || is(&Tuning::attention_decode_blocks)) add_decode_attention(cases, sizes);
   if (split || is(&Tuning::attention_prefill_blocks)) add_prefill_attention(cases, sizes);
   if (cases.empty()) throw std::logic_error(fmt::format("{} has no cases to tune on", field.name));

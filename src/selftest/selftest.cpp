@@ -5,8 +5,10 @@
 
 #include <set>
 #include <string_view>
+#include <utility>
 
 #include "kernels/embedded_modules.hpp"
+#include "kernels/qgemm/qgemm.hpp"
 #include "selftest/checks.hpp"
 
 namespace oldflame::selftest {
@@ -37,6 +39,16 @@ Result check_coverage(const ops::Context& context) {
   return {.name = fmt::format("all {} kernels were checked", used.size() + missed.size()),
           .passed = missed.empty(),
           .problem = missed.empty() ? "" : fmt::format("never ran: {}", fmt::join(missed, ", "))};
+}
+
+// sm_35 has two engines for quantised tiles, and a user or `tune` may choose either.
+Result run_on_other_engine(ops::Context& context, Check check) {
+  int& bits = context.tuning().matmul_fp64_bits;
+  const int own = std::exchange(bits, bits == 0 ? 8 : 0);
+  check.name += bits == 0 ? " in FP32" : " in FP64";
+  Result result = run_check(context, check);
+  bits = own;
+  return result;
 }
 
 }  // namespace
@@ -94,7 +106,17 @@ std::vector<Result> run(runtime::Device& device, Scope scope,
   };
   ops::Context context(device, {.scratch_bytes = kScratchBytes});
   for (const Check& check : all_checks()) {
-    if (includes(scope, check.scope)) report(run_check(context, check));
+    if (!includes(scope, check.scope)) continue;
+    bool has_engines = false;
+    if (scope == Scope::kFull && context.info().target == kernels::kFp64Target) {
+      context.observe_launches([&](const ops::Kernel& kernel, const ops::Grid& /*grid*/) {
+        has_engines |= kernel.module == "qgemm" && !kernel.variant.starts_with('F') &&
+                       kernel.variant != "BF16";
+      });
+    }
+    report(run_check(context, check));
+    context.observe_launches({});
+    if (has_engines) report(run_on_other_engine(context, check));
   }
   if (scope == Scope::kFull) report(check_coverage(context));
   return results;

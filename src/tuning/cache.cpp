@@ -62,7 +62,7 @@ const Json* object_in(const Json* parent, const std::string& key) {
 Loaded read_entry(const Json& cache, const runtime::DeviceInfo& card) {
   const Json* const winners = object_in(
       object_in(object_in(object_in(&cache, "cards"), card.name), target_of(card)), "tuning");
-  Loaded loaded = {ops::default_tuning(card.kernel_set), winners != nullptr};
+  Loaded loaded = {ops::default_tuning(card), winners != nullptr};
   for (const Field& field : kFields) {
     if (winners == nullptr || !winners->contains(field.name)) continue;
     const Json& value = winners->at(field.name);
@@ -85,7 +85,7 @@ void write_entry(Json& cache, const runtime::DeviceInfo& card, const Tuning& tun
   Json& winners = make_object(
       make_object(make_object(make_object(cache, "cards"), card.name), target_of(card)), "tuning");
   // A field that is left out follows the defaults as they improve.
-  const Tuning defaults = ops::default_tuning(card.kernel_set);
+  const Tuning defaults = ops::default_tuning(card);
   for (const Field& field : kFields) {
     winners.erase(field.name);
     if (tuning.*field.member != defaults.*field.member) winners[field.name] = tuning.*field.member;
@@ -135,7 +135,7 @@ fs::path cache_path() {
 }
 
 Loaded load(const fs::path& path, const runtime::DeviceInfo& card) {
-  const Tuning defaults = ops::default_tuning(card.kernel_set);
+  const Tuning defaults = ops::default_tuning(card);
   const auto ignore = [&](std::string_view reason, std::string_view remedy) {
     return Loaded{
         defaults, false,
@@ -154,7 +154,7 @@ Loaded load(const fs::path& path, const runtime::DeviceInfo& card) {
 }
 
 Loaded load_for_use(const runtime::DeviceInfo& card) {
-  if (runtime::settings().safe) return {ops::default_tuning(card.kernel_set)};
+  if (runtime::settings().safe) return {ops::default_tuning(card)};
   Loaded loaded = load(cache_path(), card);
   static std::mutex mutex;
   static std::set<std::string> reported;

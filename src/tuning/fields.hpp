@@ -22,6 +22,7 @@ inline constexpr std::array kColumns = {8, 16, 24, 32, 48, 64};
 inline constexpr std::array kOverheads = {0, 30, 60, 90, 120, 240, 480};
 inline constexpr std::array kBlockThreads = {32, 64, 128};
 inline constexpr std::array kSplitSteps = {0, 2, 4, 8, 16, 64, 1024};
+inline constexpr std::array kCodeBits = {0, 6, 8};
 inline constexpr std::array kAttentionBlocks = {1, 2, 4, 8, 16};
 inline constexpr std::array kSplitKeys = {128, 256, 512, 1024};
 
@@ -30,6 +31,7 @@ inline constexpr auto kFields = std::to_array<Field>({
     {"matvec_overhead_quantised", &Tuning::matvec_overhead_quantised, kOverheads},
     {"matvec_overhead_float", &Tuning::matvec_overhead_float, kOverheads},
     {"matvec_block_threads", &Tuning::matvec_block_threads, kBlockThreads},
+    {"matmul_fp64_bits", &Tuning::matmul_fp64_bits, kCodeBits},
     {"matmul_split_overhead", &Tuning::matmul_split_overhead, kSplitSteps},
     {"matmul_narrow_overhead", &Tuning::matmul_narrow_overhead, kOverheads},
     {"matvec_columns_quantised", &Tuning::matvec_columns_quantised, kColumns},

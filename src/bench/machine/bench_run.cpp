@@ -18,7 +18,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 std::string describe_tuning(const tuning::Loaded& loaded, const runtime::DeviceInfo& card) {
-  const ops::Tuning defaults = ops::default_tuning(card.kernel_set);
+  const ops::Tuning defaults = ops::default_tuning(card);
   std::string text = loaded.tuned ? "Tuning:  tuned" : "Tuning:  defaults";
   if (loaded.tuned && loaded.tuning == defaults) text += ", and the defaults won";
   for (const tuning::Field& field : tuning::kFields) {

@@ -60,15 +60,19 @@ DEVICE void along_rows(const ImplicitGemmParams& p, uint32_t first_block) {
 
   Float4 sums[kColumns] = {};
   with_type<DType::kF32, DType::kBF16>(p.type[kLeft], [&]<DType kType>() INLINED {
-    NO_UNROLL for (uint32_t k = tile.first + 4 * lane; k < tile.end; k += 4 * lanes) {
-      const Address offset = Address{k} * Four<kType>::kBytes;
-      Four<kType> w[4];
-      UNROLL for (int r = 0; r < 4; ++r)
-        w[r] = Four<kType>::at(tile.matrix + offset + rows[r]);
-      UNROLL for (int c = 0; c < kColumns; ++c) {
-        const auto x = Four<kType>::at(tile.columns[c] + offset);
-        UNROLL for (int i = 0; i < 16; ++i) {
-          sums[c][i % 4] = fma(w[i % 4][i / 4], x[i / 4], sums[c][i % 4]);
+    // sm_30 has registers for two columns at once, and finds the rows in the cache for the others.
+    constexpr int kAtOnce = kTarget > 30 ? kColumns : min(kColumns, 2);
+    UNROLL for (int first = 0; first < kColumns; first += kAtOnce) {
+      NO_UNROLL for (uint32_t k = tile.first + 4 * lane; k < tile.end; k += 4 * lanes) {
+        const Address offset = Address{k} * Four<kType>::kBytes;
+        Four<kType> w[4];
+        UNROLL for (int r = 0; r < 4; ++r)
+          w[r] = Four<kType>::at(tile.matrix + offset + rows[r]);
+        UNROLL for (int c = first; c < first + kAtOnce; ++c) {
+          const auto x = Four<kType>::at(tile.columns[c] + offset);
+          UNROLL for (int i = 0; i < 16; ++i) {
+            sums[c][i % 4] = fma(w[i % 4][i / 4], x[i / 4], sums[c][i % 4]);
+          }
         }
       }
     }

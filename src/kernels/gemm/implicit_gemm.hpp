@@ -93,9 +93,10 @@ struct TileShape {
   int rows, columns, depth, threads;
 };
 
-// sm_30 has 63 registers, which hold no more than 8 x 4 sums.
+// sm_30 has 63 registers, which hold no more than 4 x 4 sums beside the addresses.
 constexpr TileShape medium_tile(int target) {
-  return {.rows = target > 30 ? 128 : 64, .columns = 64, .depth = 8, .threads = 128};
+  if (target == 30) return {.rows = 64, .columns = 64, .depth = 16, .threads = 256};
+  return {.rows = 128, .columns = 64, .depth = 8, .threads = 128};
 }
 inline constexpr TileShape kLargeTile = {.rows = 128, .columns = 128, .depth = 8, .threads = 128};
 inline constexpr TileShape kTensorCoreTile = {

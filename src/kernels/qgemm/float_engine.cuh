@@ -15,7 +15,8 @@ class FloatTile : public SimtTile<kWidth> {
   static constexpr int kScaleLog2 = Weights::kScaleLog2;
 
   static DEVICE void stage(const Weights& weights, float /*scale*/, uint32_t* shared) {
-    weights.to_floats([&](int k, float w) { shared[k * kTileRows + thread_index()] = as_word(w); });
+    uint32_t* own = shared + (thread_index() ^ kSwap);
+    weights.to_floats([&](int k, float w) { own[k * kTileRows] = as_word(w); });
   }
 
   DEVICE void run(Pipeline<FloatTile>& pipeline) {
@@ -29,6 +30,10 @@ class FloatTile : public SimtTile<kWidth> {
  private:
   using Tile = SimtTile<kWidth>;
 
+  // Vector loads and stores fix their registers' banks. With neighbouring rows swapped in shared
+  // memory, a sum never shares a bank with its weight. Volta's banks have room for both.
+  static constexpr int kSwap = kTarget < 70 ? 1 : 0;
+
   DEVICE void multiply(uint32_t* weights, uint32_t* activations) {
     // Unrolled further, the loop would outgrow the instruction cache.
     constexpr int kUnrolled = 16;
@@ -37,8 +42,9 @@ class FloatTile : public SimtTile<kWidth> {
       UNROLL for (int k = 0; k < kUnrolled; ++k) {
         const auto w = Tile::rows_at(weights + first * kTileRows, k);
         const auto x = Tile::columns_at(activations + first * kWidth, k);
-        Tile::for_each_sum(
-            [&](int c, int r) { sums[c][r] = fma(as_float(w[r]), as_float(x[c]), sums[c][r]); });
+        Tile::for_each_sum([&](int c, int r) {
+          sums[c][r] = fma(as_float(w[r ^ kSwap]), as_float(x[c]), sums[c][r]);
+        });
       }
     }
   }

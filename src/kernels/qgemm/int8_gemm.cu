@@ -114,6 +114,7 @@ KERNEL(kInt8Threads, 4) int8_gemv(Params p, uint32_t first_block) {
 // A slot of a tile holds four codes for DP4A, and otherwise one as a float: integer multiplies run
 // at a fraction of the FP32 rate. 512 products of bytes add up exactly in a float.
 inline constexpr int kSlots = 16;
+inline constexpr int kUnrolled = kTarget > 30 ? kSlots : 4;  // more would spill
 inline constexpr int kThreadWords = kHasDot4 ? 4 : 1;
 inline constexpr uint32_t kStep = 16 * kThreadWords;
 inline constexpr uint32_t kExactDepth = 512;
@@ -151,7 +152,7 @@ KERNEL(kInt8Threads, 2) int8_gemm(Params p, uint32_t first_block) {
     sync_block();
     a = read_codes<kThreadWords>(left, p.left.flip, k + own, p.depth);
     b = read_codes<kThreadWords>(right, p.right.flip, k + own, p.depth);
-    UNROLL for (int slot = 0; slot < kSlots; ++slot) {
+    _Pragma("unroll kUnrolled") for (int slot = 0; slot < kSlots; ++slot) {
       const Word4 u = vector_at<Word4>(lefts[slot][y]), s = vector_at<Word4>(rights[slot][x]);
       UNROLL for (int i = 0; i < 16; ++i) {
         if constexpr (kHasDot4) {

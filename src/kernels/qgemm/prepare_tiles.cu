@@ -4,6 +4,7 @@
 #include "../common/math.cuh"
 #include "../moe/routing.cuh"
 #include "activation_layouts.cuh"
+#include "fp64_layout.cuh"
 
 namespace oldflame::kernels {
 
@@ -182,7 +183,7 @@ class Strip {
     if (scales_columns(kArithmetic)) x = x * scale_;
     group += group_of_lane();
     const uint32_t image = (tile_ * p_.groups + group) * columns * tile_words(kArithmetic);
-    NO_UNROLL for (int i = 0; i < (kArithmetic == Arithmetic::kDp4a ? kMaxLayouts : 1); ++i) {
+    NO_UNROLL for (int i = 0; i < (rounds_to_steps(kArithmetic) ? kMaxLayouts : 1); ++i) {
       if (i > 0 && p_.layouts[i].data == 0) break;
       Layout::put(
           {p_.layouts[i].data + 4 * image, columns, opaque(place_),
@@ -225,7 +226,10 @@ class Strip {
   }
 
 PREPARE(prepare_float, FloatLayout)
-#if __CUDA_ARCH__ == 600
+#if __CUDA_ARCH__ == 350
+PREPARE(prepare_fp64_triples, Fp64Layout<3>)
+PREPARE(prepare_fp64_pairs, Fp64Layout<2>)
+#elif __CUDA_ARCH__ == 600
 PREPARE(prepare_half2, Half2Layout)
 #elif __CUDA_ARCH__ == 610
 PREPARE(prepare_dp4a, Dp4aLayout)

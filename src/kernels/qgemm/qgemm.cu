@@ -3,6 +3,7 @@
 // weights into shared memory, so no dequantised copy of the matrix ever exists.
 #include "dp4a_engine.cuh"
 #include "float_engine.cuh"
+#include "fp64_engine.cuh"
 #include "half2_engine.cuh"
 #include "qgemm_epilogue.cuh"
 #include "tensor_core_engine.cuh"
@@ -73,6 +74,19 @@ QGEMM(qgemm_narrow, kNarrowColumns, EngineOf<kType, kNarrowColumns>)
 #endif
 #if defined(TAKES_GUESTS) && __CUDA_ARCH__ > 300
 QGEMM(qgemm_mixed, kWideColumns, EngineOf<kType, kWideColumns>, EngineOf<kGuestType, kWideColumns>)
+#endif
+
+#if defined(IS_QUANTISED) && __CUDA_ARCH__ == 350
+#define QGEMM_FP64(name, width, ...)                                            \
+  KERNEL(kQGemmThreads, resident_tiles(kTarget, fp64_arithmetic(kType), width)) \
+  name(QGemmParams p, uint32_t first_block) { multiply_tile<__VA_ARGS__>(p, first_block); }
+
+QGEMM_FP64(qgemm_fp64, kWideColumns, Fp64Tile<kType, kWideColumns>)
+QGEMM_FP64(qgemm_narrow_fp64, kNarrowColumns, Fp64Tile<kType, kNarrowColumns>)
+#ifdef TAKES_GUESTS
+QGEMM_FP64(qgemm_mixed_fp64, kWideColumns, Fp64Tile<kType, kWideColumns>,
+           Fp64Tile<kGuestType, kWideColumns>)
+#endif
 #endif
 
 }  // namespace oldflame::kernels

@@ -1,6 +1,7 @@
 // Parameters and tile shapes of the quantised GEMM (qgemm).
 #pragma once
 
+#include "fp64_engine.hpp"
 #include "operands.hpp"
 
 namespace oldflame::kernels {
@@ -44,7 +45,7 @@ constexpr bool takes_guests(int target, DType type) {
 
 inline constexpr int kTileRows = kQGemmThreads;
 
-enum class Arithmetic { kFloat, kHalf2, kDp4a, kTensorCore };
+enum class Arithmetic { kFloat, kHalf2, kDp4a, kTensorCore, kFp64Triples, kFp64Pairs };
 
 // F32 weights keep FP32 arithmetic everywhere: whoever stores 24 bits of precision wants them.
 constexpr Arithmetic qgemm_arithmetic(int target, DType type) {
@@ -54,8 +55,23 @@ constexpr Arithmetic qgemm_arithmetic(int target, DType type) {
   return has_dp4a(target) && is_quantised(type) ? Arithmetic::kDp4a : Arithmetic::kFloat;
 }
 
+// sm_35 also has the FP64 engine for quantised weights, which the tuning may choose.
+inline constexpr int kFp64Target = 35;
+constexpr Arithmetic fp64_arithmetic(DType type) {
+  return fields_in_double(quantisation(type)) == 3 ? Arithmetic::kFp64Triples
+                                                   : Arithmetic::kFp64Pairs;
+}
+constexpr bool is_fp64(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::kFp64Triples || arithmetic == Arithmetic::kFp64Pairs;
+}
+
+// Such activations are rounded to whole steps, and their layout depends on the type of the weights.
+constexpr bool rounds_to_steps(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::kDp4a || is_fp64(arithmetic);
+}
+
 constexpr int tile_columns(int target, Arithmetic arithmetic) {
-  if (arithmetic == Arithmetic::kTensorCore) return 128;
+  if (arithmetic == Arithmetic::kTensorCore || target / 10 == 5) return 128;
   return target == 30 ? 32 : 64;
 }
 
@@ -64,13 +80,16 @@ inline constexpr int kNarrowColumns = 32;
 
 // The blocks that share a multiprocessor.
 constexpr int resident_tiles(int target, Arithmetic arithmetic, int columns) {
-  if (arithmetic == Arithmetic::kFloat) return 3;
+  if (is_fp64(arithmetic)) return 2;
+  if (arithmetic == Arithmetic::kFloat) return columns == 128 ? 2 : 3;
   return columns == tile_columns(target, arithmetic) ? 2 : 3;
 }
 
 // Words of prepared activations for one group of one column.
 constexpr int tile_words(Arithmetic arithmetic) {
   if (arithmetic == Arithmetic::kFloat) return 32;
+  if (arithmetic == Arithmetic::kFp64Triples) return sizeof(Quartet<3>) / 16;
+  if (arithmetic == Arithmetic::kFp64Pairs) return sizeof(Quartet<2>) / 16;
   return arithmetic == Arithmetic::kDp4a ? 11 : 16;
 }
 

@@ -73,7 +73,7 @@ std::string Kernel::full_module_name() const {
 }
 
 Context::Context(runtime::Device& device, Limits limits)
-    : limits_(limits), tuning_(default_tuning(device.info().kernel_set)), stream_(device) {}
+    : limits_(limits), tuning_(default_tuning(device.info())), stream_(device) {}
 
 runtime::DevicePtr Context::scratch() {
   if (!scratch_) {

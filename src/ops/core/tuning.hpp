@@ -1,8 +1,8 @@
-// The numbers that choose among kernels and shape their launches. They change speed, never which
-// results are right.
+// The numbers that choose among kernels and shape their launches. They change speed, and only
+// matmul_fp64_bits changes accuracy.
 #pragma once
 
-#include "cards/cards.hpp"
+#include "runtime/device.hpp"
 
 namespace oldflame::ops {
 
@@ -20,6 +20,9 @@ struct Tuning {
   int matmul_narrow_overhead;
   // What cutting a tile in two along the depth costs, in steps of the main loop.
   int matmul_split_overhead;
+  // On sm_35, weights whose codes have at most so many bits take the quantised GEMM's FP64 engine,
+  // which rounds the activations: 0, 6 or 8.
+  int matmul_fp64_bits;
   // Attention splits its keys until each multiprocessor has this many blocks,
   int attention_decode_blocks;
   int attention_prefill_blocks;
@@ -29,8 +32,14 @@ struct Tuning {
   bool operator==(const Tuning&) const = default;
 };
 
+// The Teslas K20, K40 and K80. A Titan's rate depends on a setting of its driver.
+inline bool has_fast_fp64(const runtime::DeviceInfo& card) {
+  return (card.capability == 35 || card.capability == 37) && card.name.starts_with("Tesla");
+}
+
 // All estimated, from instruction counts and rated speeds; none has been measured on its card.
-constexpr Tuning default_tuning(cards::KernelSet set) {
+inline Tuning default_tuning(const runtime::DeviceInfo& card) {
+  const cards::KernelSet set = card.kernel_set;
   Tuning tuning = {.matvec_columns_quantised = 32,
                    .matvec_columns_float = 16,
                    .matvec_overhead_quantised = 30,
@@ -38,6 +47,7 @@ constexpr Tuning default_tuning(cards::KernelSet set) {
                    .matvec_block_threads = 128,
                    .matmul_narrow_overhead = 30,
                    .matmul_split_overhead = 2,
+                   .matmul_fp64_bits = has_fast_fp64(card) ? 8 : 0,
                    .attention_decode_blocks = 4,
                    .attention_prefill_blocks = 2,
                    .attention_split_keys = 128};

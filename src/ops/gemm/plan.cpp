@@ -193,7 +193,7 @@ std::vector<Candidate> unscaled_tiles(const Context& context, const ImplicitGemm
        .resident = 8},
       {.plan = {{"gemm_simt", needs_tables(c) ? "implicit_gemm_medium" : "gemm_medium", type},
                 medium},
-       .step = 8.0 * sums + (windows ? 140 : 80),
+       .step = 1.0 * medium.depth * sums + (windows ? 140 : 80),
        .outside = 400.0 + 16 * sums,
        .resident = 3},
       {.plan = {{"gemm_simt", windows ? "implicit_gemm_large" : "gemm_large", type},

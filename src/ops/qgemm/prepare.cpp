@@ -25,6 +25,9 @@ std::string_view kernel_for(Arithmetic arithmetic, bool gated) {
     case Arithmetic::kFloat: break;
     case Arithmetic::kHalf2: return gated ? "prepare_half2_gated" : "prepare_half2";
     case Arithmetic::kDp4a: return gated ? "prepare_dp4a_gated" : "prepare_dp4a";
+    case Arithmetic::kFp64Triples:
+      return gated ? "prepare_fp64_triples_gated" : "prepare_fp64_triples";
+    case Arithmetic::kFp64Pairs: return gated ? "prepare_fp64_pairs_gated" : "prepare_fp64_pairs";
     case Arithmetic::kTensorCore:
       return gated ? "prepare_tensor_core_gated" : "prepare_tensor_core";
   }
@@ -98,6 +101,9 @@ int64_t prepared_bytes(Arithmetic arithmetic, const ColumnTiles& tiles) {
 bool share_layout(Arithmetic arithmetic, DType weights, DType other) {
   const kernels::Quantisation a = kernels::quantisation(weights);
   const kernels::Quantisation b = kernels::quantisation(other);
+  if (kernels::is_fp64(arithmetic)) {
+    return kernels::middle_code(a) == kernels::middle_code(b) && a.scales == b.scales;
+  }
   return arithmetic != Arithmetic::kDp4a ||
          (a.zero == b.zero && a.scales == b.scales && a.has_minimum == b.has_minimum);
 }

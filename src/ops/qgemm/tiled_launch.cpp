@@ -13,6 +13,19 @@ bool is_wide(const Context& context, Tiling tiling) {
   return tiling.width == kernels::tile_columns(context.info().target, tiling.arithmetic);
 }
 
+const char* kernel_name(const Context& context, Tiling tiling, bool has_guest) {
+  const bool fp64 = kernels::is_fp64(tiling.arithmetic);
+  if (has_guest) return fp64 ? "qgemm_mixed_fp64" : "qgemm_mixed";
+  if (is_wide(context, tiling)) return fp64 ? "qgemm_fp64" : "qgemm";
+  return fp64 ? "qgemm_narrow_fp64" : "qgemm_narrow";
+}
+
+// A K80 runs sm_35's code with twice the registers, and 112 KiB of shared memory.
+int resident_tiles(const runtime::DeviceInfo& card, Tiling tiling) {
+  if (card.capability == 37 && card.target == 35) return 4;
+  return kernels::resident_tiles(card.target, tiling.arithmetic, tiling.width);
+}
+
 // All of the module's type, or guests.
 struct Launch {
   DType type;
@@ -38,8 +51,7 @@ std::vector<Launch> merge(const Context& context, std::span<const TiledProduct> 
 kernels::DepthSplit split_depth(Context& context, Tiling tiling, const ColumnTiles& columns,
                                 int64_t tiles, Spare spare) {
   const runtime::DeviceInfo& card = context.info();
-  const int64_t places = int64_t{card.multiprocessors} *
-                         kernels::resident_tiles(card.target, tiling.arithmetic, tiling.width);
+  const int64_t places = int64_t{card.multiprocessors} * resident_tiles(card, tiling);
   const int64_t most_pieces =
       std::min<int64_t>(spare.bytes / (4LL * kTileRows * tiling.width), Context::kTicketBytes / 4);
   // The host does not know how many routed tiles have work.
@@ -65,14 +77,12 @@ void run_launch(Context& context, const Launch& launch, Tiling tiling, const Col
       .depth = static_cast<uint32_t>(first.in.extent[0]),
       .column_tiles = Divisor::of(tiles.in_batch),
       .batches_per_weights = Divisor::of(divide_up(first.in.extent[2], first.weights.extent[2]))};
-  const char* name = is_wide(context, tiling) ? "qgemm" : "qgemm_narrow";
   int64_t row_tiles = 0;
   for (size_t i = 0; i < launch.products.size(); ++i) {
     const auto& [op, prepared, row_ranges] = *launch.products[i];
     p.products[i] = {product_of(op, row_tiles), prepared, row_ranges,
                      has_vector_rows(op.out) && (!op.addend || has_vector_rows(*op.addend)),
                      op.weights.type != launch.type};
-    if (p.products[i].is_guest) name = "qgemm_mixed";
     row_tiles += divide_up(op.out.extent[0], kTileRows);
   }
   p.row_tiles = Divisor::of(row_tiles);
@@ -80,6 +90,10 @@ void run_launch(Context& context, const Launch& launch, Tiling tiling, const Col
   Grid grid = qgemm_grid(first.weights, tiles, row_tiles, kTileRows, kernels::kQGemmThreads);
   p.split = split_depth(context, tiling, tiles, grid.blocks, spare);
   grid.blocks += (grid.blocks - p.split.whole_tiles) * (p.split.pieces - 1);
+  // A GeForce has 8 FP64 lanes, and takes 6 times as long if `tune` tries them.
+  if (kernels::is_fp64(tiling.arithmetic) && !has_fast_fp64(context.info())) grid.instructions *= 6;
+  const char* name = kernel_name(context, tiling,
+                                 std::ranges::any_of(p.products, &kernels::TiledProduct::is_guest));
   context.launch({"qgemm", name, name_of(launch.type)}, grid, p);
 }
 
@@ -87,12 +101,17 @@ void run_launch(Context& context, const Launch& launch, Tiling tiling, const Col
 
 Tiling wide_tiling(const Context& context, DType weights) {
   const int target = context.info().target;
-  const kernels::Arithmetic arithmetic = kernels::qgemm_arithmetic(target, weights);
+  kernels::Arithmetic arithmetic = kernels::qgemm_arithmetic(target, weights);
+  if (target == kernels::kFp64Target && kernels::has_packed_layout(weights)) {
+    const kernels::Arithmetic fp64 = kernels::fp64_arithmetic(weights);
+    const int bits = fp64 == kernels::Arithmetic::kFp64Triples ? 6 : 8;
+    if (bits <= context.tuning().matmul_fp64_bits) arithmetic = fp64;
+  }
   return {arithmetic, kernels::tile_columns(target, arithmetic)};
 }
 
 Tiling narrow_tiling(const Context& context, DType weights) {
-  return {kernels::qgemm_arithmetic(context.info().target, weights), kernels::kNarrowColumns};
+  return {wide_tiling(context, weights).arithmetic, kernels::kNarrowColumns};
 }
 
 Tiling choose_tiling(const Context& context, DType weights, int64_t columns) {

@@ -96,7 +96,7 @@ void check_products(Lab& lab, const PromptCase& c) {
       const double* const w = &matrices[i].values[at % kRows * c.depth];
       const double* const column = &x[at / kRows * c.depth];
       lab.expect(out[at], std::inner_product(w, w + c.depth, column, 0.0),
-                 qgemm_tolerance(context.info().target, shape, {w, c.depth}, {column, c.depth}));
+                 qgemm_tolerance(context, shape, {w, c.depth}, {column, c.depth}));
     }
   }
 }

@@ -47,10 +47,10 @@ void check_moe(Lab& lab, const MoeCase& c) {
     const double* const w = &weights.values[(expert * c.rows + n % c.rows) * c.depth];
     const double* const x = &in.values[(token * inputs + slot % inputs) * c.depth];
     const double sum = std::inner_product(w, w + c.depth, x, 0.0);
-    lab.expect(out[n], sum,
-               qgemm_tolerance(lab.context().info().target, mean_load, Magnitude(w, c.depth),
-                               Magnitude(x, c.depth)) +
-                   kEpsilon * std::abs(sum));
+    lab.expect(
+        out[n], sum,
+        qgemm_tolerance(lab.context(), mean_load, Magnitude(w, c.depth), Magnitude(x, c.depth)) +
+            kEpsilon * std::abs(sum));
   }
 }
 

@@ -35,7 +35,7 @@ void check_qgemm(Lab& lab, const QGemmCase& c) {
       double sum = c.addend ? bias.at(row % c.rows) : 0;
       for (int64_t k = 0; k < c.depth; ++k) sum += w[k] * x[k];
       lab.expect(out[column * c.rows + row % c.rows], sum,
-                 qgemm_tolerance(lab.context().info().target, c, w_size, Magnitude(x, c.depth)) +
+                 qgemm_tolerance(lab.context(), c, w_size, Magnitude(x, c.depth)) +
                      kEpsilon * std::abs(sum));
     }
   }

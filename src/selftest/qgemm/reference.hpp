@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/qgemm/qgemm.hpp"
+#include "ops/qgemm/tiled_launch.hpp"
 #include "selftest/checks.hpp"
 
 namespace oldflame::selftest {
@@ -36,18 +36,24 @@ struct Magnitude {
 
 // Rounding errors are independent, so they grow with a vector's length and not with its sum. Each
 // bound is about six standard deviations.
-inline double qgemm_tolerance(int target, const QGemmCase& c, const Magnitude& w,
+inline double qgemm_tolerance(const ops::Context& context, const QGemmCase& c, const Magnitude& w,
                               const Magnitude& x) {
+  const int target = context.info().target;
+  const int64_t columns = c.columns * c.batches / c.weight_batches;
   // FP32: the running sum rounds once for each product, after a few roundings in each group.
   double relative = kEpsilon * (16 + std::sqrt(c.depth));
-  if (c.columns * c.batches / c.weight_batches > kernels::kMaxGemvColumns) {
+  if (columns > kernels::kMaxGemvColumns) {
     const kernels::Arithmetic arithmetic =
         kernels::qgemm_arithmetic(target, has_codebook(c.type) ? DType::kF32 : c.type);
     // Both inputs round to FP16; half2 also rounds a running sum of 32 products.
     if (arithmetic == kernels::Arithmetic::kTensorCore) relative += 4 * 0x1p-11;
     if (arithmetic == kernels::Arithmetic::kHalf2) relative += 8 * 0x1p-11;
   }
-  const bool in_bytes = kernels::has_dp4a(target) && has_packed_layout(c.type) && !c.exact_in_bytes;
+  // The FP64 engine rounds activations at least as finely as DP4A.
+  const bool takes_fp64 = columns > ops::most_gemv_columns(context, c.type) &&
+                          kernels::is_fp64(ops::wide_tiling(context, c.type).arithmetic);
+  const bool in_bytes =
+      (kernels::has_dp4a(target) || takes_fp64) && has_packed_layout(c.type) && !c.exact_in_bytes;
   const double byte_error = in_bytes ? 6 * x.greatest / 127 / std::sqrt(12) : 0;
   return relative * w.greatest * x.length + byte_error * w.length;
 }

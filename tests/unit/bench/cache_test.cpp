@@ -23,7 +23,7 @@ const runtime::DeviceInfo kP40 = {
 const runtime::DeviceInfo kP40AsMaxwell = {
     .name = "Tesla P40", .kernel_set = KernelSet::kMaxwell, .target = 52};
 
-Tuning defaults_of(const runtime::DeviceInfo& card) { return ops::default_tuning(card.kernel_set); }
+Tuning defaults_of(const runtime::DeviceInfo& card) { return ops::default_tuning(card); }
 
 Tuning with_threads(const runtime::DeviceInfo& card, int threads) {
   Tuning tuning = defaults_of(card);

@@ -62,7 +62,7 @@ TEST(Tune, AWinThatDoesNotRecurKeepsTheDefault) {
 
 TEST(Tune, EveryDefaultIsACandidate) {
   for (const char* id : kCardOfEachTarget) {
-    const Tuning defaults = ops::default_tuning(card(id).info().kernel_set);
+    const Tuning defaults = ops::default_tuning(card(id).info());
     for (const tuning::Field& field : tuning::kFields) {
       EXPECT_EQ(std::ranges::count(field.candidates, defaults.*field.member), 1) << field.name;
     }
