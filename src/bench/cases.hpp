@@ -30,6 +30,9 @@ struct Workload {
   std::optional<Tensor> watched;  // the first turn's copy
   double share = 1;               // of the case's work that a turn does
   std::string note;               // what was cut to fit the card
+  // So many steps at each end of a turn stand for the layers around it, whose launches it shares.
+  // Those before it run once beforehand, and those after it only as far as they join its launches.
+  size_t lead_in = 0, lead_out = 0;
 };
 
 // What is known of a case before it runs.
@@ -82,7 +85,9 @@ Case gemm_case(std::string name, DType type, int64_t rows, int64_t columns, int6
 // In two dimensions, which are alike.
 Case convolution_case(std::string name, const selftest::ConvolutionCase& shape);
 Case layer_case(std::string name, const selftest::LayerShape& shape);
-// The last norm and the logits, of one token.
+// Such a layer between two others.
+Case decode_layer_case(std::string name, const selftest::LayerShape& shape);
+// The launches of a token outside its layers: the cast of the mask, a norm, and the logits.
 Case output_case(std::string name, const Model& model);
 // All layers, then the output layer of the last token.
 Case step_case(std::string name, const Model& model);

@@ -160,7 +160,7 @@ std::vector<Case> catalogue(const Sizes& sizes) {
   add_expert_cases(cases, sizes);
   add_attention_cases(cases, sizes);
   add_gemm_conv_cases(cases, sizes);
-  cases.push_back(layer_case("decode.layer", sizes.decode.layer));
+  cases.push_back(decode_layer_case("decode.layer", sizes.decode.layer));
   cases.push_back(output_case("decode.output", sizes.decode));
   cases.push_back(layer_case("prefill.layer", sizes.prefill.layer));
   if (sizes.whole_steps) {

@@ -53,10 +53,12 @@ Workload build_output(Store& store, const Model& model, const Tensor& x, int64_t
   const ops::Norm norm = {store.result({width}), x, 1e-5F, false,
                           store.random(DType::kF32, {width})};
   const Tensor logits = store.result({model.vocabulary});
+  const int64_t keys = model.layer.keys;
+  const ops::Copy cast = {store.random(DType::kF16, {keys}), store.random(DType::kF32, {keys})};
   Workload workload;
   for (const Tensor& weights : store.copies(copies, kOutputType, {width, model.vocabulary})) {
     if (!workload.watched) workload.watched = weights;
-    workload.turns.push_back({norm, ops::QGemm{logits, weights, norm.out}});
+    workload.turns.push_back({cast, norm, ops::QGemm{logits, weights, norm.out}});
   }
   return workload;
 }
@@ -77,7 +79,8 @@ Workload build_step(Store& store, const Room& room, const Model& model, const Fa
   }
   const Steps output =
       build_output(store, model, x.slice(1, model.layer.tokens - 1, 1), 1).turns.front();
-  steps.insert(steps.end(), output.begin(), output.end());
+  steps.insert(steps.begin(), output.front());
+  steps.insert(steps.end(), output.begin() + 1, output.end());
 
   Workload workload = {.turns = {steps},
                        .share = static_cast<double>(count) / static_cast<double>(model.layers)};
@@ -118,7 +121,10 @@ Case layer_case(std::string name, const LayerShape& shape) {
   const int64_t width = shape.width();
   const int64_t key_width = shape.key_heads * shape.head_size;
   const int64_t rows = 2 * width + 2 * key_width + 3 * shape.hidden;
-  const int64_t weight_bytes = plain_bytes(Tensor::contiguous(0, shape.weights, {width, rows}));
+  const int64_t wider_rows = key_width + shape.hidden;
+  const int64_t weight_bytes =
+      plain_bytes(Tensor::contiguous(0, shape.weights, {width, rows - wider_rows})) +
+      plain_bytes(Tensor::contiguous(0, shape.wider.value_or(shape.weights), {width, wider_rows}));
   const int64_t cache_bytes =
       plain_bytes(Tensor::contiguous(0, shape.cache, {key_width, 2 * shape.keys}));
   const int64_t scores = shape.tokens * shape.keys - shape.tokens * (shape.tokens - 1) / 2;
@@ -143,6 +149,30 @@ Case layer_case(std::string name, const LayerShape& shape) {
            .least_bytes = weight_bytes + cache_bytes + 8 * width * (1 + shape.tokens)},
           checks_of(shape),
           build};
+}
+
+Case decode_layer_case(std::string name, const LayerShape& shape) {
+  constexpr size_t kNormAndProjections = 4;
+  Case layer = layer_case(std::move(name), shape);
+  layer.build = [build = layer.build](Store& store, const Room& room) {
+    Workload workload = build(store, room);
+    workload.lead_in = 1;
+    workload.lead_out = kNormAndProjections;
+    for (Steps& steps : workload.turns) {
+      Steps next(steps.begin(), steps.begin() + kNormAndProjections);
+      auto previous = std::get<ops::QGemm>(steps.back());
+      Tensor& input = std::get<ops::Norm>(next.front()).in;
+      std::swap(input, previous.out);
+      previous.in = store.random(DType::kF32, {previous.in.extent[0]});
+      previous.addend.reset();
+      steps.insert(steps.begin(), previous);
+      steps.insert(steps.end(), next.begin(), next.end());
+    }
+    return workload;
+  };
+  const DType wider = shape.wider.value_or(shape.weights);
+  layer.checks.push_back(selftest::late_norm_check(wider, {shape.weights, shape.weights, wider}));
+  return layer;
 }
 
 Case output_case(std::string name, const Model& model) {

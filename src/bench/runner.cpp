@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 
 #include "runtime/counting.hpp"
 #include "runtime/settings.hpp"
@@ -24,14 +25,6 @@ constexpr int64_t kSpareBytes = 384 * kMiB;
 constexpr double kStepSeconds = 2.5;
 // For a driver that does not report clocks: a GT 720.
 constexpr double kSlowestFmaPerSecond = 153e9;
-
-// As a host does.
-void queue(ops::Context& context, const std::vector<ops::Step>& steps) {
-  if (!runtime::settings().safe) {
-    return ops::run_sequence(context, steps, selftest::lifetimes_of(steps));
-  }
-  for (const ops::Step& step : steps) run(context, step);
-}
 
 // Scratch memory is painted before a run and searched after it, so what is reported is what the
 // kernels wrote and not what their launchers meant to.
@@ -87,6 +80,32 @@ class Observation {
 
 }  // namespace
 
+Turn::Turn(ops::Context& context, const Workload& workload, size_t index)
+    : steps_(workload.turns.at(index)),
+      lifetimes_(selftest::lifetimes_of(steps_)),
+      lead_out_(workload.lead_out),
+      sequencer_(context, steps_, lifetimes_) {
+  advance(sequencer_, steps_.size() - workload.lead_in);
+}
+
+void Turn::queue() const {
+  ops::Sequencer sequencer = sequencer_;
+  advance(sequencer, lead_out_);
+}
+
+Tensor Turn::result() const { return selftest::output_of(steps_[steps_.size() - lead_out_ - 1]); }
+
+void Turn::advance(ops::Sequencer& sequencer, size_t remaining) const {
+  while (sequencer.remaining() > remaining) {
+    if (runtime::settings().safe) {
+      run(sequencer.context(), steps_[steps_.size() - sequencer.remaining()]);
+      sequencer.skip(1);
+    } else {
+      sequencer.run_next();
+    }
+  }
+}
+
 void Checker::require(const std::vector<selftest::Check>& checks) {
   if (std::exchange(tuning_, context_.tuning()) != context_.tuning()) passed_.clear();
   for (const selftest::Check& check : checks) {
@@ -107,12 +126,12 @@ Room room_on(runtime::Device& device) {
 
 Trace trace_workload(Store& store, const Workload& workload, bool counted) {
   ops::Context& context = store.context();
-  const std::vector<ops::Step>& steps = workload.turns.front();
   Trace trace;
   const ScratchGauge gauge(context);
+  const Turn turn(context, workload, 0);
   const Observation observation(context, trace.kernels);
   const int64_t launches_before = context.launches();
-  const Work work = [&] { queue(context, steps); };
+  const Work work = [&] { turn.queue(); };
   if (counted) {
     const std::optional<Tensor>& watched = workload.watched;
     trace.counts = runtime::count_work(context.stream(), watched ? watched->data : 0,
@@ -123,7 +142,7 @@ Trace trace_workload(Store& store, const Workload& workload, bool counted) {
   trace.launches = context.launches() - launches_before;
   trace.scratch_bytes = gauge.bytes_used();
 
-  const Tensor out = selftest::output_of(steps.back());
+  const Tensor out = turn.result();
   const selftest::Values values = store.lab().values_of(out.contiguous_at(out.data));
   if (!std::ranges::all_of(values, [](double value) { return std::isfinite(value); })) {
     throw WrongResult("part of the output at full size is missing or not finite");
@@ -133,8 +152,10 @@ Trace trace_workload(Store& store, const Workload& workload, bool counted) {
 
 Timing time_workload(ops::Context& context, const Workload& workload, const Clock& clock,
                      const Schedule& schedule) {
+  std::deque<Turn> turns;
+  for (size_t i = 0; i < workload.turns.size(); ++i) turns.emplace_back(context, workload, i);
   const Timing all = time_replayed(context.stream(), clock, schedule, [&] {
-    for (const std::vector<ops::Step>& steps : workload.turns) queue(context, steps);
+    for (const Turn& turn : turns) turn.queue();
   });
   return all.scaled(1 / (workload.share * static_cast<double>(workload.turns.size())));
 }

@@ -6,6 +6,7 @@
 
 #include "bench/cases.hpp"
 #include "bench/timing.hpp"
+#include "ops/fusion/sequencer.hpp"
 
 namespace oldflame::bench {
 
@@ -21,6 +22,25 @@ struct Trace {
   int64_t launches = 0;
   int64_t scratch_bytes = 0;
   std::optional<cuda::Counts> counts;
+};
+
+// One of a workload's turns, which is run as a host would run it. Making it queues its lead-in.
+class Turn {
+ public:
+  Turn(ops::Context& context, const Workload& workload, size_t index);
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+
+  void queue() const;
+  Tensor result() const;
+
+ private:
+  void advance(ops::Sequencer& sequencer, size_t remaining) const;
+
+  std::span<const ops::Step> steps_;
+  std::vector<ops::Lifetime> lifetimes_;
+  size_t lead_out_;
+  ops::Sequencer sequencer_;
 };
 
 // A kernel gave a wrong result.

@@ -36,6 +36,20 @@ void add_batches(std::vector<Case>& cases, DType type, std::span<const int> limi
   }
 }
 
+// Batches that pad a wide tile more than narrow ones, by several amounts.
+void add_ragged_batches(std::vector<Case>& cases, const Sizes& sizes) {
+  for (const int64_t columns : {64, 96, 160}) {
+    cases.push_back(matmul_case("batch", DType::kQ4_0, sizes.width, sizes.tiled_rows, columns));
+  }
+}
+
+// Few tiles, and about a wave of them.
+void add_partial_waves(std::vector<Case>& cases, const Sizes& sizes) {
+  for (const int64_t rows : {sizes.few_rows, sizes.tiled_rows}) {
+    cases.push_back(matmul_case("batch", DType::kQ4_0, sizes.width, rows, sizes.prompt));
+  }
+}
+
 void add_decode_attention(std::vector<Case>& cases, const Sizes& sizes) {
   for (const int64_t keys : {sizes.short_context / 4, sizes.short_context, sizes.long_context}) {
     cases.push_back(
@@ -138,6 +152,8 @@ std::vector<Case> cases_for(const tuning::Field& field, const Sizes& sizes) {
     add_batches(cases, DType::kQ4_0, field.candidates, sizes);
   }
   if (is(&Tuning::matvec_columns_float)) add_batches(cases, DType::kF16, field.candidates, sizes);
+  if (is(&Tuning::matmul_split_overhead)) add_partial_waves(cases, sizes);
+  if (is(&Tuning::matmul_narrow_overhead)) add_ragged_batches(cases, sizes);
   if (is(&Tuning::matmul_fp64_bits)) {
     for (const DType type : {DType::kQ4_K, DType::kQ8_0}) {
       cases.push_back(matmul_case("batch", type, sizes.width, sizes.tiled_rows, 128));

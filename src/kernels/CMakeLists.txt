@@ -3,7 +3,7 @@ include("${PROJECT_SOURCE_DIR}/cmake/Kernels.cmake")
 # A module is named after its source file. The driver loads each at its first use, so rare
 # operators have modules of their own.
 oldflame_kernel_family(attention flash_sdpa PTX_FOR 30 70)
-oldflame_kernel_family(attention flash_sdpa_backward flash_sdpa_decoding PTX_FOR 30)
+oldflame_kernel_family(attention flash_sdpa_backward PTX_FOR 30)
 oldflame_kernel_family(conv im2col PTX_FOR 30)
 oldflame_kernel_family(copy copy transpose)
 oldflame_kernel_family(copy concat pad PTX_FOR 30)
@@ -14,7 +14,8 @@ oldflame_kernel_family(indexing embedding_bag gather nonzero PTX_FOR 30)
 oldflame_kernel_family(indexing scatter PTX_FOR 30 35 60 70)
 oldflame_kernel_family(loss ctc_loss nll_loss_cross_entropy PTX_FOR 30)
 oldflame_kernel_family(moe add_expert_bias moe_sort)
-oldflame_kernel_family(norm rms_norm)
+oldflame_kernel_family(norm rms_norm PTX_FOR 30)
+oldflame_kernel_family(norm row_chain)
 oldflame_kernel_family(norm batch_norm_group_norm_instance_norm layer_norm PTX_FOR 30)
 oldflame_kernel_family(pool max_pool_avg_pool PTX_FOR 30)
 oldflame_kernel_family(probe probe)
@@ -35,18 +36,25 @@ oldflame_kernel_family(vision grid_sample roi_align PTX_FOR 30 60)
 oldflame_kernel_family(vision nms PTX_FOR 30)
 
 # Flash attention is built once for aligned F16 caches, and once for all others.
-foreach(name flash_attention flash_decoding)
-  oldflame_kernel_module(${name}_f16 attention/${name}.cu -DCACHE_READER=AlignedHalves)
-  oldflame_kernel_module(${name}_any attention/${name}.cu -DCACHE_READER=AnyElements)
-endforeach()
+oldflame_kernel_module(flash_attention_f16 attention/flash_attention.cu -DCACHE_READER=AlignedHalves)
+oldflame_kernel_module(flash_attention_any attention/flash_attention.cu -DCACHE_READER=AnyElements)
+
+# So is flash decoding.
+oldflame_kernel_module(flash_decoding_f16 attention/flash_decoding.cu -DCACHE_READER=HalfOctets)
+oldflame_kernel_module(flash_decoding_any attention/flash_decoding.cu -DCACHE_READER=AnyOctets)
 
 # LLVM's vector combiner would split 16-byte shared loads into words, which have bank conflicts.
 set(whole_loads -mllvm -disable-vector-combine)
 
+# As is_companion() in qgemm/qgemv.hpp has them.
+set(gemv_flags_Q5_0 -DCOMPANION_TYPE=kQ8_0)
+set(gemv_flags_Q4_K -DCOMPANION_TYPE=kQ6_K)
+set(gemv_flags_Q5_K -DCOMPANION_TYPE=kQ6_K)
+
 # The quantised GEMV and GEMM are built once for each type of weights.
 foreach(type F32 F16 BF16 Q4_0 Q5_0 Q8_0 Q4_1 Q5_1 Q2_K Q3_K Q4_K Q5_K Q6_K MXFP4 IQ4_NL IQ4_XS)
   string(TOLOWER ${type} suffix)
-  oldflame_kernel_module(qgemv_${suffix} qgemm/qgemv.cu -DWEIGHT_TYPE=k${type})
+  oldflame_kernel_module(qgemv_${suffix} qgemm/qgemv.cu -DWEIGHT_TYPE=k${type} ${gemv_flags_${type}})
   set(traits "")
   if(NOT type MATCHES "^B?F")
     list(APPEND traits -DIS_QUANTISED)

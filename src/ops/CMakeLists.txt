@@ -2,10 +2,11 @@ oldflame_layer(oldflame_ops STATIC
   core/context.cpp core/launching.cpp core/layout.cpp core/lines.cpp core/pixels.cpp
   core/real_tensors.cpp core/splitting.cpp core/tensor.cpp
   attention/flash_attention.cpp attention/flash_sdpa.cpp
+  attention/flash_decoding.cpp attention/fused_decoding.cpp
   conv/convolution.cpp conv/depthwise_2d.cpp conv/im2col.cpp conv/winograd.cpp
   copy/concat.cpp copy/copy.cpp copy/pad.cpp
   elementwise/foreach.cpp elementwise/pointwise.cpp
-  fusion/gemvs.cpp fusion/rope_jobs.cpp
+  fusion/decoding.cpp fusion/gemvs.cpp fusion/handovers.cpp fusion/rope_jobs.cpp fusion/row_chain.cpp
   fusion/sequence.cpp fusion/tiled_products.cpp
   gemm/gemm.cpp gemm/implicit_gemm.cpp gemm/launch.cpp gemm/plan.cpp
   indexing/embedding_bag.cpp indexing/gather_scatter.cpp indexing/nonzero.cpp

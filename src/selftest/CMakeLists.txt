@@ -1,11 +1,12 @@
 oldflame_layer(oldflame_selftest STATIC
   first_use.cpp host_values.cpp lab.cpp reference.cpp selftest.cpp
   attention/flash_attention_checks.cpp attention/flash_sdpa_checks.cpp
+  attention/flash_decoding_checks.cpp
   conv/convolution_checks.cpp conv/im2col_checks.cpp
   copy/concat_checks.cpp copy/copy_checks.cpp copy/pad_checks.cpp
   elementwise/arange_tril_triu_checks.cpp elementwise/foreach_checks.cpp
   elementwise/pointwise_checks.cpp
-  fusion/decoder_layer.cpp fusion/fusion_checks.cpp fusion/prompt_checks.cpp
+  fusion/decode_checks.cpp fusion/decoder_layer.cpp fusion/fusion_checks.cpp fusion/prompt_checks.cpp
   gemm/gemm_checks.cpp gemm/reference.cpp
   indexing/indexing_checks.cpp
   loss/ctc_loss_checks.cpp loss/nll_loss_checks.cpp

@@ -55,6 +55,11 @@ Check prompt_check(const PromptCase& shape, Scope scope = Scope::kFull);
 Check layer_check(const LayerShape& shape, int64_t expected_launches = 0,
                   Scope scope = Scope::kFull);
 
+// A product of one column, its norm, and products of that by each of `readers`, in two launches.
+Check late_norm_check(DType writer, const std::vector<DType>& readers, double magnitude = 1,
+                      Scope scope = Scope::kFull);
+void add_decode_checks(std::vector<Check>& checks);
+
 // Norms of 404 channels, for tests that leave too little scratch memory for them.
 std::vector<Check> wide_norm_checks();
 
@@ -62,6 +67,7 @@ std::vector<Check> all_checks();
 
 // Each is defined in its family's folder. Tests and benchmarks run some groups by themselves.
 void add_flash_attention_checks(std::vector<Check>& checks);
+void add_flash_decoding_checks(std::vector<Check>& checks);
 void add_flash_sdpa_checks(std::vector<Check>& checks);
 void add_convolution_checks(std::vector<Check>& checks);
 void add_im2col_checks(std::vector<Check>& checks);

@@ -57,6 +57,7 @@ std::vector<Check> all_checks() {
   std::vector<Check> checks;
   add_copy_checks(checks);
   add_flash_attention_checks(checks);
+  add_flash_decoding_checks(checks);
   add_flash_sdpa_checks(checks);
   add_convolution_checks(checks);
   add_im2col_checks(checks);

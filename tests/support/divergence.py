@@ -43,6 +43,7 @@ class Reference:
     model: Path
     scored_tokens: int = SCORED_TOKENS
     timeout: int = 300
+    common_flags: tuple = ()  # for the CPU and the card alike
 
     def compare_on_card(self, card, *flags):
         comparison = self._compare(partial(run_on, card), self.model, flags)
@@ -55,7 +56,8 @@ class Reference:
     def _command(self, model):
         tokens = 2 * (self.scored_tokens + 1)
         sizes = ("--ctx-size", tokens, "--batch-size", tokens, "--chunks", 1)
-        return PERPLEXITY, "--model", model, *sizes, "--threads", 1, "--no-warmup"
+        flags = (*sizes, "--threads", 1, "--no-warmup", *self.common_flags)
+        return PERPLEXITY, "--model", model, *flags
 
     def _predictions(self):
         command = self._command(self.model)

@@ -6,10 +6,13 @@ import numpy as np
 # distribution and no error would show.
 LOGIT_SPREAD = 3.0
 CONVOLUTION_TAPS = 4
+# Of deepseek2: a key is a latent vector, which is also the value, and then so many that rotate.
+ROTATED_BESIDE_LATENT = 64
+QUERY_RANK = 64
 
 RECURRENT = ("qwen35", "qwen35moe")
 WITH_LAYER_NORMS = ("gpt2", "phi2")  # and a bias on everything
-WITH_HEAD_NORMS = ("qwen3", "qwen3moe", "qwen3vl", "gemma3", *RECURRENT)
+WITH_HEAD_NORMS = ("qwen3", "qwen3moe", "qwen3vl", "gemma3", "gemma4", *RECURRENT)
 WITH_QKV_BIASES = ("qwen2", "qwen2vl")
 
 
@@ -20,22 +23,39 @@ def _norms(model):
         names = ["attn_norm"]
     elif model.family in ("gpt-oss", *RECURRENT):
         names = ["attn_norm", "post_attention_norm"]
-    elif model.family in ("gemma2", "gemma3"):
+    elif model.family in ("gemma2", "gemma3", "gemma4"):
         names += ["post_attention_norm", "post_ffw_norm"]
     return dict.fromkeys(names, model.width)
 
 
-def _attention(model):
+def _attention(model, layer):
     """As {name: length} for a norm and {name: (rows, columns)} for a matrix, like those below."""
-    q, kv = model.heads * model.head_size, model.kv_heads * model.head_size
+    if model.latent:
+        return _latent_attention(model)
+    # Gemma 4's layers with a sliding window have smaller heads.
+    size = model.head_size // 2 if model.family == "gemma4" and layer % 2 == 0 else model.head_size
+    q, kv = model.heads * size, model.kv_heads * size
     shapes = {"attn_output": (model.width, q)}
     if model.family in WITH_HEAD_NORMS:
-        shapes |= dict.fromkeys(("attn_q_norm", "attn_k_norm"), model.head_size)
+        shapes |= dict.fromkeys(("attn_q_norm", "attn_k_norm"), size)
     if model.family in ("phi2", "phi3", "gpt2"):
         return shapes | {"attn_qkv": (q + 2 * kv, model.width)}
     gate = q if model.family in RECURRENT else 0
     shapes["attn_q"] = (q + gate, model.width)
     return shapes | dict.fromkeys(("attn_k", "attn_v"), (kv, model.width))
+
+
+def _latent_attention(model):
+    return {
+        "attn_q_a": (QUERY_RANK, model.width),
+        "attn_q_a_norm": QUERY_RANK,
+        "attn_q_b": (model.heads * (model.head_size + ROTATED_BESIDE_LATENT), QUERY_RANK),
+        "attn_kv_a_mqa": (model.latent + ROTATED_BESIDE_LATENT, model.width),
+        "attn_kv_a_norm": model.latent,
+        "attn_k_b": (model.heads, model.latent, model.head_size),
+        "attn_v_b": (model.heads, model.head_size, model.latent),
+        "attn_output": (model.width, model.heads * model.head_size),
+    }
 
 
 def _recurrence(model):
@@ -97,7 +117,7 @@ class Tensors(dict):
 def _add_layer(tensors, model, layer):
     prefix = f"blk.{layer}"
     is_recurrent = model.family in RECURRENT and layer % 2 == 0
-    mixer = _recurrence(model) if is_recurrent else _attention(model)
+    mixer = _recurrence(model) if is_recurrent else _attention(model, layer)
     for name, shape in (_norms(model) | mixer | _feed_forward(model)).items():
         tensors.add(f"{prefix}.{name}", shape, _has_bias(model, name))
     if is_recurrent:
@@ -106,6 +126,11 @@ def _add_layer(tensors, model, layer):
         tensors[f"{prefix}.ssm_dt.bias"] = tensors.normal(model.heads, 0.5)
     if model.family == "gpt-oss":
         tensors[f"{prefix}.attn_sinks.weight"] = 3 + tensors.normal(model.heads, 1)
+    if model.family == "gemma4":
+        # Nothing else scales its scores.
+        tensors[f"{prefix}.attn_k_norm.weight"] *= mixer["attn_k_norm"] ** -0.5
+    if model.latent:
+        tensors[f"{prefix}.attn_k_b.weight"] *= (model.head_size / model.latent) ** 0.5
     if model.family == "qwen35moe":
         tensors[f"{prefix}.ffn_gate_inp_shexp.weight"] = tensors.normal(model.width, 0.1)
 
@@ -147,6 +172,9 @@ def random_tensors(model, context, first_text_token):
         tensors.update({"token_embd.weight": tensors.normal(table, 0.5), "output.weight": output})
     if model.family == "phi2":
         tensors["output.bias"] = tensors.normal(model.vocabulary, 0.2)
+    if model.family == "gemma4":
+        pairs = np.arange(model.head_size // 2)
+        tensors["rope_freqs.weight"] = np.where(pairs < model.head_size // 8, 1, 1e30)
     if model.family == "gpt2":
         tensors["position_embd.weight"] = tensors.normal((context, model.width), 0.2)
     if model.experts:

@@ -32,6 +32,7 @@ class Model:
     experts: int = 0  # in place of each feed-forward network; with "llama" that makes a Mixtral
     experts_used: int = 2
     state_size: int = 128  # of a head of qwen35's recurrent layers, which are every other layer
+    latent: int = 0  # the size of deepseek2's cached values
 
     def file(self, file_type="F16"):
         """The cached GGUF. `file_type` is a name that llama-quantize knows."""
@@ -70,16 +71,16 @@ def _add_shape(writer, model):
     writer.add_feed_forward_length(model.hidden)
     writer.add_head_count(model.heads)
     writer.add_head_count_kv(model.kv_heads)
-    writer.add_key_length(model.head_size)
-    writer.add_value_length(model.head_size)
+    _add_head_sizes(writer, model)
     if model.family in model_weights.WITH_LAYER_NORMS:
         writer.add_layer_norm_eps(1e-5)
     else:
         writer.add_layer_norm_rms_eps(1e-5)
     _add_rotation(writer, model)
-    if model.family in ("gemma2", "gemma3", "gpt-oss"):
+    if model.family in ("gemma2", "gemma3", "gemma4", "gpt-oss"):
         writer.add_sliding_window(SLIDING_WINDOW)
-        writer.add_sliding_window_pattern(2)
+        by_layer = [layer % 2 == 0 for layer in range(model.layers)]
+        writer.add_sliding_window_pattern(by_layer if model.family == "gemma4" else 2)
     if model.family == "gemma2":
         # Far below the real ones, so that they bite.
         writer.add_attn_logit_softcapping(3.0)
@@ -98,11 +99,31 @@ def _add_shape(writer, model):
         writer.add_ssm_inner_size(model.heads * model.state_size)
 
 
+def _add_head_sizes(writer, model):
+    rotated = model_weights.ROTATED_BESIDE_LATENT
+    writer.add_key_length(model.latent + rotated if model.latent else model.head_size)
+    writer.add_value_length(model.latent or model.head_size)
+    if model.latent:
+        writer.add_key_length_mla(model.head_size + rotated)
+        writer.add_value_length_mla(model.head_size)
+        writer.add_kv_lora_rank(model.latent)
+        writer.add_q_lora_rank(model_weights.QUERY_RANK)
+        writer.add_leading_dense_block_count(model.layers)
+        writer.add_expert_feed_forward_length(model.hidden)
+        writer.add_expert_shared_count(0)
+    if model.family == "gemma4":
+        for key in ("attention.key_length", "attention.value_length", "rope.dimension_count"):
+            writer.add_uint32(f"gemma4.{key}_swa", model.head_size // 2)
+        writer.add_embedding_length_per_layer_input(0)
+
+
 def _add_rotation(writer, model):
     if model.family == "gpt2":
         return
     is_partial = model.family in ("phi2", *model_weights.RECURRENT)
     rotated = model.head_size // 4 if is_partial else model.head_size
+    if model.latent:
+        rotated = model_weights.ROTATED_BESIDE_LATENT
     writer.add_rope_dimension_count(rotated)
     writer.add_rope_freq_base(10_000.0)
     pairs = rotated // 2

@@ -24,8 +24,8 @@ inline constexpr const char* kReplayCountExtension = "oldflame_replay_count";
 inline constexpr const char* kExclusiveVariable = "OLDFLAME_EXCLUSIVE";
 
 // The types that a KV cache on the card may have, as llama.cpp's options spell them.
-inline constexpr auto kCacheTypes =
-    std::to_array<std::string_view>({"f32", "f16", "bf16", "q8_0", "q5_0", "q4_0"});
+inline constexpr auto kCacheTypes = std::to_array<std::string_view>(
+    {"f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl"});
 
 inline std::string cache_type_problem(std::string_view type) {
   return fmt::format(

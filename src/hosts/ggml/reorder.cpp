@@ -31,10 +31,27 @@ size_t length_with_bias(std::span<Tensor*> nodes) {
 // Such a node may change what a projection reads, so none moves past it.
 bool writes_in_place(const Tensor& node) { return node.view_source != nullptr && !is_view(node); }
 
+// A mask's cast would otherwise come between attention and the writes to its cache.
+void hoist_masks(std::span<Tensor*> nodes) {
+  for (auto node = nodes.begin(); node != nodes.end(); ++node) {
+    if (op_name(**node) != "FLASH_ATTN_EXT" || node == nodes.begin()) continue;
+    const auto cast = std::prev(node);
+    if (*cast != (*node)->sources[3] || op_name(**cast) != "CPY" || (*cast)->sources[1] != *cast) {
+      continue;
+    }
+    const Tensor* const mask = (*cast)->sources[0];
+    const auto changes_mask = [mask](const Tensor* other) { return other->view_source == mask; };
+    if (is_leaf(mask) && std::none_of(nodes.begin(), cast, changes_mask)) {
+      std::rotate(nodes.begin(), cast, node);
+    }
+  }
+}
+
 }  // namespace
 
 void gather_products(Graph* graph) {
   std::span<Tensor*> nodes(host().nodes(graph), host().node_count(graph));
+  hoist_masks(nodes);
   while (!nodes.empty()) {
     if (!is_projection(*nodes.front())) {
       nodes = nodes.subspan(1);

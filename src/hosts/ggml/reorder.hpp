@@ -5,7 +5,8 @@
 
 namespace oldflame::ggml {
 
-// Brings together the GEMMs of one input by several weights, each with its bias. It runs before
+// Brings together the GEMMs of one input by several weights, each with its bias, and moves
+// the casts of attention masks to the front. It runs before
 // the host places the tensors. It must not look at batch sizes: the host keeps one placement, by
 // node position, for all graphs that fit it.
 void gather_products(Graph* graph);

@@ -14,7 +14,18 @@ constexpr int kKeys = kAttentionTileKeys / kRowLanes;              // of a threa
 constexpr int kDepthChunk = 32;
 constexpr int kChunkFloats = kDepthChunk * kAttentionTileKeys;
 constexpr int kChunkOctets = kChunkFloats / kOctet / kAttentionThreads;  // of a thread
-constexpr int kInFlight = CacheOctet::kLoadsInFlight;
+
+struct AlignedHalves {
+  DEVICE void fetch(DType /*type*/, Address row, uint32_t octet) {
+    bits = fetch4(row + 16 * octet);
+  }
+  DEVICE float operator[](int e) const { return vector_element<DType::kF16>(bits, e); }
+
+  Word4 bits = {};
+};
+
+using CacheOctet = CACHE_READER;
+constexpr int kInFlight = __is_same(CacheOctet, AnyElements) ? 1 : kTarget == 30 ? 2 : 4;
 
 using RowFloats = float __attribute__((ext_vector_type(kRows)));
 using Mask = MaskTile<kRows, kKeys>;

@@ -6,13 +6,7 @@
 namespace oldflame::kernels {
 
 inline constexpr int kSdpaThreads = 128;
-inline constexpr int kSdpaTile = 64;        // queries and keys
-inline constexpr int kDecodingSlice = 128;  // elements of a value that a block of few queries takes
-inline constexpr int kDecodingKeySize = 512;
-inline constexpr int kDecodingParts = kSdpaThreads / 32;  // that each block leaves
-
-// A part is a row's sums, then a vector with their greatest score and their total weight.
-constexpr uint32_t part_floats(uint32_t value_size) { return value_size + 4; }
+inline constexpr int kSdpaTile = 64;  // queries and keys
 
 // [size, rows, heads, batches]. Steps count elements.
 struct HeadMatrices {
@@ -42,11 +36,6 @@ struct SdpaParams {
   uint32_t drop_below;  // of 2^16
   float kept_scale;
   uint64_t seed, offset;
-
-  // With few queries, the keys are split among blocks.
-  Divisor splits;
-  int32_t keys_in_split;
-  Address parts;
 };
 
 }  // namespace oldflame::kernels

@@ -19,11 +19,10 @@ enum class DType : int32_t {
   kBool,  // a byte that holds 0 or 1
   kU16,
   kU32,
-  // Those that the card can also write, as a KV cache needs.
+  // Those that have a packed layout.
   kQ4_0,
   kQ5_0,
   kQ8_0,
-  // With them, those that have a packed layout.
   kQ4_1,
   kQ5_1,
   kQ2_K,
@@ -92,7 +91,10 @@ constexpr BlockSize block_size(DType type) {
 constexpr bool is_quantised(DType type) { return type >= DType::kQ4_0; }
 constexpr bool has_codebook(DType type) { return type >= DType::kIQ1_S; }
 constexpr bool has_packed_layout(DType type) { return is_quantised(type) && !has_codebook(type); }
-constexpr bool can_quantise_to(DType type) { return is_quantised(type) && type <= DType::kQ8_0; }
+// Those that the card can also write, as a KV cache needs.
+constexpr bool can_quantise_to(DType type) {
+  return (is_quantised(type) && type <= DType::kQ5_1) || type == DType::kIQ4_NL;
+}
 // Those whose arithmetic is FP32.
 constexpr bool is_float(DType type) { return type <= DType::kBF16; }
 constexpr bool is_real(DType type) { return is_float(type) || type == DType::kF64; }

@@ -3,6 +3,7 @@
 #include "../common/choose.cuh"
 #include "../common/elements.cuh"
 #include "../qgemm/formats/gguf_blocks.cuh"
+#include "quantise.cuh"
 #include "row_index.cuh"
 
 namespace oldflame::kernels {
@@ -54,48 +55,12 @@ KERNEL(kPointwiseThreads, 4) copy_dequantise(CopyParams p, uint32_t first_block)
   store_element(p.out.type, item.out, value);
 }
 
-// The value of greatest magnitude sets the scale. Q8_0 is symmetric; the others give that value the
-// lowest code, which has no positive twin.
-template <DType kType>
-DEVICE void quantise(const float (&values)[kGroupSize], float extreme, Address out) {
-  constexpr int kZero = quantisation(kType).zero;
-  const float scale = kType == DType::kQ8_0 ? abs(extreme) / 127 : extreme / -kZero;
-  const float inverse = scale != 0 ? 1 / scale : 0;
-
-  // The block is put together in registers, since its fields share bytes.
-  uint32_t half_words[Block<kType>::kBytes / 2] = {narrow_to_half(scale)};
-  UNROLL for (uint32_t i = 0; i < kGroupSize; ++i) {
-    const float steps = values[i] * inverse;
-    const int code = kType == DType::kQ8_0
-                         ? static_cast<int>(steps + __builtin_copysignf(0.49999997F, steps))
-                         : min(static_cast<int>(steps + (kZero + 0.5F)), 2 * kZero - 1);
-    visit_code<kType>(0, i, [&](Field field) {
-      const uint32_t bits = code >> field.position & ((1U << field.width) - 1);
-      half_words[field.byte / 2] |= bits << (field.byte % 2 * 8 + field.bit);
-    });
-  }
-  UNROLL for (uint32_t i = 0; i < Block<kType>::kBytes / 2; ++i) {
-    store<uint16_t>(out + 2 * i, half_words[i]);
-  }
-}
-
-// An item is a block of the output.
-KERNEL(kPointwiseThreads, 2) copy_quantise(CopyParams p, uint32_t first_block) {
-  const Item item(p, first_block);
+// An item is a block of the output, and takes a warp.
+KERNEL(kPointwiseThreads, 4) copy_quantise(CopyParams p, uint32_t first_block) {
+  const Item item(p, first_block, kWarpSize);
   if (!item.writes) return;
-  Address in = p.in.at(item.index);
-  float values[kGroupSize];
-  float extreme = 0;
-  UNROLL for (float& value : values) {
-    value = load<float>(in);
-    in += p.in_element_stride;
-    extreme = abs(value) > abs(extreme) ? value : extreme;
-  }
-  switch (p.out.type) {
-    case DType::kQ4_0: quantise<DType::kQ4_0>(values, extreme, item.out); break;
-    case DType::kQ5_0: quantise<DType::kQ5_0>(values, extreme, item.out); break;
-    default: quantise<DType::kQ8_0>(values, extreme, item.out); break;
-  }
+  const Address in = p.in.at(item.index) + thread_index() % kWarpSize * p.in_element_stride;
+  QuantisedBlock(CacheFormat::of(p.out.type), load<float>(in)).write(item.out);
 }
 
 }  // namespace oldflame::kernels

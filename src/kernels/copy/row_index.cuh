@@ -16,9 +16,10 @@ DEVICE int64_t row_index(const CopyParams& p, uint32_t item) {
   return index < p.table_rows ? index : -1;
 }
 
-// What a thread moves.
+// What a thread moves, or so many threads together.
 struct Item {
-  DEVICE Item(const CopyParams& p, uint32_t first_block) : index(grid_thread_index(first_block)) {
+  DEVICE Item(const CopyParams& p, uint32_t first_block, uint32_t threads = 1)
+      : index(grid_thread_index(first_block) / threads) {
     if (index >= p.count) return;
     const int64_t row = row_index(p, index);
     reads = row >= 0;

@@ -1,7 +1,8 @@
 // RMS norm, layer norm and L2 norm for inference, with an optional weight and bias. A block takes a
 // row.
-#include "../qgemm/handover.cuh"
 #include "rms_norm.hpp"
+
+#include "../common/block_reduce.cuh"
 
 namespace oldflame::kernels {
 
@@ -36,18 +37,11 @@ DEVICE void normalise(const NormParams& p, uint32_t row) {
   const Address out = p.out.at(row);
   const Address weight = p.weight.at(row);
   const Address bias = p.bias.at(row);
-  NO_UNROLL for (uint32_t first = 0; first < items; first += block_threads()) {
-    const uint32_t i = first + thread_index();
-    T value = {};
-    if (i < items) {
-      value = (item(in, i) - mean) * scale;
-      if (p.weight.data != 0) value *= item(weight, i);
-      if (p.bias.data != 0) value += item(bias, i);
-      store(out + sizeof(T) * i, value);
-    }
-    if constexpr (sizeof(T) == sizeof(Float4)) {
-      if (p.next.data != 0) hand_over(p.next, row, 4 * i, value, i < items);
-    }
+  NO_UNROLL for (uint32_t i = thread_index(); i < items; i += block_threads()) {
+    T value = (item(in, i) - mean) * scale;
+    if (p.weight.data != 0) value *= item(weight, i);
+    if (p.bias.data != 0) value += item(bias, i);
+    store(out + sizeof(T) * i, value);
   }
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "../common/block_sizes.hpp"
-#include "../qgemm/handover.hpp"
 
 namespace oldflame::kernels {
 
@@ -12,7 +11,6 @@ struct NormParams {
   uint32_t length;
   float epsilon;
   bool centre, unit_length;
-  Handover next;
 };
 
 }  // namespace oldflame::kernels

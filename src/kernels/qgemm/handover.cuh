@@ -86,4 +86,15 @@ DEVICE void hand_over(const Handover& to, uint32_t column, uint32_t element, Flo
   }
 }
 
+// For a LateNorm of one column. `weight` is the norm's, from `element` on.
+DEVICE void hand_over_early(const EarlyHandover& early, uint32_t element, Float4 x, Float4 weight,
+                            bool present) {
+  const Float4 squares = x * x;
+  const float sum = reduce_lanes<Sum, kGroupQuads>(squares.x + squares.y + squares.z + squares.w);
+  if (present && element % kGroupSize == 0) store(early.squares + element / kGroupSize * 4, sum);
+  NO_UNROLL for (int i = 0; i < kMaxHandovers && early.next.to[i].data != 0; ++i) {
+    hand_over(early.next.to[i], 0, element, x * weight, present);
+  }
+}
+
 }  // namespace oldflame::kernels

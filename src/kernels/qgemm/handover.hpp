@@ -13,4 +13,26 @@ struct Handover {
   Quantisation weights = {};  // with 0 bits, float weights: they take plain, contiguous columns
 };
 
+// Each type of weights reads a form of its own, and a layer's projections often have two types.
+inline constexpr int kMaxHandovers = 2;
+
+struct Handovers {
+  Handover to[kMaxHandovers];
+};
+
+// The factor of an RMS norm is one number for a whole column, so it can follow the product. The
+// kernel that computes the column hands it over times the norm's weight, and leaves the sum of
+// squares of each group. The GEMV adds those up and scales its results. All of this is FP32.
+struct LateNorm {
+  Address squares = 0;  // on 16 bytes, with room for whole vectors; 0 if there is no such norm
+  float epsilon = 0;
+};
+
+// The first half of a LateNorm.
+struct EarlyHandover {
+  Address squares = 0;
+  Address weight = 0;
+  Handovers next;
+};
+
 }  // namespace oldflame::kernels

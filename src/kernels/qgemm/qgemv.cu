@@ -1,125 +1,54 @@
 // Quantised GEMV (qgemv): weights of one type times 1, 2, 4 or 8 columns, for decoding. One launch
 // takes up to three matrices, with an optional gate (SwiGLU or GeGLU). Between 8 and 128 threads
 // share a set of rows, so short rows keep their lanes busy and small matrices still fill the card.
-#include "../common/math.cuh"
 #include "../moe/routing.cuh"
-#include "handover.cuh"
+#include "../norm/row_chain.cuh"
+#include "qgemv_epilogue.cuh"
 #include "qgemv_mainloop.cuh"
 
 namespace oldflame::kernels {
 
-constexpr DType kType = DType::WEIGHT_TYPE;
-
-// Sums kCount values over each eight lanes. At every step a lane hands half of its values to its
-// partner, so this takes about kCount shuffles and not 3 x kCount. The lane is left with the first
-// max(kCount / 8, 1) values; `first` says which they were, and `owner` is false for spare copies.
-template <int kCount, int kStep = 1>
-DEVICE void fold_lanes(float* values, uint32_t& first, bool& owner) {
-  if constexpr (kStep < 8) {
-    const bool upper = (thread_index() & kStep) != 0;
-    constexpr int kHalf = kCount / 2;
-    if constexpr (kCount == 1) {
-      values[0] += shuffle_xor(values[0], kStep);
-      owner = owner && !upper;
+// A thread's set of kRows rows, and its tile of columns.
+template <int kRows>
+struct Place {
+  DEVICE Place(const QGemvParams& p, uint32_t block, uint32_t thread) : batch(block) {
+    constexpr int kGroupSets = kGroupSize / kRows;
+    lane = thread & ((1U << p.lanes_log2) - 1);
+    column_tile = p.column_tiles.take(batch);
+    row_tile = p.row_tiles.take(batch);
+    const uint32_t set = thread >> p.lanes_log2;
+    if (p.gate.out.data != 0) {
+      product = set / kGroupSets;
+      row_set = row_tile * kGroupSets + set % kGroupSets;
+    } else {
+      product =
+          int{row_tile >= p.products[1].first_tile} + int{row_tile >= p.products[2].first_tile};
+      row_set =
+          (row_tile - p.products[product].first_tile) * (block_threads() >> p.lanes_log2) + set;
     }
-    UNROLL for (int i = 0; i < kHalf; ++i) {
-      const float low = values[i];
-      const float high = values[kHalf + i];
-      values[i] = (upper ? high : low) + shuffle_xor(upper ? low : high, kStep);
-    }
-    first += upper ? kHalf : 0;
-    fold_lanes<max(kHalf, 1), 2 * kStep>(values, first, owner);
   }
-}
 
-// Carries the sums of eight lanes on to all `lanes` threads; the first eight get the result.
-template <int kCount>
-DEVICE void fold_rest(float* values, uint32_t lanes) {
-  UNROLL for (uint32_t step = 8; step < kWarpSize; step *= 2) {
-    if (lanes <= step) return;
-    UNROLL for (int i = 0; i < kCount; ++i)
-      values[i] += shuffle_xor(values[i], step);
-  }
-  if (lanes == kWarpSize) return;
-
-  static SHARED float partial[kQGemmThreads / kWarpSize][kCount][8];
-  const uint32_t warp = thread_index() / kWarpSize;
-  const uint32_t lane = thread_index() % kWarpSize;
-  if (lane < 8) {
-    UNROLL for (int i = 0; i < kCount; ++i)
-      partial[warp][i][lane] = values[i];
-  }
-  sync_block();
-  if ((thread_index() & (lanes - 1)) >= 8) return;
-  NO_UNROLL for (uint32_t other = 1; other < lanes / kWarpSize; ++other) {
-    UNROLL for (int i = 0; i < kCount; ++i)
-      values[i] += partial[warp + other][i][lane];
-  }
-}
-
-// Eight lanes take each column of the block's group of rows.
-template <int kColumns, bool kChosen>
-DEVICE void apply_gate(const QGemvParams& p, const GemvShare& share, uint32_t group,
-                       float (&products)[2][kColumns][kGroupSize]) {
-  if (thread_index() >= max(kColumns * kGroupQuads, kWarpSize)) return;
-  const uint32_t column = thread_index() / kGroupQuads;
-  const uint32_t first = thread_index() % kGroupQuads * 4;
-  const bool present = column < (kChosen ? 1 : p.columns);
-  const uint32_t tile = kChosen ? share.batch * p.columns + share.column_tile : 0;
-  Float4 x = {};
-  if (present) {
-    const Float4 second = vector_at<Float4>(products[1][column][first]);
-    x = vector_at<Float4>(products[0][column][first]);
-    UNROLL for (int e = 0; e < 4; ++e) {
-      x[e] *= sigmoid(x[e] * fma(p.gate.cubic * x[e], x[e], p.gate.linear)) * second[e];
-    }
-    store(p.gate.out.at(tile + column, 0) + 4 * (group * kGroupSize + first), x);
-  }
-  if (p.gate.next.data == 0) return;
-  hand_over(tile_of(p.gate.next, tile), column, group * kGroupSize + first, x, present);
-}
+  uint32_t batch, column_tile, row_tile, product, row_set, lane;
+};
 
 // With kChosen, each column has its own expert. Tiles of several columns may be sorted ones.
 template <int kColumns, bool kChosen>
-DEVICE void gemv(const QGemvParams& p, uint32_t first_block) {
-  constexpr int kRows = gemv_rows(kTarget, kType, kColumns);
-  constexpr int kGroupSets = kGroupSize / kRows;
-  static SHARED float gate_inputs[2][kColumns][kGroupSize];
+DEVICE bool has_experts(const QGemvParams& p) {
+  return kChosen || (kColumns > 1 && is_routed(p.routing));
+}
+
+// `norm_factor` is in shared memory, and is not ready before a barrier.
+template <int kColumns, bool kChosen, int kRows>
+DEVICE void write_results(const QGemvParams& p, const Place<kRows>& place,
+                          const float (&sums)[kColumns][kRows], const float& norm_factor) {
+  constexpr bool kSingle = kColumns == 1 && !kChosen;
+  static SHARED float group_results[2][kColumns][kGroupSize];
   const bool gated = p.gate.out.data != 0;
-
-  GemvShare share;
-  share.lanes = 1U << p.lanes_log2;
-  share.lane = thread_index() & (share.lanes - 1);
-  share.batch = block_index(first_block);
-  share.column_tile = p.column_tiles.take(share.batch);
-  const uint32_t tile = p.row_tiles.take(share.batch);
-  share.matrix = is_quantised(kType) ? 0 : p.batches_per_weights.quotient(share.batch);
-  share.depth = p.depth;
-  if (kChosen || (kColumns > 1 && is_routed(p.routing))) {
-    const Expert expert(p.routing, share.column_tile, share.batch);
-    if (expert.is_idle) return;
-    share.matrix = expert.index;
-    if (kChosen && expert.gives_zeros) share.depth = 0;
-  }
-  const uint32_t set = thread_index() >> p.lanes_log2;
-  const uint32_t which =
-      gated ? set / kGroupSets
-            : int{tile >= p.products[1].first_tile} + int{tile >= p.products[2].first_tile};
-  const Product& product = p.products[which];
-  const uint32_t row_set =
-      gated ? tile * kGroupSets + set % kGroupSets
-            : (tile - product.first_tile) * (block_threads() >> p.lanes_log2) + set;
-  share.weights = product.weights;
-  share.rows = product.rows;
-  // Threads past the last row repeat it, since every lane must reach the shuffles.
-  share.first_row = min(row_set, (share.rows - 1) / kRows) * kRows;
-
-  float sums[kColumns][kRows] = {};
-  if constexpr (is_quantised(kType)) {
-    sum_quantised<kType>(p, share, sums);
-  } else {
-    sum_floats<kType>(p, share, sums);
-  }
+  const bool normalises = kSingle && p.norm.squares != 0;
+  const bool hands_over = kSingle && p.early.squares != 0;
+  const uint32_t element = place.row_tile * kGroupSize + thread_index() % kGroupQuads * 4;
+  Float4 norm_weight = {};
+  if (hands_over) norm_weight = fetch_floats(p.early.weight + 4 * element);
 
   constexpr int kCount = kColumns * kRows;
   constexpr int kKept = max(kCount / 8, 1);
@@ -127,37 +56,125 @@ DEVICE void gemv(const QGemvParams& p, uint32_t first_block) {
   UNROLL for (int i = 0; i < kCount; ++i)
     values[i] = sums[i / kRows][i % kRows];
   uint32_t first = 0;
-  bool owner = share.lane < 8;
+  bool owner = place.lane < 8;
   fold_lanes<kCount>(values, first, owner);
-  fold_rest<kKept>(values, share.lanes);
+  fold_rest<kKept>(values, 1U << p.lanes_log2);
+  if (normalises) sync_block();
 
   static_assert(kRows % kKept == 0, "a lane's results lie in one column");
-  const uint32_t row = row_set * kRows + first % kRows;
-  uint32_t column = share.column_tile * kColumns + first / kRows;
+  const uint32_t row = place.row_set * kRows + first % kRows;
+  uint32_t column = place.column_tile * kColumns + first / kRows;
   if constexpr (kColumns > 1) column = column_at(p.routing, column);
   if (owner && column < p.columns) {
-    const Address out = product.out.at(column, share.batch) + 4ULL * row;
-    const Address addend = product.addend.at(column, share.batch) + 4ULL * row;
+    const Product& product = p.products[place.product];
+    const Address out = product.out.at(column, place.batch) + 4ULL * row;
+    Address addend = product.addend.at(column, place.batch);
+    bool adds = product.addend.data != 0;
+    if (adds && has_experts<kColumns, kChosen>(p)) {
+      const Expert expert(p.routing, place.column_tile, place.batch);
+      addend = product.addend.at(expert.index, 0);
+      adds = !expert.gives_zeros;
+    }
     UNROLL for (int i = 0; i < kKept; ++i) {
-      if (row + i >= share.rows) break;
-      if (product.addend.data != 0) values[i] += load<float>(addend + 4 * i);
+      if (row + i >= product.rows) break;
+      if (normalises) values[i] *= norm_factor;
+      if (adds) values[i] += load<float>(addend + 4ULL * row + 4 * i);
+      if (kSingle && p.cap.outer != 0) values[i] = p.cap.outer * tanh(p.cap.inner * values[i]);
       store(out + 4 * i, values[i]);
-      if (gated) gate_inputs[which][kChosen ? 0 : column][row % kGroupSize + i] = values[i];
+      if (gated || hands_over) {
+        group_results[place.product][kChosen ? 0 : column][row % kGroupSize + i] = values[i];
+      }
     }
   }
-  if (!gated) return;
+  if (!gated && !hands_over) return;
   sync_block();
-  apply_gate<kColumns, kChosen>(p, share, tile, gate_inputs);
+  if (gated) {
+    const uint32_t tile = kChosen ? place.batch * p.columns + place.column_tile : 0;
+    apply_gate<kColumns, kChosen>(p, tile, place.row_tile, group_results);
+  } else if (thread_index() < kWarpSize) {
+    hand_over_early(p.early, element, vector_at<Float4>(group_results[0][0][element % kGroupSize]),
+                    norm_weight, thread_index() < kGroupQuads);
+  }
 }
+
+template <DType kType, int kColumns, bool kChosen = false>
+DEVICE void gemv(const QGemvParams& p, Address in, uint32_t first_block) {
+  constexpr int kRows = gemv_rows(kTarget, kType, kColumns);
+  // The other warps start on the weights meanwhile.
+  static SHARED float norm_factor;
+  if (kColumns == 1 && !kChosen && p.norm.squares != 0 && thread_index() < kWarpSize) {
+    const float factor = factor_of(p.norm, p.depth);
+    if (thread_index() == 0) norm_factor = factor;
+  }
+
+  const Place<kRows> place(p, block_index(first_block), thread_index());
+  const Product& product = p.products[place.product];
+  GemvShare share = {
+      .weights = product.weights,
+      .in = in,
+      .in_tile = place.batch * p.column_tiles.value + place.column_tile,
+      .rows = product.rows,
+      // Threads past the last row repeat it, since every lane must reach the shuffles.
+      .first_row = min(place.row_set, (product.rows - 1) / kRows) * kRows,
+      .column_tile = place.column_tile,
+      .batch = place.batch,
+      .matrix = is_quantised(kType) ? 0 : p.batches_per_weights.quotient(place.batch),
+      .depth = p.depth,
+      .lane = place.lane,
+      .lanes = 1U << p.lanes_log2};
+  if (kChosen) share.in_tile = p.routing.sharing.quotient(share.in_tile);
+  if (has_experts<kColumns, kChosen>(p)) {
+    const Expert expert(p.routing, place.column_tile, place.batch);
+    if (expert.is_idle) return;
+    share.matrix = expert.index;
+    if (kChosen && expert.gives_zeros) share.depth = 0;
+  }
+
+  float sums[kColumns][kRows] = {};
+  if constexpr (is_quantised(kType)) {
+    sum_quantised<kType>(share, sums);
+  } else {
+    sum_floats<kType>(p, share, sums);
+  }
+  // sm_30 finds its place again, having no registers to keep it in.
+  const uint32_t zero = LoadWindow(share).zero_after<1>(sums);
+  write_results<kColumns, kChosen>(
+      p, Place<kRows>(p, block_index(first_block) + zero, thread_index() + zero), sums,
+      norm_factor);
+}
+
+constexpr DType kType = DType::WEIGHT_TYPE;
 
 #define QGEMV(name, columns, chosen, blocks)                       \
   KERNEL(gate_threads(gemv_rows(kTarget, kType, columns)), blocks) \
-  name(QGemvParams p, uint32_t first_block) { gemv<columns, chosen>(p, first_block); }
+  name(QGemvParams p, uint32_t first_block) {                      \
+    gemv<kType, columns, chosen>(p, p.in.data, first_block);       \
+  }
 
 QGEMV(qgemv_1, 1, false, 4)
 QGEMV(qgemv_chosen, 1, true, 4)
 QGEMV(qgemv_2, 2, false, 4)
 QGEMV(qgemv_4, 4, false, 3)
 QGEMV(qgemv_8, 8, false, 2)
+
+// One column, after which the last block to finish runs a row chain.
+KERNEL(kQGemmThreads, 4) qgemv_chained(ChainedGemvParams p, uint32_t first_block) {
+  gemv<kType, 1>(p.gemv, p.gemv.in.data, first_block);
+  if (!is_last_to_arrive(p.ticket, p.gemv.row_tiles.value)) return;
+  run_row_chain<kTarget == 30 ? 2 : 4>(p.chain, 0);
+}
+
+#ifdef COMPANION_TYPE
+static_assert(is_companion(kType, DType::COMPANION_TYPE));
+
+// One column, and weights of two types.
+KERNEL(kQGemmThreads, 4) qgemv_mixed(MixedGemvParams p, uint32_t first_block) {
+  if (block_index(first_block) < p.first_companion_tile) {
+    gemv<kType, 1>(p.gemv, p.gemv.in.data, first_block);
+  } else {
+    gemv<DType::COMPANION_TYPE, 1>(p.gemv, p.companion_in, first_block);
+  }
+}
+#endif
 
 }  // namespace oldflame::kernels

@@ -1,6 +1,7 @@
 // Parameters and shapes of the quantised GEMV (qgemv).
 #pragma once
 
+#include "../norm/row_chain.hpp"
 #include "handover.hpp"
 #include "operands.hpp"
 
@@ -12,7 +13,15 @@ namespace oldflame::kernels {
 struct Gate {
   Matrices out;  // absent if there is no gate
   float linear, cubic;
+  // As in gpt-oss: `first` is at most `limit`, and `second` is clamped to it and then raised by 1.
+  bool is_clamped;
+  float limit;
   Handover next;
+};
+
+// Results become outer * tanh(inner * result), unless `outer` is 0.
+struct SoftCap {
+  float inner = 0, outer = 0;
 };
 
 struct QGemvParams {
@@ -25,14 +34,39 @@ struct QGemvParams {
   Divisor batches_per_weights;
   DType type;           // of the weights, for the kernel that takes every codebook
   uint32_t lanes_log2;  // threads that share a set of rows, from 8 to the block's
+
+  // These are for one column and no experts. With `early`, a block takes one group of rows.
+  LateNorm norm;
+  EarlyHandover early;
+  SoftCap cap;
 };
+
+struct ChainedGemvParams {
+  QGemvParams gemv;
+  RowChain chain;
+  Address ticket;
+};
+
+// The products of the second type come last.
+struct MixedGemvParams {
+  QGemvParams gemv;
+  Address companion_in;
+  uint32_t first_companion_tile;
+};
+
+// Whether the module of `type` has a kernel for both. llama-quantize gives these second types to
+// the values of some layers: Q4_K_M, Q5_K_M, and Q4_K_M again where rows are no multiple of 256.
+constexpr bool is_companion(DType type, DType second) {
+  if (type == DType::kQ5_0) return second == DType::kQ8_0;
+  return (type == DType::kQ4_K || type == DType::kQ5_K) && second == DType::kQ6_K;
+}
 
 inline constexpr int kMaxGemvColumns = 8;
 
 // Rows that a thread sums. More rows share each load of activations; sm_30 has only 63 registers.
 constexpr int gemv_rows(int target, DType type, int columns) {
   if (target > 30) return columns == 1 ? 8 : 4;
-  return columns <= 2 && quantisation(type).bits <= 5 ? 4 : 2;
+  return columns == 1 && quantisation(type).bits <= 5 ? 4 : 2;
 }
 
 // A gate's block has at least eight lanes for each set of rows in two groups.
@@ -52,6 +86,6 @@ constexpr uint32_t gemv_column_bytes(int target, const Quantisation& weights, ui
 }
 
 // With a codebook, a warp sums this many rows for one column.
-inline constexpr int kCodebookRows = 4;
+constexpr int codebook_rows(int target) { return target == 30 ? 2 : 4; }
 
 }  // namespace oldflame::kernels

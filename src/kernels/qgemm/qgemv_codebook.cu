@@ -12,6 +12,7 @@
 namespace oldflame::kernels {
 
 constexpr uint32_t kBlockWeights = 256;
+constexpr int kCodebookRows = codebook_rows(kTarget);
 
 template <typename Use>
 DEVICE void with_codebook_type(DType type, Use use) {

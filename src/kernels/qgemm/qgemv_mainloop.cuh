@@ -11,6 +11,8 @@ namespace oldflame::kernels {
 // Which part of the problem a thread has. It takes every `lanes`-th step along the rows.
 struct GemvShare {
   Matrices weights;
+  Address in;        // prepared activations
+  uint32_t in_tile;  // of those
   uint32_t rows;
   uint32_t first_row, column_tile, batch;
   uint32_t matrix;  // of the weights' batches or experts
@@ -20,10 +22,29 @@ struct GemvShare {
 
 inline constexpr int kPreparedPanelBytes = gemv_panel_bytes(kTarget);
 
-// One mask and one multiply-add a weight: see formats/codes.cuh.
-template <DType kType, int kRows, int kColumns>
+// With 63 registers, sm_30 cannot hold all the loads of a trip, which its compiler would start at
+// once. So every few loads, their address is made to depend on the sums. Other targets do nothing.
+class LoadWindow {
+ public:
+  DEVICE explicit LoadWindow(const GemvShare& share) : zero_(share.depth % kDepthStep) {}
+
+  // 0, but only once the sums of kColumns columns are known.
+  template <int kColumns, int kRows>
+  DEVICE uint32_t zero_after(const float (*sums)[kRows]) const {
+    uint32_t zero = kTarget == 30 ? zero_ : 0;
+    UNROLL for (int i = 0; i < kColumns * kRows; ++i)
+      zero &= as_word(sums[i / kRows][i % kRows]);
+    return zero;
+  }
+
+ private:
+  uint32_t zero_;
+};
+
+// One mask and one multiply-add a weight: see formats/codes.cuh. It takes kColumns of `sums`.
+template <int kColumns, int kWindowQuads, DType kType, int kRows>
 DEVICE void add_groups_by_fma(const Groups<kType, kRows>& groups, Address activations,
-                              float (&sums)[kColumns][kRows]) {
+                              LoadWindow window, float (*sums)[kRows]) {
   constexpr Quantisation kFormat = quantisation(kType);
   constexpr int kQuads = kGroupQuads / kFormat.scales;
   UNROLL for (int s = 0; s < kFormat.scales; ++s) {
@@ -44,6 +65,9 @@ DEVICE void add_groups_by_fma(const Groups<kType, kRows>& groups, Address activa
           }
         }
       }
+      if (kTarget == 30 && (j + 1) % kWindowQuads == 0) {
+        activations = add_without_carry(activations, window.zero_after<kColumns>(parts));
+      }
     }
     UNROLL for (int r = 0; r < kRows; ++r) {
       const Scales<kType> scales = groups.scales(r);
@@ -52,6 +76,27 @@ DEVICE void add_groups_by_fma(const Groups<kType, kRows>& groups, Address activa
         if (kFormat.has_minimum) sums[n][r] = fma(-scales.minimum[s], terms[n], sums[n][r]);
       }
     }
+  }
+}
+
+// sm_30 takes a few columns at a time, and unpacks the codes again for each few.
+template <DType kType, int kRows, int kColumns>
+DEVICE void add_columns_by_fma(Groups<kType, kRows>& groups, Address activations, LoadWindow window,
+                               float (&sums)[kColumns][kRows]) {
+  constexpr int kFew = kColumns == 8 && quantisation(kType).bits > 4 ? 1 : 2;
+  constexpr int kAtOnce = kTarget == 30 ? min(kColumns, kFew) : kColumns;
+  constexpr int kWindowQuads = max((kColumns == 8 ? 2 : 4) / kAtOnce, 1);
+  UNROLL for (int n = 0; n < kColumns; n += kAtOnce) {
+    if (n > 0) {
+      const uint32_t zero = window.zero_after<kAtOnce>(sums + n - kAtOnce);
+      activations = add_without_carry(activations, zero);
+      UNROLL for (auto& codes : groups.codes) {
+        UNROLL for (uint32_t& word : codes.words)
+          word += zero;
+      }
+    }
+    add_groups_by_fma<kAtOnce, kWindowQuads>(groups, activations + n * kPreparedPanelBytes, window,
+                                             sums + n);
   }
 }
 
@@ -101,19 +146,17 @@ DEVICE void add_groups_by_dp4a(const Groups<kType, kRows>& groups, Address activ
 }
 
 template <DType kType, int kRows, int kColumns>
-DEVICE void sum_quantised(const QGemvParams& p, const GemvShare& share,
-                          float (&sums)[kColumns][kRows]) {
+DEVICE void sum_quantised(const GemvShare& share, float (&sums)[kColumns][kRows]) {
   constexpr uint32_t kPanelBytes = kColumns * kPreparedPanelBytes;
   const uint32_t groups = share.depth / kGroupSize;
   const uint32_t panels = (groups + kPanelCells - 1) / kPanelCells;
-  const uint32_t tile = share.batch * p.column_tiles.value + share.column_tile;
   // Lanes that share scales must stay in step. Past the end of the row they read a group again,
   // with a scale of zero.
   constexpr bool kInStep = Groups<kType, kRows>::kSharesBlockScales;
   const uint32_t start = kInStep && share.lane >= groups ? share.lane % kPanelCells : share.lane;
   const uint32_t end = kInStep ? groups + share.lane : groups;
-  Address activations =
-      p.in.data + (tile * panels + start / kPanelCells) * kPanelBytes + start % kPanelCells * 16;
+  Address activations = share.in + (share.in_tile * panels + start / kPanelCells) * kPanelBytes +
+                        start % kPanelCells * 16;
   CellAddress<kType> cell(share.weights.data, groups, share.matrix * share.rows + share.first_row,
                           start);
   const uint32_t cell_step = share.lanes / kPanelCells * quantisation(kType).panel_bytes();
@@ -126,7 +169,7 @@ DEVICE void sum_quantised(const QGemvParams& p, const GemvShare& share,
     if constexpr (has_dp4a(kTarget)) {
       add_groups_by_dp4a(weights, activations, sums);
     } else {
-      add_groups_by_fma(weights, activations, sums);
+      add_columns_by_fma(weights, activations, LoadWindow(share), sums);
     }
     group += share.lanes;
     const bool moves = !kInStep || group < groups;
@@ -153,23 +196,25 @@ DEVICE void sum_floats(const QGemvParams& p, const GemvShare& share,
   UNROLL for (int r = 0; r < kRows; ++r) {
     rows[r] = share.weights.at(min(share.first_row + r, share.rows - 1), share.matrix);
   }
-  Address columns[kColumns];
-  UNROLL for (int n = 0; n < kColumns; ++n) {
-    columns[n] = p.in.at(min(share.column_tile * kColumns + n, p.columns - 1), share.batch);
-  }
+  // sm_30 has no registers to keep eight addresses in, so `zero` has them found again.
+  const auto column = [&](int n, uint32_t zero) INLINED {
+    return p.in.at(min(share.column_tile * kColumns + n + zero, p.columns - 1), share.batch);
+  };
 
+  uint32_t zero = 0;
   NO_UNROLL for (uint32_t i = share.lane; i < share.depth / kElements; i += share.lanes) {
     Word4 weights[kRows];
     UNROLL for (int r = 0; r < kRows; ++r)
       weights[r] = fetch4(rows[r] + 16 * i);
     UNROLL for (int first = 0; first < kElements; first += 4) {
       UNROLL for (int n = 0; n < kColumns; ++n) {
-        const Float4 x = fetch_floats(columns[n] + 4 * kElements * i + 4 * first);
+        const Float4 x = fetch_floats(column(n, zero) + 4 * kElements * i + 4 * first);
         UNROLL for (int e = 0; e < 4; ++e) {
           UNROLL for (int r = 0; r < kRows; ++r) {
             sums[n][r] = fma(vector_element<kType>(weights[r], first + e), x[e], sums[n][r]);
           }
         }
+        if (kColumns == 8 && n % 2 == 1) zero = LoadWindow(share).zero_after<2>(sums + n - 1);
       }
     }
   }

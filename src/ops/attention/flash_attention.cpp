@@ -1,9 +1,9 @@
 #include "ops/attention/flash_attention.hpp"
 
-#include <array>
-
 #include "kernels/attention/flash_attention.hpp"
-#include "ops/fusion/fused.hpp"
+#include "kernels/attention/flash_decoding.hpp"
+#include "ops/attention/flash_decoding.hpp"
+#include "ops/core/real_tensors.hpp"
 #include "ops/softmax/score_bias.hpp"
 
 namespace oldflame::ops {
@@ -16,10 +16,12 @@ static_assert(4 * kernels::kMaxSplitTiles <= Context::kTicketBytes);
 Refusal refuse_cache(std::string_view role, const Tensor& cache) {
   if (auto no = refuse_unless_plain(role, cache)) return no;
   if (!(is_float(cache.type) || can_quantise_to(cache.type)) || !cache.has_contiguous_rows()) {
-    return refuse(role, cache, "be F32, F16, BF16, Q4_0, Q5_0 or Q8_0 with contiguous rows");
+    return refuse(role, cache,
+                  "be F32, F16, BF16, Q8_0, Q5_1, Q5_0, Q4_1, Q4_0 or IQ4_NL with contiguous rows");
   }
-  if (cache.extent[0] == 0 || cache.extent[0] % 8 != 0 || cache.extent[0] > kernels::kMaxHeadSize) {
-    return refuse(role, cache, "have a head size that is a multiple of 8, up to 256");
+  if (cache.extent[0] == 0 || cache.extent[0] % 8 != 0 ||
+      cache.extent[0] > kernels::kMaxDecodingHead) {
+    return refuse(role, cache, "have a head size that is a multiple of 8, up to 576");
   }
   return {};
 }
@@ -36,33 +38,16 @@ struct Plan {
 
 int64_t group_of(const FlashAttention& op) { return op.q.extent[2] / op.k.extent[2]; }
 
-// A group that the decode kernels cannot hold goes to the prefill kernel, so that it reads the
-// cache once.
-bool is_decoding(const Context& context, const FlashAttention& op) {
-  const int target = context.info().target;
-  return group_of(op) <= kernels::attention_decode_rows(target) &&
-         op.q.extent[1] * group_of(op) <= kernels::attention_tile_rows(target) / 2;
-}
-
-Plan choose_kernel(const Context& context, const FlashAttention& op, int64_t rows) {
+Plan choose_kernel(const Context& context, const FlashAttention& op) {
   const runtime::DeviceInfo& card = context.info();
   const Tuning& tuning = context.tuning();
   const std::string_view variant = is_aligned_f16(op.k) && is_aligned_f16(op.v) ? "f16" : "any";
   const int prefill_rows = kernels::attention_tile_rows(card.target);
-  if (!is_decoding(context, op)) {
-    const int64_t size = op.v.extent[0];
-    const char* name = size <= 64    ? "flash_attention_64"
-                       : size <= 128 ? "flash_attention_128"
-                                     : "flash_attention_256";
-    return {{"flash_attention", name, variant}, prefill_rows, tuning.attention_prefill_blocks};
-  }
-  constexpr std::array kNames = {"flash_decoding_1", "flash_decoding_2", "flash_decoding_4",
-                                 "flash_decoding_8"};
-  const unsigned tile_rows =
-      std::bit_ceil<unsigned>(std::min<int64_t>(rows, kernels::attention_decode_rows(card.target)));
-  return {{"flash_decoding", kNames.at(std::countr_zero(tile_rows)), variant},
-          static_cast<int>(tile_rows),
-          tuning.attention_decode_blocks};
+  const int64_t size = op.v.extent[0];
+  const char* name = size <= 64    ? "flash_attention_64"
+                     : size <= 128 ? "flash_attention_128"
+                                   : "flash_attention_256";
+  return {{"flash_attention", name, variant}, prefill_rows, tuning.attention_prefill_blocks};
 }
 
 }  // namespace
@@ -72,6 +57,12 @@ Refusal refusal(const FlashAttention& op) {
   if (auto no = refuse_unless_float_rows("output", op.out)) return no;
   if (auto no = refuse_cache("keys", op.k)) return no;
   if (auto no = refuse_cache("values", op.v)) return no;
+  for (const Tensor* cache : {&op.k, &op.v}) {
+    if (std::max(op.k.extent[0], op.v.extent[0]) > kernels::kMaxHeadSize && is_float(cache->type) &&
+        !is_in_fours(*cache)) {
+      return refuse("cache", *cache, "have aligned rows if a head has over 256 elements");
+    }
+  }
   if (op.k.extent[0] != op.q.extent[0] || op.k.elements() == 0 || op.q.rank() > 4 ||
       !repeats_to(op.k, op.q.extent, 2)) {
     return refuse("keys", op.k, "have the size of, and heads that divide, " + describe(op.q));
@@ -89,23 +80,17 @@ Refusal refusal(const FlashAttention& op) {
   return refuse_if_too_many(std::max(op.out.elements(), 2 * op.k.extent[1]));
 }
 
-bool can_hand_over(const Context& context, const FlashAttention& op, const Tensor& in) {
-  const Tensor by_query = op.out.transposed(1, 2);
-  return is_decoding(context, op) && op.out.extent[0] % kernels::kGroupSize == 0 &&
-         in.extent[0] == op.out.extent[0] * op.out.extent[2] && is_same_memory(by_query, in);
-}
-
 void run(Context& context, const FlashAttention& op) { run(context, op, {}); }
 
 void run(Context& context, const FlashAttention& op, const Handover& next) {
   require("attention", refusal(op));
-  if (op.out.elements() == 0) return;
+  if (op.out.elements() == 0 || try_flash_decoding(context, op, next)) return;
 
   const int64_t keys = op.k.extent[1];
   const int64_t value_size = op.v.extent[0];
   const int64_t group = group_of(op);
   const int64_t rows = op.q.extent[1] * group;
-  const Plan plan = choose_kernel(context, op, rows);
+  const Plan plan = choose_kernel(context, op);
   const int64_t row_tiles = divide_up(rows, plan.tile_rows);
   const int64_t tiles = row_tiles * op.k.extent[2] * op.q.extent[3];
 

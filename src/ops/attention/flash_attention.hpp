@@ -6,8 +6,8 @@
 namespace oldflame::ops {
 
 // softmax(bias(q . k)) . v, without ever holding all the scores. Head sizes are multiples of 8 up
-// to 256. Keys and values are F32, F16, BF16, Q4_0, Q5_0 or Q8_0; the mask is F16. Consecutive
-// query heads share a key head, and consecutive batches a key batch.
+// to 576. Keys and values are each of a float type or of one that Copy quantises to; the mask is
+// F16. Consecutive query heads share a key head, and consecutive batches a key batch.
 struct FlashAttention {
   Tensor out;  // F32 [value size, queries, heads, batches]
   Tensor q;    // F32 [key size, queries, heads, batches]

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/attention/flash_sdpa.hpp"
+#include "ops/attention/flash_decoding.hpp"
 #include "ops/core/layout.hpp"
 #include "ops/core/real_tensors.hpp"
 
@@ -13,9 +14,6 @@ namespace {
 using kernels::kSdpaThreads;
 using kernels::kSdpaTile;
 using kernels::SdpaParams;
-
-// Up to here, a tile of queries would be mostly padding.
-constexpr int64_t kMostDecodingQueries = 16;
 
 Extents result_shape(const SdpaInputs& in) { return in_items(in.q, in.v.extent[0], 0).extent; }
 
@@ -100,39 +98,6 @@ Grid grid_of_scores(int64_t blocks, int64_t scores, int64_t products) {
           work * static_cast<double>(products) / 4};
 }
 
-// Gives false if the job is not for these kernels.
-bool try_flash_decoding(Context& context, SdpaParams p, int64_t batches) {
-  using namespace kernels;
-  if (p.queries.value > kMostDecodingQueries || p.drop_below != 0 ||
-      p.key_size > kDecodingKeySize) {
-    return false;
-  }
-  constexpr int64_t kLeastKeys = 256;  // of a split
-  constexpr int64_t kBlocksToFill = 8;
-  const int64_t rows = int64_t{p.queries.value} * p.group.value;
-  const int64_t block_rows = rows == 1 ? 1 : 4;
-  p.query_tiles = Divisor::of(divide_up(rows, block_rows));
-  p.slices = Divisor::of(divide_up(p.value_size, kDecodingSlice));
-  const int64_t tiles = batches * p.key_heads.value * p.query_tiles.value * p.slices.value;
-  const int64_t room = static_cast<int64_t>(context.scratch_bytes()) /
-                       (int64_t{p.rows} * kDecodingParts * 4 * part_floats(p.value_size));
-  if (room == 0) return false;
-  const int64_t keys = std::max(p.keys, 1);
-  const int64_t splits = std::min({divide_up(kBlocksToFill * context.info().multiprocessors, tiles),
-                                   divide_up(keys, kLeastKeys), room});
-  p.keys_in_split = static_cast<int32_t>(round_up(divide_up(keys, splits), kSdpaTile));
-  p.splits = Divisor::of(divide_up(keys, p.keys_in_split));
-  p.parts = context.scratch();
-  context.launch(
-      {"flash_sdpa_decoding", block_rows == 1 ? "sdpa_decoding_1" : "sdpa_decoding_4"},
-      grid_of_scores(tiles * p.splits.value, 16 * p.keys_in_split, p.key_size + kDecodingSlice), p);
-  p.slices = Divisor::of(divide_up(p.value_size, 32));
-  context.launch(
-      {"flash_sdpa_decoding", "combine_splits"},
-      grid_of_scores(int64_t{p.rows} * p.slices.value, kSdpaThreads, 32 * p.splits.value), p);
-  return true;
-}
-
 }  // namespace
 
 bool has_attention_rows(const Tensor& tensor) { return is_in_fours(tensor); }
@@ -144,10 +109,9 @@ Refusal refusal(const Sdpa& op) {
 
 void run(Context& context, const Sdpa& op) {
   require("attention", refusal(op));
-  if (op.out.elements() == 0) return;
+  if (op.out.elements() == 0 || try_flash_decoding(context, op)) return;
   SdpaParams p = sdpa_params(op.in, op.out, op.log_sum_exp);
   const int64_t batches = op.in.q.extent[3];
-  if (try_flash_decoding(context, p, batches)) return;
   const int64_t slices = divide_up(p.value_size, 128);
   const int64_t slice = std::max<int64_t>(round_up(divide_up(p.value_size, slices), 32), 64);
   p.slices = Divisor::of(slices);

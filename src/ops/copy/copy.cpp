@@ -84,7 +84,7 @@ int unit_bytes(const Tensor& out, const Tensor& in, int64_t step) {
 // `p` comes with the fields of the row lookup, if there is one.
 void transfer(Context& context, Tensor out, Tensor in, CopyParams p) {
   Kernel kernel = {"copy", "copy_convert"};
-  int item_bytes = 0;
+  int item_threads = 1;
   if (in.packed) {
     kernel = {"packing", "gather", name_of(in.type)};
   } else if (out.type == in.type) {
@@ -104,14 +104,14 @@ void transfer(Context& context, Tensor out, Tensor in, CopyParams p) {
     p.in_element_stride = in.stride[0];
     in = in_items(in, in.extent[0] / kGroupSize, in.stride[0] * kGroupSize);
     out = in_items(out, out.extent[0] / kGroupSize, out.stride[0]);
-    item_bytes = 32 * kGroupSize;
+    item_threads = kGroupSize;
   }
 
   p.out = make_operand(out);
   p.in = make_operand(in);
   p.row_items = Divisor::of(out.extent[0]);
   p.count = out.elements();
-  context.launch(kernel, grid_of_items(p.count, item_bytes), p);
+  context.launch(kernel, grid_of_items(int64_t{p.count} * item_threads, 0), p);
 }
 
 // One side is the table, as first_rows() gives it.

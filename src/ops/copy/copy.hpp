@@ -7,7 +7,8 @@ namespace oldflame::ops {
 
 // Copies in element order between tensors of any strides and equally many elements. It copies every
 // type to itself, converts among the plain types as Pointwise does, dequantises to F32, F16, BF16
-// and I32, and quantises F32 to Q4_0, Q5_0 and Q8_0. Plain tensors of one shape may have any size.
+// and I32, and quantises F32 to the types of a KV cache. Plain tensors of one shape may have any
+// size.
 struct Copy {
   Tensor out;
   Tensor in;

@@ -20,9 +20,7 @@ namespace oldflame::ops {
 using kernels::Handover;
 
 // Whether the operator's output is `in`, the input of a GEMV, and it can also write it to `next`.
-bool can_hand_over(const Context& context, const Norm& op, const Tensor& in);
 bool can_hand_over(const Context& context, const FlashAttention& op, const Tensor& in);
-void run(Context& context, const Norm& op, const Handover& next);
 void run(Context& context, const FlashAttention& op, const Handover& next);
 
 // RoPE, a write to the KV cache, or RoPE and the write of its result. RoPE may start with a norm.
@@ -53,6 +51,14 @@ struct FusedGemv {
   const Pointwise* gate = nullptr;  // of the first product's result, times the second's
   Handover in;                      // the input, if it was handed over
   Handover next;                    // for the gate's result
+
+  // The rest is for one column and no experts.
+  Handover companion_in;   // if present, the last products have the first's companion type
+  kernels::LateNorm norm;  // of the input that was handed over
+  // These two are for the result of a single product, whose rows are whole groups if it is `early`.
+  kernels::EarlyHandover early;
+  const kernels::RowChain* chain = nullptr;
+  kernels::SoftCap cap;
 };
 
 // Whether so few columns choose each expert that they are not worth sorting.
@@ -62,9 +68,9 @@ QGemm operands_of(const MoeGemm& op);
 
 // Whether the kernels take it as it lies, and in one tile of columns unless there are choices.
 bool is_plain_gemv(const Context& context, const QGemm& op, const Tensor* choices);
-// The gate's function as x * sigmoid(x * (linear + cubic * x^2)), if it has that form.
-std::optional<kernels::Gate> gate_of(Function function);
-// Whether it is a gated activation that the kernels know, of two tensors with whole groups of rows.
+// Empty unless it is a gated activation that the kernels know.
+std::optional<kernels::Gate> gate_of(const Pointwise& op);
+// Whether it is such a gate, of two tensors with whole groups of rows.
 bool is_plain_gate(const Pointwise& op);
 // Where to hand over the input of a plain GEMV; empty if it is too large.
 Handover handover_for(Context& context, const QGemm& op, const Tensor* choices, int area);

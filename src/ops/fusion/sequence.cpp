@@ -13,17 +13,26 @@ namespace {
 constexpr auto kPlanners = std::to_array<Planner>({
     run_gemvs,
     run_tiled_products,
+    run_decoding,
     run_rope_jobs,
-    run_producers,
+    run_row_chain,
 });
 
 }  // namespace
 
 void Sequencer::run_next() {
-  handed_over_ = std::exchange(handing_over_, {});
-  if (std::ranges::any_of(kPlanners, [this](Planner planner) { return planner(*this); })) return;
-  run(context_, rest_.front());
-  skip(1);
+  const size_t before = remaining();
+  if (handed_over_.is_only_copy) {
+    run_gemvs(*this);
+  } else if (std::ranges::none_of(kPlanners, [this](Planner planner) { return planner(*this); })) {
+    run(context_, rest_.front());
+    skip(1);
+  }
+  if (const size_t taken = before - remaining(); taken < handed_over_.gemvs) {
+    handed_over_.gemvs -= taken;
+  } else {
+    handed_over_ = std::exchange(handing_over_, {});
+  }
 }
 
 void Sequencer::skip(size_t count) {
@@ -51,9 +60,16 @@ const QGemm* Sequencer::peek_gemv(size_t ahead) {
              : nullptr;
 }
 
-const Handover& Sequencer::hand_over_to(const QGemm& consumer, const Tensor* choices) {
-  area_ = 1 - area_;
-  return handing_over_ = handover_for(context_, consumer, choices, area_);
+std::optional<Scaling> scaling_of(const Pointwise& op) {
+  const auto* const bias = std::get_if<Number>(&op.in[0]);
+  const auto* const in = std::get_if<Tensor>(&op.in[1]);
+  const auto* const factor = std::get_if<Number>(&op.in[2]);
+  if (op.function != Function::kAddScaled || op.arithmetic || bias == nullptr ||
+      bias->real() != 0 || in == nullptr || factor == nullptr || in->type != DType::kF32 ||
+      op.out.type != DType::kF32 || in->extent != op.out.extent) {
+    return {};
+  }
+  return Scaling{in, static_cast<float>(factor->real())};
 }
 
 Refusal refusal(const Step& step) {

@@ -2,7 +2,6 @@
 
 #include "kernels/norm/rms_norm.hpp"
 #include "ops/core/launching.hpp"
-#include "ops/fusion/fused.hpp"
 
 namespace oldflame::ops {
 namespace {
@@ -32,14 +31,7 @@ Refusal refusal(const Norm& op) {
   return refuse_if_too_many(std::max(op.in.rows(), op.in.extent[0]));
 }
 
-bool can_hand_over(const Context& /*context*/, const Norm& op, const Tensor& in) {
-  return takes_vectors(op) && op.out.is_contiguous() && op.out.extent[0] == in.extent[0] &&
-         is_same_memory(op.out, in);
-}
-
-void run(Context& context, const Norm& op) { run(context, op, {}); }
-
-void run(Context& context, const Norm& op, const Handover& next) {
+void run(Context& context, const Norm& op) {
   require("norm", refusal(op));
   if (op.in.elements() == 0) return;
   const auto by_row = [&](const Tensor& tensor) { return make_operand(tensor, op.in.extent, 1); };
@@ -52,8 +44,7 @@ void run(Context& context, const Norm& op, const Handover& next) {
                                      .length = static_cast<uint32_t>(op.in.extent[0]),
                                      .epsilon = op.epsilon,
                                      .centre = op.centre,
-                                     .unit_length = op.unit_length,
-                                     .next = next});
+                                     .unit_length = op.unit_length});
 }
 
 }  // namespace oldflame::ops

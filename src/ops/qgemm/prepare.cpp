@@ -75,9 +75,13 @@ void describe(const Producer& producer, const Tensor& in, kernels::PrepareTilesP
   if (const Pointwise* const gate = producer.gate) {
     p.a = as_columns_of(std::get<Tensor>(gate->in[0]), in);
     p.b = as_columns_of(std::get<Tensor>(gate->in[1]), in);
-    const kernels::Gate function = gate_of(gate->function).value();
+    const kernels::Gate function = gate_of(*gate).value();
     p.linear = function.linear;
     p.cubic = function.cubic;
+    if (function.is_clamped) {
+      p.limit = function.limit;
+      p.offset = 1;
+    }
   }
   if (const Norm* const norm = producer.norm) {
     p.a = as_columns_of(norm->in, in);

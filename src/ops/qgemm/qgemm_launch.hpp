@@ -24,6 +24,8 @@ void launch_qgemm(Context& context, const QGemm& op, DevicePtr scratch);
 
 // The rest is shared by the launchers of the GEMM kernel, of GEMV and of MoE.
 
+struct FusedGemv;
+
 // The columns of a GEMM, in tiles.
 struct ColumnTiles {
   ColumnTiles(const QGemm& op, int64_t tile_width);
@@ -52,6 +54,8 @@ int64_t most_gemv_columns(const Context& context, DType weights);
 ColumnTiles gemv_tiles(const QGemm& op);
 int64_t gemv_scratch_needed(const Context& context, const QGemm& op, const ColumnTiles& tiles);
 void launch_gemv(Context& context, const QGemm& op, const ColumnTiles& tiles, DevicePtr scratch);
+void launch_gemv(Context& context, const FusedGemv& op, const ColumnTiles& tiles,
+                 DevicePtr scratch);
 
 // For products of one input. The passes take turns in scratch memory, and none is larger than the
 // first.

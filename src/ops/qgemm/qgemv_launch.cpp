@@ -65,60 +65,107 @@ int choose_threads(const Context& context, int lanes, int64_t row_sets) {
 }
 
 void launch_on_codebook(Context& context, const QGemm& op, const ColumnTiles& tiles) {
-  constexpr int kTileRows = kernels::kQGemmThreads / 32 * kernels::kCodebookRows;
+  const int tile_rows = kernels::kQGemmThreads / 32 * kernels::codebook_rows(context.info().target);
   kernels::QGemvParams p = qgemv_params(op, tiles);
-  p.row_tiles = Divisor::of(divide_up(op.out.extent[0], kTileRows));
-  Grid grid = qgemm_grid(op.weights, tiles, p.row_tiles.value, kTileRows, kernels::kQGemmThreads);
+  p.row_tiles = Divisor::of(divide_up(op.out.extent[0], tile_rows));
+  Grid grid = qgemm_grid(op.weights, tiles, p.row_tiles.value, tile_rows, kernels::kQGemmThreads);
   grid.instructions *= 3;  // for the lookups
   context.launch({"qgemv_codebook", "qgemv"}, grid, p);
 }
 
-void launch(Context& context, const FusedGemv& op, const ColumnTiles& tiles, DevicePtr scratch) {
-  const QGemm& first = *op.products.front();
-  const DType type = first.weights.type;
-  kernels::QGemvParams p = qgemv_params(first, tiles);
-  if (op.in.data != 0) {
-    const int64_t column_bytes = 4 * first.in.extent[0];
-    p.in = {op.in.data, column_bytes, column_bytes * first.in.extent[1]};
-  } else if (prepares_input(type, tiles)) {
-    prepare_input(context, type, tiles, scratch, p);
-  }
-
-  const int rows = kernels::gemv_rows(context.info().target, type, static_cast<int>(tiles.width));
-  int threads = kernels::gate_threads(rows);
-  int lanes = threads * rows / (2 * kGroupSize);
-  if (op.gate == nullptr) {
+// How the blocks of a launch share its rows.
+struct BlockShape {
+  BlockShape(const Context& context, const FusedGemv& op, const ColumnTiles& tiles)
+      : target(context.info().target), columns(static_cast<int>(tiles.width)) {
+    const QGemm& first = *op.products.front();
+    if (op.gate != nullptr || op.early.squares != 0) {
+      // A block takes one group of rows from each product.
+      threads = kernels::gate_threads(set_rows(first));
+      lanes = threads * set_rows(first) / (kGroupSize * static_cast<int>(op.products.size()));
+      return;
+    }
     int64_t row_sets = 0;
     for (const QGemm* product : op.products) {
-      row_sets += divide_up(product->out.extent[0], rows) * tiles.in_all;
+      row_sets += divide_up(product->out.extent[0], set_rows(*product)) * tiles.in_all;
     }
     lanes = choose_lanes(context, first.weights, tiles, row_sets);
-    threads = choose_threads(context, lanes, row_sets);
-  } else {
-    p.gate = *gate_of(op.gate->function);
-    const Tensor& out = op.gate->out;
-    p.gate.out = {out.data, out.rank() <= 2 ? out.stride[1] : out.row_bytes()};
-    p.gate.next = op.next;
+    // One block runs a whole chain, which is faster the more threads it has.
+    threads =
+        op.chain != nullptr ? kernels::kQGemmThreads : choose_threads(context, lanes, row_sets);
   }
-  const int tile_rows = rows * threads / lanes;
-  int64_t row_tiles = 0;
-  for (size_t i = 0; i < op.products.size(); ++i) {
-    p.products[i] = product_of(*op.products[i], row_tiles);
-    row_tiles += divide_up(p.products[i].rows, tile_rows);
-  }
-  if (op.gate != nullptr) row_tiles = first.out.extent[0] / kGroupSize;
-  p.row_tiles = Divisor::of(row_tiles);
-  p.lanes_log2 = std::countr_zero<unsigned>(lanes);
 
-  constexpr std::array kNames = {"qgemv_1", "qgemv_2", "qgemv_4", "qgemv_8"};
-  const bool chosen = tiles.routing.choices.data != 0 && !tiles.are_sorted();
-  const char* const name =
-      chosen ? "qgemv_chosen" : kNames.at(std::countr_zero<uint64_t>(tiles.width));
-  context.launch({"qgemv", name, name_of(type)},
-                 qgemm_grid(first.weights, tiles, row_tiles, tile_rows, threads), p);
+  int set_rows(const QGemm& op) const {
+    return kernels::gemv_rows(target, op.weights.type, columns);
+  }
+  int tile_rows(const QGemm& op) const { return set_rows(op) * threads / lanes; }
+
+  int target, columns;
+  int threads = 0;
+  int lanes = 0;  // that share a set of rows
+};
+
+void set_input(Context& context, const FusedGemv& op, const ColumnTiles& tiles, DevicePtr scratch,
+               kernels::QGemvParams& p) {
+  const QGemm& first = *op.products.front();
+  const int64_t column_bytes = 4 * first.in.extent[0];
+  if (op.in.data == 0) {
+    if (!prepares_input(first.weights.type, tiles)) return;
+    prepare_input(context, first.weights.type, tiles, scratch, p);
+  } else if (tiles.routing.sharing.value > 1 && !tiles.are_sorted()) {
+    // All the slots of a token read one copy of it.
+    p.in = {op.in.data, 0, column_bytes};
+  } else {
+    p.in = {op.in.data, column_bytes, column_bytes * first.in.extent[1]};
+  }
 }
 
 }  // namespace
+
+void launch_gemv(Context& context, const FusedGemv& op, const ColumnTiles& tiles,
+                 DevicePtr scratch) {
+  const QGemm& first = *op.products.front();
+  const BlockShape shape(context, op, tiles);
+  kernels::QGemvParams p = qgemv_params(first, tiles);
+  set_input(context, op, tiles, scratch, p);
+  p.norm = op.norm;
+  p.early = op.early;
+  p.cap = op.cap;
+  int64_t row_tiles = 0;
+  uint32_t first_companion_tile = ~0U;
+  for (size_t i = 0; i < op.products.size(); ++i) {
+    const QGemm& product = *op.products[i];
+    p.products[i] = product_of(product, row_tiles);
+    if (product.weights.type != first.weights.type) {
+      first_companion_tile = std::min(first_companion_tile, p.products[i].first_tile);
+    }
+    row_tiles += divide_up(product.out.extent[0], shape.tile_rows(product));
+  }
+  if (op.gate != nullptr) {
+    const Tensor& out = op.gate->out;
+    p.gate = *gate_of(*op.gate);
+    p.gate.out = {out.data, out.rank() <= 2 ? out.stride[1] : out.row_bytes()};
+    p.gate.next = op.next;
+    row_tiles = first.out.extent[0] / kGroupSize;
+  }
+  p.row_tiles = Divisor::of(row_tiles);
+  p.lanes_log2 = std::countr_zero<unsigned>(shape.lanes);
+
+  const auto start = [&](std::string_view name, const auto& params) {
+    context.launch(
+        {"qgemv", name, name_of(first.weights.type)},
+        qgemm_grid(first.weights, tiles, row_tiles, shape.tile_rows(first), shape.threads), params);
+  };
+  if (op.chain != nullptr) {
+    start("qgemv_chained", kernels::ChainedGemvParams{p, *op.chain, context.tickets()});
+  } else if (op.companion_in.data != 0) {
+    start("qgemv_mixed", kernels::MixedGemvParams{p, op.companion_in.data, first_companion_tile});
+  } else if (tiles.routing.choices.data != 0 && !tiles.are_sorted()) {
+    start("qgemv_chosen", p);
+  } else {
+    constexpr std::array kNames = {"qgemv_1", "qgemv_2", "qgemv_4", "qgemv_8"};
+    start(kNames.at(std::countr_zero<uint64_t>(tiles.width)), p);
+  }
+}
 
 ColumnTiles gemv_tiles(const QGemm& op) {
   const int64_t widest = has_codebook(op.weights.type) ? 1 : kernels::kMaxGemvColumns;
@@ -132,7 +179,7 @@ int64_t gemv_scratch_needed(const Context& context, const QGemm& op, const Colum
 void launch_gemv(Context& context, const QGemm& op, const ColumnTiles& tiles, DevicePtr scratch) {
   if (has_codebook(op.weights.type)) return launch_on_codebook(context, op, tiles);
   const std::array products = {&op};
-  launch(context, {products}, tiles, scratch);
+  launch_gemv(context, FusedGemv{products}, tiles, scratch);
 }
 
 bool is_plain_gemv(const Context& context, const QGemm& op, const Tensor* choices) {
@@ -143,13 +190,18 @@ bool is_plain_gemv(const Context& context, const QGemm& op, const Tensor* choice
              static_cast<int64_t>(context.scratch_bytes());
 }
 
-std::optional<kernels::Gate> gate_of(Function function) {
-  if (function == Function::kSwiGlu) return kernels::Gate{.linear = 1};
-  if (function == Function::kGeGluQuick) return kernels::Gate{.linear = 1.702F};
-  if (function == Function::kGeGluTanh) {
+std::optional<kernels::Gate> gate_of(const Pointwise& op) {
+  if (op.function == Function::kSwiGlu) return kernels::Gate{.linear = 1};
+  if (op.function == Function::kGeGluQuick) return kernels::Gate{.linear = 1.702F};
+  if (op.function == Function::kGeGluTanh) {
     return kernels::Gate{.linear = 1.59576912F, .cubic = 0.0713548163F};
   }
-  return std::nullopt;
+  const auto* const slope = std::get_if<Number>(&op.in[2]);
+  const auto* const limit = std::get_if<Number>(&op.in[3]);
+  if (op.function != Function::kSwiGluClamped || slope == nullptr || limit == nullptr) return {};
+  return kernels::Gate{.linear = static_cast<float>(slope->real()),
+                       .is_clamped = true,
+                       .limit = static_cast<float>(limit->real())};
 }
 
 bool is_plain_gate(const Pointwise& op) {
@@ -157,7 +209,7 @@ bool is_plain_gate(const Pointwise& op) {
     const auto* const tensor = std::get_if<Tensor>(&argument);
     return tensor != nullptr && tensor->extent == op.out.extent;
   };
-  return gate_of(op.function) && !op.arithmetic && has_vector_rows(op.out) && is_whole(op.in[0]) &&
+  return gate_of(op) && !op.arithmetic && has_vector_rows(op.out) && is_whole(op.in[0]) &&
          is_whole(op.in[1]) && op.out.extent[0] % kGroupSize == 0 &&
          4 * op.out.extent[0] < kernels::kMaxIndex &&
          (op.out.rank() <= 2 || op.out.is_contiguous());
@@ -172,7 +224,7 @@ Handover handover_for(Context& context, const QGemm& op, const Tensor* choices, 
 }
 
 void run(Context& context, const FusedGemv& op) {
-  launch(context, op, tiles_of(*op.products.front(), op.choices), context.scratch());
+  launch_gemv(context, op, tiles_of(*op.products.front(), op.choices), context.scratch());
 }
 
 }  // namespace oldflame::ops

@@ -67,6 +67,17 @@ void check_table(Lab& lab, DType type) {
   lab.expect_equal({after.begin(), after.end()}, {before.begin(), before.end()});
 }
 
+// For values from -1 to 1: half a step, or a whole one where the top code is missing, and the
+// rounding of the scales.
+double storing_error(DType type) {
+  if (!is_quantised(type)) return epsilon_of(type) / 2;
+  const kernels::Quantisation format = kernels::quantisation(type);
+  if (format.has_minimum) return 1.0 / ((1 << format.bits) - 1) + 3 * 0x1p-11;
+  // Its top level is 14 short of the lowest's 127, and fitting the scale may add half as much.
+  if (type == DType::kIQ4_NL) return 21.0 / 127;
+  return (type == DType::kQ8_0 ? 0.5 / 127 : 1.0 / format.zero) + 0x1p-11;
+}
+
 // Two batches share the indices, one of which is outside the table. Other rows stay as they were.
 void check_scatter(Lab& lab, DType type) {
   constexpr int64_t kLength = 64;
@@ -76,11 +87,7 @@ void check_scatter(Lab& lab, DType type) {
   const Array indices = lab.given(DType::kI64, {3}, {6, kRows, 2});
   run(lab.context(), ops::ScatterRows{table.tensor, in.tensor, indices.tensor});
 
-  // Half a step, or a whole one where the top code is missing, and the rounding of the scale.
-  const int zero = kernels::quantisation(type).zero;
-  const double tolerance = is_quantised(type)
-                               ? (type == DType::kQ8_0 ? 0.5 / 127 : 1.0 / zero) + 0x1p-11
-                               : epsilon_of(type) / 2;
+  const double tolerance = storing_error(type);
   const Values actual = lab.values_of(table.tensor);
   for (int64_t n = 0; n < table.tensor.elements(); ++n) {
     const auto source =
@@ -138,7 +145,7 @@ void add_copy_checks(std::vector<Check>& checks) {
     add_check(checks, fmt::format("gather rows {}", ops::name_of(type)), Scope::kFull, check_table,
               type);
   }
-  for (const DType type : {kF32, kF16, kBF16, kQ4_0, kQ5_0, kQ8_0}) {
+  for (const DType type : {kF32, kF16, kBF16, kQ4_0, kQ5_0, kQ8_0, kQ4_1, kQ5_1, kIQ4_NL}) {
     add_check(checks, fmt::format("scatter rows {}", ops::name_of(type)),
               type == kF16 ? Scope::kGgml : Scope::kFull, check_scatter, type);
   }

@@ -79,6 +79,7 @@ void add_fusion_checks(std::vector<Check>& checks) {
       layer_check({DType::kF16, 2, 2, 32, 160, 3, 40, true, ops::Function::kGeGluTanh}));
   checks.push_back(layer_check({DType::kQ4_K, 2, 2, 128, 256, 1, 20, true}));
   checks.push_back(layer_check({DType::kQ6_K, 1, 1, 256, 256, 7, 20}));
+  add_decode_checks(checks);
   checks.push_back({"fused norm and rotation", Scope::kFull, check_norm_and_rotation});
 }
 

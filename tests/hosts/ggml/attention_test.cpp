@@ -88,6 +88,18 @@ TEST_P(Attention, HeadSizes) {
   expect_attention(GetParam(), {.key_size = 64, .value_size = 136, .queries = 19});
 }
 
+TEST_P(Attention, DecodingWithLargeHeads) {
+  for (const auto& [key_size, value_size] : {std::pair(512, 512), {576, 512}, {320, 256}}) {
+    expect_attention(GetParam(), {.key_size = key_size, .value_size = value_size, .keys = 300});
+    expect_attention(GetParam(), {.key_size = key_size,
+                                  .value_size = value_size,
+                                  .heads = 20,
+                                  .key_heads = 1,
+                                  .key_type = GGML_TYPE_Q8_0,
+                                  .value_type = GGML_TYPE_IQ4_NL});
+  }
+}
+
 TEST_P(Attention, GroupsOfHeadsAndBatches) {
   for (const int64_t queries : {1, 2, 3, 9}) {
     expect_attention(GetParam(), {.queries = queries, .heads = 14, .key_heads = 2});
@@ -106,8 +118,7 @@ TEST_P(Attention, ShortAndLongContexts) {
 
 TEST_P(Attention, CacheTypes) {
   for (const int64_t queries : {1, 19}) {
-    for (const ggml_type type :
-         {GGML_TYPE_F32, GGML_TYPE_BF16, GGML_TYPE_Q8_0, GGML_TYPE_Q5_0, GGML_TYPE_Q4_0}) {
+    for (const ggml_type type : kCacheTypes) {
       expect_attention(GetParam(), {.queries = queries, .key_type = type});
     }
     expect_attention(GetParam(),
@@ -145,11 +156,11 @@ TEST_P(Attention, AgreesWithTheCpusOwnHalfPath) {
 
 TEST(Declined, AttentionOverACacheTypeThatItsKernelsCannotRead) {
   Inputs in;
-  for (const ggml_type type : {GGML_TYPE_Q4_1, GGML_TYPE_Q5_1, GGML_TYPE_IQ4_NL, GGML_TYPE_MXFP4}) {
-    ggml_tensor* const cache = ggml_new_tensor_2d(in, type, 64, 256);
+  for (const ggml_type type : {GGML_TYPE_MXFP4, GGML_TYPE_Q4_K}) {
+    ggml_tensor* const cache = ggml_new_tensor_2d(in, type, 256, 256);
     EXPECT_FALSE(ggml_backend_dev_supports_op(
         device_of("k80"),
-        ggml_flash_attn_ext(in, in.random({64}), cache, cache, nullptr, 1, 0, 0)));
+        ggml_flash_attn_ext(in, in.random({256}), cache, cache, nullptr, 1, 0, 0)));
   }
 }
 

@@ -7,9 +7,6 @@ namespace {
 
 OLDFLAME_ON_EVERY_CARD(Copy);
 
-constexpr std::array kCacheTypes = {GGML_TYPE_F32,  GGML_TYPE_F16,  GGML_TYPE_BF16,
-                                    GGML_TYPE_Q8_0, GGML_TYPE_Q5_0, GGML_TYPE_Q4_0};
-
 // Weights with a minimum are a product and a difference, which only one side may fuse.
 constexpr Tolerance kDequantised = {.absolute = 2 * kF32Ulp};
 
@@ -77,13 +74,26 @@ TEST_P(Copy, Dequantises) {
 }
 
 TEST_P(Copy, QuantisesAsTheCpuDoes) {
-  for (const ggml_type type : {GGML_TYPE_Q8_0, GGML_TYPE_Q5_0, GGML_TYPE_Q4_0}) {
+  for (const ggml_type type : kCacheTypes) {
     const Recipe recipe = [&](Inputs& in) {
       return ggml_cast(in, random_window(in, {96, 5, 2}), type);
     };
     const Recipe zeros = [&](Inputs& in) { return ggml_cast(in, in.random({32}, 0, 0), type); };
     expect_like_cpu(ggml_type_name(type), recipe, kExact);
     expect_like_cpu(label(type, {}) + " zeros", zeros, kExact);
+  }
+}
+
+// llama.cpp shifts the positions of quantised keys by rotating a copy of part of each head.
+TEST_P(Copy, RewritesPartOfEachHeadOfACache) {
+  for (const ggml_type type : kCacheTypes) {
+    const Recipe recipe = [&](Inputs& in) {
+      ggml_tensor* const cache = in.stored(type, {96, 2, 5});
+      ggml_tensor* const part =
+          ggml_view_3d(in, cache, 64, 2, 5, cache->nb[1], cache->nb[2], ggml_row_size(type, 32));
+      return ggml_cast(in, ggml_cpy(in, in.random({64, 2, 5}), part), GGML_TYPE_F32);
+    };
+    expect_like_cpu(ggml_type_name(type), recipe, kDequantised);
   }
 }
 

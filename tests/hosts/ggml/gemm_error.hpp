@@ -7,6 +7,11 @@
 
 namespace oldflame::testing {
 
+// All that llama.cpp offers.
+inline constexpr std::array kCacheTypes = {GGML_TYPE_F32,  GGML_TYPE_F16,  GGML_TYPE_BF16,
+                                           GGML_TYPE_Q8_0, GGML_TYPE_Q5_1, GGML_TYPE_Q5_0,
+                                           GGML_TYPE_Q4_1, GGML_TYPE_Q4_0, GGML_TYPE_IQ4_NL};
+
 // The quantised types that have tuned kernels.
 inline constexpr std::array kPackedTypes = {
     GGML_TYPE_Q4_0,  GGML_TYPE_Q5_0,   GGML_TYPE_Q8_0,  GGML_TYPE_Q4_1, GGML_TYPE_Q5_1,

@@ -138,13 +138,13 @@ TEST(Scheduler, AnEmbeddingOnTheHostIsNoFallbackWhateverItsType) {
 
 TEST(Scheduler, ACacheThatCannotBeWrittenFailsWhereTheHostWouldAbort) {
   Schedule schedule(device_of("k80"), [](Inputs& in) {
-    return ggml_set_rows(in, in.stored(GGML_TYPE_Q5_1, {64, 8}), in.random({64}),
+    return ggml_set_rows(in, in.stored(GGML_TYPE_MXFP4, {64, 8}), in.random({64}),
                          in.given(GGML_TYPE_I64, {1}, {3}));
   });
   ::testing::internal::CaptureStderr();
   EXPECT_EQ(schedule.try_to_run(), GGML_STATUS_FAILED);
   const std::string log = ::testing::internal::GetCapturedStderr();
-  EXPECT_NE(log.find("cannot hold a KV cache of type q5_1"), std::string::npos) << log;
+  EXPECT_NE(log.find("cannot hold a KV cache of type mxfp4"), std::string::npos) << log;
 }
 
 }  // namespace

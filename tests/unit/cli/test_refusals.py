@@ -6,11 +6,8 @@ import pytest
 
 from tests.support.launching import (
     K80,
-    NO_KERNEL,
     PLUG_IN,
     assert_refused,
-    bench,
-    completion,
     our_lines,
 )
 from tests.support.process import oldflame, run
@@ -74,33 +71,3 @@ def test_an_unusable_card_beside_a_usable_one_is_left_out():
     assert "Oldflame0: Tesla V100" in result.stdout
     assert "Oldflame1" not in result.stdout
     assert result.stderr.count("warning: Tesla K80") == 1
-
-
-@pytest.mark.parametrize(
-    ("flags", "env"),
-    [
-        (["-ctk", "q4_1"], {}),
-        (["-ctk", "q8_0", "--cache-type-v", "q4_1"], {}),
-        ([], {"LLAMA_ARG_CACHE_TYPE_K": "q4_1"}),
-    ],
-)
-def test_a_cache_type_that_the_card_cannot_hold(flags, env, small_model):
-    result = oldflame(*K80, "serve", small_model, *flags, env=env, check=False)
-    assert_refused(result, "KV cache of type q4_1", "q8_0", "-nkvo")
-
-
-def test_cache_types_in_llama_benchs_lists(small_model):
-    result = oldflame(*K80, "run", *bench(small_model, "-ctk", "f16,iq4_nl"), check=False)
-    assert_refused(result, "KV cache of type iq4_nl")
-
-
-def test_such_a_cache_does_not_abort_a_host_behind_a_wrapper(small_model):
-    result = oldflame(*K80, "run", "env", *completion(small_model, "-ctk", "q5_1"), check=False)
-    assert result.returncode == 1
-    assert "cannot hold a KV cache of type q5_1" in result.stderr
-
-
-@pytest.mark.parametrize("flags", [("-ctk", "q5_1", "-nkvo"), ("-ctk", "q8_0", "-ctv", "q4_0")])
-def test_the_remedies_for_such_a_cache_work(flags, small_model):
-    result = oldflame(*K80, "run", "--strict", *completion(small_model, *flags))
-    assert NO_KERNEL not in result.stderr

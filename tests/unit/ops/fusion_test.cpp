@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ops/qgemm/packing.hpp"
+#include "runtime/recording.hpp"
 #include "support/environment.hpp"
 
 namespace oldflame::testing {
@@ -17,15 +18,80 @@ using selftest::layer_check;
 
 class Layers : public OnCard {};
 
-TEST_P(Layers, DecodeInEightLaunches) {
+// With every result kept, the first norm and RoPE have launches of their own.
+TEST_P(Layers, StayRightWithEveryResultKept) {
   ops::Context context(device());
   for (const ops::DType type : selftest::kWeightTypes) {
     for (const int64_t tokens : {1, 2, 4, 8}) {
       // All types share the code that depends on the columns.
       if (tokens > 1 && type != kF16 && type != kQ4_0 && type != kQ4_K && type != kQ6_K) continue;
-      expect_pass(context, layer_check({type, 2, 2, 128, 256, tokens, 300, tokens % 4 == 0}, 8));
+      expect_pass(context, layer_check({type, 2, 2, 128, 256, tokens, 300, tokens % 4 == 0},
+                                       tokens == 1 ? 7 : 8));
     }
   }
+}
+
+TEST_P(Layers, NormsJoinTheProductsAroundThem) {
+  ops::Context context(device());
+  std::vector<selftest::Check> checks;
+  selftest::add_decode_checks(checks);
+  for (const selftest::Check& check : checks) expect_pass(context, check);
+}
+
+// Two layers, replayed on another input than was recorded, against their steps one by one.
+void expect_launches_of_two_layers(runtime::Device& device, const selftest::LayerShape& shape,
+                                   int64_t expected) {
+  SCOPED_TRACE(ops::name_of(shape.weights));
+  ops::Context context(device);
+  Lab lab(context, 1);
+  const selftest::LayerInputs inputs(lab, shape);
+  const auto random_input = [&] { return lab.random(kF32, {shape.width(), shape.tokens}).tensor; };
+  const Tensor x = random_input();
+  std::vector<Step> steps;
+  for (int layer = 0; layer < 2; ++layer) {
+    const std::vector<Step> more =
+        make_layer(context, shape, inputs, layer == 0 ? x : selftest::output_of(steps.back()),
+                   [&](ops::DType type, selftest::Shape extents, double magnitude) {
+                     return magnitude == 0 ? lab.blank(type, extents)
+                                           : lab.random(type, extents, magnitude).tensor;
+                   });
+    steps.insert(steps.end(), more.begin(), more.end());
+  }
+  context.scratch();
+  const int64_t before = context.launches();
+  runtime::Recording recording(
+      context.stream(), [&] { ops::run_sequence(context, steps, selftest::lifetimes_of(steps)); });
+  EXPECT_EQ(context.launches() - before, expected);
+  run(context, ops::Copy{x, random_input()});
+  recording.replay();
+
+  const Tensor out = selftest::output_of(steps.back());
+  const selftest::Values fused = lab.values_of(out);
+  for (const Step& step : steps) run(context, step);
+  const selftest::Values alone = lab.values_of(out);
+  const double size = std::abs(std::ranges::max(alone, {}, [](double v) { return std::abs(v); }));
+  // A byte of DP4A or a half of the cache may round the other way, which later products carry on.
+  const bool in_bytes = kernels::has_dp4a(device.info().target) && is_quantised(shape.weights);
+  for (size_t i = 0; i < alone.size(); ++i) {
+    ASSERT_NEAR(fused[i], alone[i], (in_bytes ? 4. / 127 : 0x1p-11) * size);
+  }
+}
+
+// The first norm makes one more.
+TEST_P(Layers, DecodeInFiveLaunches) {
+  expect_launches_of_two_layers(device(), {kQ4_0, 2, 2, 64, 96, 1, 300, true}, 11);
+  expect_launches_of_two_layers(device(), {kF16, 4, 1, 32, 64, 1, 20}, 11);
+  selftest::LayerShape mixed = {kQ4_K, 2, 1, 128, 256, 1, 20};
+  mixed.wider = kQ6_K;
+  expect_launches_of_two_layers(device(), mixed, 11);
+  mixed.gemma_norms = true;
+  mixed.gate = ops::Function::kGeGluTanh;
+  // The last norm leads to no product.
+  expect_launches_of_two_layers(device(), mixed, 12);
+}
+
+TEST_P(Layers, DecodeSeveralTokensInSevenLaunches) {
+  expect_launches_of_two_layers(device(), {kQ4_0, 2, 2, 64, 96, 3, 20}, 14);
 }
 
 TEST_P(Layers, StayRightWhereTheyCannotBeFused) {
@@ -176,6 +242,31 @@ TEST(Sequence, AGateMayOverwriteOnlyWhatNoOtherBlockReads) {
 TEST(Sequence, AHandoverServesOnlyItsOwnConsumer) {
   EXPECT_LAUNCHES(2, a.norm(0, 5), a.product(1, 2));
   EXPECT_LAUNCHES(3, a.norm(0, 5), a.product(1, 0), a.product(2, 1));
+}
+
+TEST(Sequence, ANormAfterAProductMayOverwriteOnlyWhatTheProductDoesNotFetch) {
+  EXPECT_LAUNCHES(2, a.product(1, 0), a.norm(2, 1), a.product(3, 2));
+  EXPECT_LAUNCHES(3, a.product(1, 0), a.norm(0, 1), a.product(3, 0));
+  EXPECT_LAUNCHES(3, a.norm(0, 5), a.product(1, 0, a.at(5)), a.norm(0, 1), a.norm(5, 0),
+                  a.product(3, 5));
+}
+
+TEST(Sequence, ANormThatIsReadAgainIsWritten) {
+  const auto make = [](Arena& a) {
+    return std::vector<Step>{a.product(1, 0), a.weighted_norm(2, 1, 7), a.product(3, 2),
+                             a.gate(4, 2, 3)};
+  };
+  EXPECT_EQ(launches_of(make, {ops::kKept, 2}), 3);
+}
+
+TEST(Sequence, ALateNormServesProductsInSeveralLaunches) {
+  const auto make = [](Arena& a) {
+    // The last step overwrites the norm's result, which may hold anything.
+    return std::vector<Step>{a.product(1, 0), a.weighted_norm(2, 1, 7), a.product(3, 2),
+                             a.product(4, 2), a.product(5, 2),          a.product(6, 2),
+                             a.gate(2, 0, 0)};
+  };
+  EXPECT_EQ(launches_of(make, {ops::kKept, 4}), 4);
 }
 
 TEST(Sequence, ATransientRotationMayLieOverAnotherJobsInput) {
