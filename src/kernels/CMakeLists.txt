@@ -2,7 +2,6 @@ include("${PROJECT_SOURCE_DIR}/cmake/Kernels.cmake")
 
 # A module is named after its source file. The driver loads each at its first use, so rare
 # operators have modules of their own.
-oldflame_kernel_family(attention flash_sdpa PTX_FOR 30 70)
 oldflame_kernel_family(attention flash_sdpa_backward PTX_FOR 30)
 oldflame_kernel_family(conv im2col PTX_FOR 30)
 oldflame_kernel_family(copy copy transpose)
@@ -35,11 +34,7 @@ oldflame_kernel_family(sort bitonic_sort searchsorted PTX_FOR 30)
 oldflame_kernel_family(vision grid_sample roi_align PTX_FOR 30 60)
 oldflame_kernel_family(vision nms PTX_FOR 30)
 
-# Flash attention is built once for aligned F16 caches, and once for all others.
-oldflame_kernel_module(flash_attention_f16 attention/flash_attention.cu -DCACHE_READER=AlignedHalves)
-oldflame_kernel_module(flash_attention_any attention/flash_attention.cu -DCACHE_READER=AnyElements)
-
-# So is flash decoding.
+# Flash decoding is built once for aligned F16 caches, and once for all others.
 oldflame_kernel_module(flash_decoding_f16 attention/flash_decoding.cu -DCACHE_READER=HalfOctets)
 oldflame_kernel_module(flash_decoding_any attention/flash_decoding.cu -DCACHE_READER=AnyOctets)
 
@@ -50,6 +45,16 @@ set(whole_loads -mllvm -disable-vector-combine)
 set(gemv_flags_Q5_0 -DCOMPANION_TYPE=kQ8_0)
 set(gemv_flags_Q4_K -DCOMPANION_TYPE=kQ6_K)
 set(gemv_flags_Q5_K -DCOMPANION_TYPE=kQ6_K)
+
+# Flash attention is built for each reader of keys and values, with FP32 or the card's fastest engine.
+function(flash_attention_module variant reader fastest)
+  oldflame_kernel_module(flash_attention_${variant} attention/flash_attention.cu -DREADER=${reader}
+    -DFASTEST_ENGINE=${fastest} ${whole_loads} -fno-jump-tables ${ARGN})
+endfunction()
+flash_attention_module(f16 F16Reader 1 PTX_FOR 30 35 60 61 70)
+flash_attention_module(floats FloatsReader 0 PTX_FOR 30 35)
+flash_attention_module(any AnyReader 0 PTX_FOR 30 35)
+flash_attention_module(quantised AnyReader 1 -DVOLTA_ONLY PTX_FOR 30 70)
 
 # The quantised GEMV and GEMM are built once for each type of weights.
 foreach(type F32 F16 BF16 Q4_0 Q5_0 Q8_0 Q4_1 Q5_1 Q2_K Q3_K Q4_K Q5_K Q6_K MXFP4 IQ4_NL IQ4_XS)

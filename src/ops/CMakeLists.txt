@@ -1,7 +1,7 @@
 oldflame_layer(oldflame_ops STATIC
   core/context.cpp core/launching.cpp core/layout.cpp core/lines.cpp core/pixels.cpp
   core/real_tensors.cpp core/splitting.cpp core/tensor.cpp
-  attention/flash_attention.cpp attention/flash_sdpa.cpp
+  attention/flash_attention.cpp attention/flash_forward.cpp attention/flash_sdpa.cpp
   attention/flash_decoding.cpp attention/fused_decoding.cpp
   conv/convolution.cpp conv/depthwise_2d.cpp conv/im2col.cpp conv/winograd.cpp
   copy/concat.cpp copy/copy.cpp copy/pad.cpp

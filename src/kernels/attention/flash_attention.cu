@@ -1,241 +1,278 @@
-// Flash attention for prompts (prefill), with an online softmax in FP32. Two tiled GEMMs have the
-// softmax between them. Sixteen lanes own a set of rows throughout, so the running maxima and
-// totals stay in registers. A tile of 128 keys that is masked for every row is skipped.
+// Flash attention's forward pass for many queries (prefill), with an online softmax in FP32 between
+// two tiled GEMMs. A tile of keys that the mask hides is skipped, and one that it leaves alone costs
+// only a look at the mask.
+//
+// A row's weights are relative to a reference, which is the row's largest score as of some tile, and
+// is raised only when a score passes it by far. Most tiles therefore rescale nothing.
+//
+// An engine does the GEMMs. It gives each thread kRows of the block's rows (row_of) throughout, so
+// references and totals stay in registers; kKeys of a tile's keys, kKeyStep apart from own_key() on;
+// and kSums elements of each row's result (element_of), in pairs. Its dot products are in
+// query_units(). It wants a weight of 2^kWeightLog2 for the reference or, with kWeighsByTile, for
+// the row's largest score in the tile.
 #include "../common/block_reduce.cuh"
-#include "epilogue.cuh"
-#include "kv_cache.cuh"
+#include "forward_scores.cuh"
+#include "simt_engine.cuh"
+#include "tensor_core_engine.cuh"
 
 namespace oldflame::kernels {
 
-constexpr int kRowLanes = 16;
-constexpr int kBlockRows = attention_tile_rows(kTarget);
-constexpr int kRows = kBlockRows * kRowLanes / kAttentionThreads;  // of a thread
-constexpr int kKeys = kAttentionTileKeys / kRowLanes;              // of a thread: lane + 16 i
-constexpr int kDepthChunk = 32;
-constexpr int kChunkFloats = kDepthChunk * kAttentionTileKeys;
-constexpr int kChunkOctets = kChunkFloats / kOctet / kAttentionThreads;  // of a thread
+using Reader = READER;
+constexpr AttentionEngine kEngine =
+    FASTEST_ENGINE ? f16_attention_engine(kTarget) : AttentionEngine::kFloat;
 
-struct AlignedHalves {
-  DEVICE void fetch(DType /*type*/, Address row, uint32_t octet) {
-    bits = fetch4(row + 16 * octet);
-  }
-  DEVICE float operator[](int e) const { return vector_element<DType::kF16>(bits, e); }
+constexpr float kLowest = -__FLT_MAX__;  // as some models mask with it
 
-  Word4 bits = {};
-};
-
-using CacheOctet = CACHE_READER;
-constexpr int kInFlight = __is_same(CacheOctet, AnyElements) ? 1 : kTarget == 30 ? 2 : 4;
-
-using RowFloats = float __attribute__((ext_vector_type(kRows)));
-using Mask = MaskTile<kRows, kKeys>;
-
-struct PrefillMemory {
-  float chunk[kChunkFloats];  // keys as [element][key], then values as [key][element]
-  float queries[kDepthChunk][kBlockRows];
-  RowFloats weights[kBlockRows / kRows][kAttentionTileKeys];
-  QueryRow rows[kBlockRows];
-};
-
-// Values are padded with zeros to kValueSize.
-template <int kValueSize>
-class Prefiller {
+template <typename Engine, int kWidth>
+class FlashForward {
  public:
-  DEVICE Prefiller(const FlashAttentionParams& p, uint32_t block, PrefillMemory& shared)
-      : p_(p), share_(p, block, kBlockRows), shared_(shared) {}
+  DEVICE FlashForward(const FlashForwardParams& p, uint32_t block) : p_(p), block_(block) {}
 
   DEVICE void run() {
-    if (thread_index() < kBlockRows)
-      shared_.rows[thread_index()].locate(p_, share_, thread_index());
-    sync_block();
-    NO_UNROLL for (uint32_t first = share_.first_key; first < share_.end_key;
-                   first += kAttentionTileKeys) {
-      const Mask mask(p_, share_, own_rows(), first + lane(), kRowLanes);
-      if (!any_in_block(mask.shows_any())) continue;
-      RowFloats scores[kKeys] = {};
-      NO_UNROLL for (uint32_t element = 0; element < p_.key_size; element += kDepthChunk) {
-        stage_keys(first, element);
-        stage_queries(element);
-        sync_block();
-        add_dots(scores);
-        sync_block();
+    const Share start = share();
+    TileMask<Engine> mask(p_, start);
+    Engine engine(p_, start);
+    const int32_t end = start.end_key();
+    const auto fetch = [&](int32_t first) INLINED {
+      const Share now = share(first);
+      engine.fetch_keys(now, first, end);
+      mask.fetch(now, first);
+    };
+    fetch(start.first_key());
+    NO_UNROLL for (int32_t first = start.first_key(); first < end; first += Engine::kTileKeys) {
+      const auto fetch_next = [&]() INLINED { fetch(first + Engine::kTileKeys); };
+      const Cover cover = mask.cover(share(first), first);
+      if (__builtin_expect(cover == Cover::kHidden, 0)) {
+ fetch_next();
+ continue;
+}
+      Scores scores = {};
+      engine.find_dots(first, end, scores);
+      RowFloats scales = p_.scale * engine.query_units();
+      Bases bases;
+      if (__builtin_expect(!is_usual(cover, scales, scores, bases), 0)) {
+        scale_and_cap(scales, scores);
+        if (cover == Cover::kMixed) mask.apply(share(first), first, scores);
+        bases = raise_references(scores);
+        scales = 1;
       }
-      weigh(mask, scores);
-      const uint32_t keys = min<uint32_t>(share_.end_key - first, kAttentionTileKeys);
-      NO_UNROLL for (uint32_t key = 0; key < keys; key += kChunkKeys) {
-        stage_values(first + key);
-        sync_block();
-        add_values(key);
-        sync_block();
+      engine.fetch_values(share(first), first, end);
+      weigh(scales, bases, scores);
+      if (__builtin_expect(kDrops && p_.drop_below != 0, 0)) {
+        drop_weights<Engine>(p_, share(first), first, scores);
       }
+      engine.add_values(first, end, scores, bases.factors, sums_, fetch_next);
     }
-    write_rows();
-    merge_splits(p_, share_, kBlockRows);
+    if (p_.splits.value == 1 || merge_splits()) write_rows();
   }
 
  private:
-  static constexpr int kChunkKeys = kChunkFloats / kValueSize;
-  static constexpr int kVectors = kValueSize / kRowLanes / 4;  // of a thread, 64 floats apart
+  static constexpr int kRows = Engine::kRows;
+  static constexpr int kSums = Engine::kSums;
+  // What a weight of 1 counts for in the sums and the totals.
+  static constexpr float kUnit = Engine::kWeighsByTile ? 1 : power_of_two(Engine::kWeightLog2);
+  // Only tensors that all have one type come with dropout, or with results that are not F32.
+  static constexpr bool kDrops =
+      __is_same(Reader, FloatsReader) ||
+      (__is_same(Reader, F16Reader) && kEngine == AttentionEngine::kTensorCore);
 
-  static DEVICE uint32_t lane() { return thread_index() % kRowLanes; }
-  static DEVICE uint32_t row_set() { return thread_index() / kRowLanes; }
+  using Share = ForwardShare<Engine::kBlockRows>;
+  using Scores = float[kRows][Engine::kKeys];
+  using RowFloats = Pack<float, kRows>;
 
-  DEVICE const QueryRow* own_rows() const { return shared_.rows + row_set() * kRows; }
+  // What to take from a row's scores, and what its weights are then yet to be multiplied by.
+  struct Bases {
+    RowFloats subtracted, factors = 1;
+  };
 
-  // A thread stages one key, chosen so that each lane's eight keys land in two runs of four.
-  DEVICE void stage_keys(uint32_t first, uint32_t element) const {
-    const uint32_t slot = thread_index();
-    const uint32_t key = first + slot % 64 / 4 + kRowLanes * (slot / 64 * 4 + slot % 4);
-    const Address row = share_.problem.first_of(p_, p_.k) + key * p_.k.stride;
-    NO_UNROLL for (uint32_t done = 0; done < kChunkOctets; done += kInFlight) {
-      CacheOctet octets[kInFlight];
-      UNROLL for (int i = 0; i < kInFlight; ++i) {
-        const uint32_t octet = element / kOctet + done + i;
-        if (key < share_.end_key && octet < p_.key_size / kOctet) {
-          octets[i].fetch(p_.key_type, row, octet);
-        }
-      }
-      UNROLL for (int i = 0; i < kInFlight * kOctet; ++i) {
-        shared_.chunk[(done * kOctet + i) * kAttentionTileKeys + slot] =
-            octets[i / kOctet][i % kOctet];
-      }
-    }
-  }
+  DEVICE Share share(int32_t key = 0) const { return {p_, block_, key}; }
 
-  DEVICE void stage_queries(uint32_t element) const {
-    constexpr int kCount = kDepthChunk * kBlockRows / kAttentionThreads;
-    const uint32_t row = thread_index() % kBlockRows;
-    const uint32_t first = thread_index() / kBlockRows * kCount;
-    const Address query = shared_.rows[row].query + 4 * (element + first);
-    const bool inside = element + first < p_.key_size;
-    UNROLL for (int i = 0; i < kCount; ++i) {
-      shared_.queries[first + i][row] = inside ? as_float(fetch1(query + 4 * i)) : 0;
-    }
-  }
-
-  DEVICE void add_dots(RowFloats (&dots)[kKeys]) const {
-    constexpr int kUnrolled = 8;
-    NO_UNROLL for (int first = 0; first < kDepthChunk; first += kUnrolled) {
-      UNROLL for (int step = 0; step < kUnrolled; ++step) {
-        const int e = first + step;
-        const RowFloats q = vector_at<RowFloats>(shared_.queries[e][row_set() * kRows]);
-        UNROLL for (int run = 0; run < kKeys / 4; ++run) {
-          const Float4 k =
-              vector_at<Float4>(shared_.chunk[e * kAttentionTileKeys + 64 * run + 4 * lane()]);
-          UNROLL for (int i = 0; i < 4; ++i)
-            dots[4 * run + i] += q * k[i];
-        }
-      }
-    }
-  }
-
-  // Turns dot products into weights in shared memory, raising the running maxima.
-  DEVICE void weigh(const Mask& mask, RowFloats (&scores)[kKeys]) {
-    if (p_.soft_cap != 0) {
-      UNROLL for (RowFloats& key : scores) {
-        UNROLL for (int r = 0; r < kRows; ++r)
-          key[r] = soft_capped(p_, key[r]);
-      }
-    }
-    const float scale = p_.soft_cap != 0 ? 1 : p_.scale;
+  DEVICE void scale_and_cap(RowFloats scales, Scores& scores) const {
     UNROLL for (int r = 0; r < kRows; ++r) {
-      float next = greatest_[r];
-      UNROLL for (int i = 0; i < kKeys; ++i) {
-        scores[i][r] = mask.biased(scores[i][r] * scale, own_rows()[r].slope, r, i);
-        next = max(next, scores[i][r]);
-      }
-      next = reduce_lanes<Max, kRowLanes>(next);
-      const float fade = exp(greatest_[r] - next);
-      greatest_[r] = next;
-      total_[r] *= fade;
-      UNROLL for (Float4& sum : sums_[r])
-        sum *= fade;
-      UNROLL for (RowFloats& key : scores) {
-        key[r] = exp(key[r] - next);
-        total_[r] += key[r];
-      }
+      UNROLL for (float& score : scores[r])
+        score = rounded_product(score, scales[r]);
     }
-    UNROLL for (int i = 0; i < kKeys; ++i) {
-      shared_.weights[row_set()][lane() + kRowLanes * i] = scores[i];
+    if (p_.soft_cap == 0) return;
+    const float inverse = reciprocal(opaque(p_.soft_cap));
+    UNROLL for (auto& row : scores) {
+      UNROLL for (float& score : row)
+        score = p_.soft_cap * tanh(score * inverse);
     }
   }
 
-  // A row holds the first four elements of each octet, then the last four, so that neither these
-  // stores nor the loads of add_values() have bank conflicts.
-  DEVICE void stage_values(uint32_t first_key) const {
-    constexpr uint32_t kRowOctets = kValueSize / kOctet;
-    const Address values = share_.problem.first_of(p_, p_.v);
-    const uint32_t octet = thread_index() % kRowOctets;
-    NO_UNROLL for (uint32_t done = 0; done < kChunkOctets; done += kInFlight) {
-      CacheOctet octets[kInFlight];
-      UNROLL for (int i = 0; i < kInFlight; ++i) {
-        const uint32_t key = first_key + slot(done + i) / kRowOctets;
-        if (key < share_.end_key && octet < p_.value_size / kOctet) {
-          octets[i].fetch(p_.value_type, values + key * p_.v.stride, octet);
-        }
+  static DEVICE float largest_of(const float (&scores)[Engine::kKeys]) {
+    float largest = scores[0];
+    UNROLL for (int c = 1; c < Engine::kKeys; ++c)
+      largest = max(largest, scores[c]);
+    return largest;
+  }
+  DEVICE float tile_factor(int r, float largest) const {
+    return exp(largest - references_[r]) * power_of_two(-Engine::kWeightLog2);
+  }
+
+  // Whether the warp's dot products can go straight to weigh(). No score may pass its reference by
+  // more than FP16 has room for, and none be so large that weigh() would round it badly.
+  DEVICE bool is_usual(Cover cover, RowFloats scales, const Scores& dots, Bases& bases) const {
+    constexpr float kHeadroom = 3;
+    constexpr float kLargestBase = 16384;
+    bool usual = cover == Cover::kClear && p_.soft_cap == 0 && p_.scale > 0;
+    bases.subtracted = references_;
+    UNROLL for (int r = 0; r < kRows; ++r) {
+      float largest = largest_of(dots[r]) * scales[r];
+      if (Engine::kWeighsByTile) {
+        bases.subtracted[r] = largest = Engine::template across_row<Max>(largest);
+        bases.factors[r] = tile_factor(r, largest);
       }
-      UNROLL for (int i = 0; i < kInFlight; ++i) {
-        const CacheOctet& v = octets[i];
-        float* const to = shared_.chunk + slot(done + i) / kRowOctets * kValueSize + 4 * octet;
-        vector_at<Float4>(to[0]) = {v[0], v[1], v[2], v[3]};
-        vector_at<Float4>(to[kValueSize / 2]) = {v[4], v[5], v[6], v[7]};
+      usual &= largest - references_[r] <= kHeadroom;
+      usual &= abs(bases.subtracted[r]) <= kLargestBase;
+    }
+    return lanes_where(!usual) == 0;
+  }
+
+  // Raises each reference to the row's largest score, and subtracts the base from the scores.
+  DEVICE Bases raise_references(Scores& scores) {
+    Bases bases = {.subtracted = 0};
+    UNROLL for (int r = 0; r < kRows; ++r) {
+      const float largest = max(Engine::template across_row<Max>(largest_of(scores[r])), kLowest);
+      const float next = max(references_[r], largest);
+      const float fade = exp(references_[r] - next);
+      references_[r] = next;
+      totals_[r] *= fade;
+      UNROLL for (float& sum : sums_[r])
+        sum = opaque(sum * fade);
+      if (Engine::kWeighsByTile) bases.factors[r] = tile_factor(r, largest);
+      UNROLL for (float& score : scores[r])
+        score -= Engine::kWeighsByTile ? largest : next;
+    }
+    return bases;
+  }
+
+  DEVICE void weigh(RowFloats scales, const Bases& bases, Scores& scores) {
+    UNROLL for (int r = 0; r < kRows; ++r) {
+      const float shift = fma(bases.subtracted[r], -kLog2E, Engine::kWeightLog2);
+      float total = -0.F;
+      UNROLL for (float& score : scores[r]) {
+        score = exp2(fma(score, scales[r] * kLog2E, shift));
+        total += score;
       }
+      totals_[r] = opaque(fma(total, bases.factors[r], totals_[r]));
     }
   }
-  static DEVICE uint32_t slot(uint32_t i) { return i * kAttentionThreads + thread_index(); }
 
-  DEVICE void add_values(uint32_t first_key) {
-    constexpr int kUnrolled = 16 / kVectors;
-    NO_UNROLL for (int first = 0; first < kChunkKeys; first += kUnrolled) {
-      UNROLL for (int step = 0; step < kUnrolled; ++step) {
-        const int key = first + step;
-        const RowFloats weights = shared_.weights[row_set()][first_key + key];
-        UNROLL for (int n = 0; n < kVectors; ++n) {
-          const Float4 v = vector_at<Float4>(shared_.chunk[key * kValueSize + 64 * n + 4 * lane()]);
-          UNROLL for (int r = 0; r < kRows; ++r)
-            sums_[r][n] += v * weights[r];
-        }
+  // Each thread leaves its registers. The last block of a tile to finish reads all splits' back in
+  // order, and gives true.
+  DEVICE bool merge_splits() {
+    static_assert(kRows <= 8);
+    constexpr uint32_t kBytes = forward_partial_bytes({Engine::kBlockRows, 0}, kWidth);
+    const auto word = [](int r, int i) { return 4 * kForwardThreads * (r * (kSums + 2) + i); };
+    Address slot = p_.partials + 4 * thread_index() + block_ * kBytes;
+    UNROLL for (int r = 0; r < kRows; ++r) {
+      UNROLL for (int i = 0; i < kSums; ++i)
+        store(slot + word(r, i), sums_[r][i]);
+      store<float>(slot + word(r, kSums), references_[r]);
+      store<float>(slot + word(r, kSums + 1), totals_[r]);
+    }
+    const Share own = share();
+    if (!is_last_to_arrive(p_.tickets + 4 * own.tile, p_.splits.value)) return false;
+
+    references_ = kLowest;
+    totals_ = 0;
+    UNROLL for (auto& row : sums_) {
+      UNROLL for (float& sum : row)
+        sum = 0;
+    }
+    slot -= own.split * kBytes;
+    NO_UNROLL for (uint32_t split = 0; split < p_.splits.value; ++split, slot += kBytes) {
+      UNROLL for (int r = 0; r < kRows; ++r) {
+        const auto part = [&](int i) INLINED {
+          return as_float(load_word_from_other_blocks(slot + word(r, i)));
+        };
+        const float greatest = part(kSums);
+        const float next = max(references_[r], greatest);
+        const float fade = exp(references_[r] - next);
+        const float weight = exp(greatest - next);
+        references_[r] = next;
+        totals_[r] = fma(totals_[r], fade, part(kSums + 1) * weight);
+        UNROLL for (int i = 0; i < kSums; ++i)
+          sums_[r][i] = fma(sums_[r][i], fade, part(i) * weight);
       }
     }
+    return true;
   }
 
   DEVICE void write_rows() {
+    const Share own = share();
     UNROLL for (int r = 0; r < kRows; ++r)
-      total_[r] = reduce_lanes<Sum, kRowLanes>(total_[r]);
+      totals_[r] = Engine::template across_row<Sum>(totals_[r]);
     UNROLL for (int r = 0; r < kRows; ++r) {
-      const uint32_t row = share_.first_row + row_set() * kRows + r;
-      if (row >= p_.rows) return;
-      const RowWriter writer =
-          RowWriter::of_block(p_, share_, row, greatest_[r], total_[r], lane() == 0);
-      UNROLL for (int n = 0; n < kVectors; ++n) {
-        const uint32_t place = 64 * n + 4 * lane();
-        writer.write(place % (kValueSize / 2) * 2 + place / (kValueSize / 2) * 4, sums_[r][n]);
+      const uint32_t row = opaque(Engine::row_of(r));
+      if (own.first_row + row >= static_cast<uint32_t>(p_.rows)) return;
+      float total = totals_[r] * (1 / kUnit);
+      if (p_.sinks != 0) total += exp(load<float>(p_.sinks + 4 * own.head(row)) - references_[r]);
+      if (kDrops && p_.log_sum_exp != 0 && own.slice == 0 && Engine::own_key() == 0) {
+        const uint32_t head = own.batch * p_.groups.value * p_.group.value + own.head(row);
+        store<float>(p_.log_sum_exp + 4ULL * (head * p_.queries + own.query(row)),
+                     total == 0 ? 0 : references_[r] + precise::log(total));
       }
+      write_row(own.row_of(p_.out, row), own.slice * kWidth + Engine::element_of(0), sums_[r],
+                total == 0 ? 0 : reciprocal(total) * (p_.out_scale * (1 / kUnit)));
     }
   }
 
-  const FlashAttentionParams& p_;
-  const AttentionShare share_;
-  PrefillMemory& shared_;
-  RowFloats greatest_ = kLowestScore;
-  RowFloats total_ = {};  // of this lane's keys
-  Float4 sums_[kRows][kVectors] = {};
+  DEVICE void write_row(Address row, int32_t first, const float (&sums)[kSums], float factor) const {
+    const auto write_pairs = [&](uint32_t bytes, auto write) INLINED {
+      UNROLL for (int i = 0; i < kSums; i += 2) {
+        const int32_t offset = Engine::element_of(i) - Engine::element_of(0);
+        if (offset >= p_.value_size - first) continue;
+        write(row + Address{bytes} * first + bytes * offset, sums[i] * factor, sums[i + 1] * factor);
+      }
+    };
+    if (kDrops && p_.query_type == DType::kF16) {
+      write_pairs(2, [](Address at, float a, float b) INLINED { store(at, make_half2(a, b)); });
+    } else if (__is_same(Reader, FloatsReader) && p_.query_type == DType::kBF16) {
+      write_pairs(2, [](Address at, float a, float b) INLINED {
+        store(at, narrow_to_bfloat(a) | uint32_t{narrow_to_bfloat(b)} << 16);
+      });
+    } else {
+      write_pairs(4, [](Address at, float a, float b) INLINED {
+        if (!__is_same(Reader, AnyReader)) return store(at, Word2{as_word(a), as_word(b)});
+        store(at, a);
+        store(at + 4, b);
+      });
+    }
+  }
+
+  const FlashForwardParams& p_;
+  const uint32_t block_;
+  RowFloats references_ = kLowest;
+  RowFloats totals_ = 0;  // of this lane's keys
+  float sums_[kRows][kSums] = {};
 };
 
-template <int kValueSize>
-DEVICE void prefill(const FlashAttentionParams& p, uint32_t first_block) {
-  static SHARED PrefillMemory shared;
-  Prefiller<kValueSize>(p, block_index(first_block), shared).run();
+template <int kWidth>
+DEVICE void attend(const FlashForwardParams& p, uint32_t first_block) {
+  using Simt = Either<kEngine == AttentionEngine::kHalf2, SimtEngine<Half2Step, Reader, kWidth>,
+                      SimtEngine<FloatStep, Reader, kWidth>>;
+  using Engine =
+      Either<kEngine == AttentionEngine::kTensorCore, TensorCoreEngine<Reader, kWidth>, Simt>;
+  FlashForward<Engine, kWidth>(p, block_index(first_block)).run();
 }
 
-KERNEL(kAttentionThreads, 2) flash_attention_64(FlashAttentionParams p, uint32_t first) {
-  prefill<64>(p, first);
-}
-KERNEL(kAttentionThreads, 2) flash_attention_128(FlashAttentionParams p, uint32_t first) {
-  prefill<128>(p, first);
-}
-KERNEL(kAttentionThreads, 2) flash_attention_256(FlashAttentionParams p, uint32_t first) {
-  prefill<256>(p, first);
-}
+#define FLASH_ATTENTION(width)                                                             \
+  KERNEL(kForwardThreads, 2) flash_attention_##width(FlashForwardParams p, uint32_t first) { \
+    attend<width>(p, first);                                                               \
+  }
+
+// Before Volta, the module for quantised caches is empty.
+#if __CUDA_ARCH__ >= 700 || !defined(VOLTA_ONLY)
+FLASH_ATTENTION(64)
+FLASH_ATTENTION(128)
+#if __CUDA_ARCH__ > 300
+FLASH_ATTENTION(256)
+#if __CUDA_ARCH__ < 700 || !FASTEST_ENGINE
+FLASH_ATTENTION(512)
+#endif
+#endif
+#endif
 
 }  // namespace oldflame::kernels

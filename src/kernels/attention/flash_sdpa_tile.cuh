@@ -1,12 +1,12 @@
-// The two GEMMs of flash attention's forward and backward passes, its mask and its dropout.
+// The two GEMMs of flash attention's backward pass, its mask and its dropout.
 //
 // A block has a tile of 64 rows by 64 columns. Eight lanes make a set, and a thread has rows
 // set + 16 r and columns lane + 8 c. Rows are queries, or in a transposed tile, keys.
 #pragma once
 
-#include "../common/chunk.cuh"
 #include "../random/philox.cuh"
 #include "flash_sdpa.hpp"
+#include "mask.cuh"
 
 namespace oldflame::kernels {
 
@@ -22,12 +22,6 @@ DEVICE int32_t own_set() { return thread_index() / kSetLanes; }
 // Hides a value from the compiler, which would otherwise work out every offset and condition that
 // follows from it ahead of the loop over tiles, and spill them.
 DEVICE int32_t afresh(int32_t value) { return opaque(value); }
-
-// How many of first, first + step, ... are below `end`; it may be negative.
-template <int kStep>
-DEVICE int32_t count_below(int32_t first, int32_t end) {
-  return (end - first + kStep - 1) >> __builtin_ctz(kStep);
-}
 
 // Rows of a tensor from some row on, of which `count` exist.
 struct Slab {
@@ -57,21 +51,6 @@ struct Slab {
   uint32_t first, step;
   int32_t count, size;
 };
-
-// What a mask adds to some scores.
-template <int kCount>
-DEVICE Chunk<float, 1, kCount> read_mask(Vector mask, Run at) {
-  Chunk<float, 1, kCount> added;
-  if (mask.data == 0) return added;
-  if (mask.type != DType::kBool) {
-    added.read(mask, at);
-    return added;
-  }
-  added.each([&](float, int k, int) INLINED {
-    return k < at.count && load<uint8_t>(mask.data + at[k]) != 0 ? 0 : kMinusInfinity;
-  });
-  return added;
-}
 
 struct Scores {
   // Replaces each by change(score, r, c).

@@ -65,6 +65,10 @@ DEVICE uint32_t shuffle_in_eight(uint32_t value, int lane) {
   return __nvvm_shfl_sync_idx_i32(kAllLanes, static_cast<int>(value), lane, 0x1807);
 }
 
+DEVICE float shuffle_from(float value, uint32_t lane) {
+  return __nvvm_shfl_sync_idx_f32(kAllLanes, value, static_cast<int>(lane), kWarpSize - 1);
+}
+
 // Memory -----------------------------------------------------------------------------------------
 
 template <typename T>
@@ -349,6 +353,16 @@ DEVICE float sum_of_halves(uint32_t pair) {
 DEVICE void multiply_8x8x4(float (&sums)[8], Word2 a, Word2 b) {
   asm volatile(
       "mma.sync.aligned.m8n8k4.row.col.f32.f16.f16.f32 {%0, %1, %2, %3, %4, %5, %6, %7}, "
+      "{%8, %9}, {%10, %11}, {%0, %1, %2, %3, %4, %5, %6, %7};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]), "+f"(sums[4]), "+f"(sums[5]),
+        "+f"(sums[6]), "+f"(sums[7])
+      : "r"(a.x), "r"(a.y), "r"(b.x), "r"(b.y));
+}
+
+// Likewise, but a lane gives four columns of `b` at one depth.
+DEVICE void multiply_rows_by_rows(float (&sums)[8], Word2 a, Word2 b) {
+  asm volatile(
+      "mma.sync.aligned.m8n8k4.row.row.f32.f16.f16.f32 {%0, %1, %2, %3, %4, %5, %6, %7}, "
       "{%8, %9}, {%10, %11}, {%0, %1, %2, %3, %4, %5, %6, %7};"
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]), "+f"(sums[4]), "+f"(sums[5]),
         "+f"(sums[6]), "+f"(sums[7])

@@ -1,10 +1,10 @@
 #include "ops/attention/flash_sdpa.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "kernels/attention/flash_sdpa.hpp"
 #include "ops/attention/flash_decoding.hpp"
+#include "ops/attention/flash_forward.hpp"
 #include "ops/core/layout.hpp"
 #include "ops/core/real_tensors.hpp"
 
@@ -65,7 +65,6 @@ SdpaParams sdpa_params(const SdpaInputs& in, const Tensor& out,
                        const std::optional<Tensor>& log_sum_exp) {
   const int64_t queries = in.q.extent[1];
   const int64_t keys = in.k.extent[1];
-  const auto drop_below = static_cast<uint32_t>(std::lround(in.dropout * 0x1p16));
   return {.q = head_matrices(in.q),
           .k = head_matrices(in.k),
           .v = head_matrices(in.v),
@@ -80,13 +79,13 @@ SdpaParams sdpa_params(const SdpaInputs& in, const Tensor& out,
           .keys = static_cast<int32_t>(keys),
           .key_size = static_cast<int32_t>(in.k.extent[0]),
           .value_size = static_cast<int32_t>(in.v.extent[0]),
-          .diagonal = static_cast<int32_t>(std::clamp(in.diagonal.value_or(keys), -queries, keys)),
+          .diagonal = diagonal_of(in),
           .rows = static_cast<uint32_t>(in.q.rows()),
           .query_tiles = at_least_one(divide_up(queries, kSdpaTile)),
           .key_tiles = at_least_one(divide_up(keys, kSdpaTile)),
           .scale = in.scale,
-          .drop_below = drop_below,
-          .kept_scale = in.dropout < 1 ? static_cast<float>(1 / (1 - in.dropout)) : 0,
+          .drop_below = drop_below_of(in),
+          .kept_scale = kept_scale_of(in),
           .seed = in.seed,
           .offset = in.offset};
 }
@@ -110,18 +109,7 @@ Refusal refusal(const Sdpa& op) {
 void run(Context& context, const Sdpa& op) {
   require("attention", refusal(op));
   if (op.out.elements() == 0 || try_flash_decoding(context, op)) return;
-  SdpaParams p = sdpa_params(op.in, op.out, op.log_sum_exp);
-  const int64_t batches = op.in.q.extent[3];
-  const int64_t slices = divide_up(p.value_size, 128);
-  const int64_t slice = std::max<int64_t>(round_up(divide_up(p.value_size, slices), 32), 64);
-  p.slices = Divisor::of(slices);
-  context.launch(
-      {"flash_sdpa", slice == 64   ? "sdpa_64"
-                     : slice == 96 ? "sdpa_96"
-                                   : "sdpa_128"},
-      grid_of_scores(batches * p.heads.value * p.query_tiles.value * slices,
-                     int64_t{kSdpaTile} * kSdpaTile * p.key_tiles.value, p.key_size + slice),
-      p);
+  run_flash_forward(context, op);
 }
 
 Refusal refusal(const SdpaBackward& op) {

@@ -56,7 +56,6 @@ inline Tuning default_tuning(const runtime::DeviceInfo& card) {
     case cards::KernelSet::kMaxwell: break;
     case cards::KernelSet::kP100:
       tuning.matvec_columns_quantised = 16;
-      tuning.attention_prefill_blocks = 1;
       break;
     case cards::KernelSet::kPascal:
     case cards::KernelSet::kVolta:
