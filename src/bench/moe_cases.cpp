@@ -7,7 +7,7 @@
 namespace oldflame::bench {
 
 Case moe_block_case(std::string name, const selftest::MoeBlockShape& shape) {
-  const auto [type, width, hidden, experts, slots, tokens] = shape;
+  const auto [type, width, hidden, experts, slots, tokens, biases] = shape;
   const int64_t used = std::min(slots * tokens, experts);
   const int64_t bytes =
       plain_bytes(Tensor::contiguous(0, type, {width, 3 * hidden, used})) + 4 * width * experts;

@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
-#include "bench/cases.hpp"
+#include "bench/runner.hpp"
 #include "runtime/counting.hpp"
 #include "runtime/machine.hpp"
 
@@ -61,7 +61,7 @@ std::vector<Case> parts() {
     for (const DType wider : {DType::kQ4_0, DType::kQ4_K, DType::kQ6_K}) {
       shape.weights = wider == DType::kQ6_K ? DType::kQ4_K : wider;
       shape.wider = wider;
-      cases.push_back(layer_case(fmt::format("llama.{}.{}", phase, ops::name_of(wider)), shape));
+      cases.push_back((shape.tokens == 1 ? decode_layer_case : layer_case)(fmt::format("llama.{}.{}", phase, ops::name_of(wider)), shape));
     }
   }
   cases.push_back(output_case("llama.output", sizes.decode));
@@ -88,15 +88,16 @@ void fill_results(Store& store, const std::vector<ops::Step>& steps) {
 
 void profile(ops::Context& context, const Case& part) {
   Store store(context);
-  const std::vector<ops::Step> steps = part.build(store, {}).turns.front();
-  fill_results(store, steps);
+  const Workload workload = part.workload(store, {});
+  fill_results(store, workload.turns.front());
+  const Turn turn(context, workload, 0);
   nlohmann::json kernels;
   context.observe_launches([&](const ops::Kernel& kernel, const ops::Grid&) {
     kernels.push_back(fmt::format("{}/{}", kernel.full_module_name(), kernel.name));
     context.clear_tickets();
   });
   runtime::count_work(context.stream(), 0, 0,
-                      [&] { ops::run_sequence(context, steps, selftest::lifetimes_of(steps)); });
+                      [&] { turn.queue(); });
   context.observe_launches({});
   context.clear_tickets();
   const nlohmann::json json = {{"part", part.facts.name}, {"kernels", kernels}};

@@ -11,7 +11,8 @@ oldflame_layer(oldflame_ops STATIC
   gemm/gemm.cpp gemm/implicit_gemm.cpp gemm/launch.cpp gemm/plan.cpp
   indexing/embedding_bag.cpp indexing/gather_scatter.cpp indexing/nonzero.cpp
   loss/ctc_loss.cpp loss/nll_loss.cpp
-  moe/add_expert_bias.cpp moe/moe_gemm_mul_mat_id.cpp
+  fusion/experts.cpp fusion/moe_patterns.cpp
+  moe/add_expert_bias.cpp moe/expert_gemms.cpp moe/moe_gemm_mul_mat_id.cpp moe/moe_route.cpp
   norm/batch_norm_group_norm.cpp norm/layer_norm.cpp norm/rms_norm.cpp
   pool/pool.cpp
   probe/probe.cpp

@@ -33,6 +33,9 @@ struct AttentionCase {
   bool extras = false;  // ALiBi, sinks and a soft cap
   double query_scale = 1;
   double value_scale = 1;
+  DType value_type = type;
+  // The mask's biases are all 0, as a causal model's are, so that whole tiles take the fast path.
+  bool plain_mask = false;
 };
 
 Check attention_check(const AttentionCase& shape, Scope scope = Scope::kFull);
@@ -86,6 +89,7 @@ void add_indexing_checks(std::vector<Check>& checks);
 void add_ctc_loss_checks(std::vector<Check>& checks);
 void add_nll_loss_checks(std::vector<Check>& checks);
 void add_expert_bias_checks(std::vector<Check>& checks);
+void add_moe_block_checks(std::vector<Check>& checks);
 void add_moe_checks(std::vector<Check>& checks);
 void add_norm_checks(std::vector<Check>& checks);
 void add_rms_norm_checks(std::vector<Check>& checks);

@@ -74,6 +74,7 @@ std::vector<Check> all_checks() {
   add_nll_loss_checks(checks);
   add_expert_bias_checks(checks);
   add_moe_checks(checks);
+  add_moe_block_checks(checks);
   add_norm_checks(checks);
   add_rms_norm_checks(checks);
   add_pool_checks(checks);

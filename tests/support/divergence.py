@@ -45,8 +45,8 @@ class Reference:
     timeout: int = 300
     common_flags: tuple = ()  # for the CPU and the card alike
 
-    def compare_on_card(self, card, *flags):
-        comparison = self._compare(partial(run_on, card), self.model, flags)
+    def compare_on_card(self, card, *flags, env=None):
+        comparison = self._compare(partial(run_on, card), self.model, flags, env)
         assert_wholly_on(card, comparison.log)
         return comparison
 
@@ -70,10 +70,10 @@ class Reference:
             lambda path: run(*command, *source, "--kl-divergence-base", path, timeout=self.timeout),
         )
 
-    def _compare(self, runner, model, flags):
+    def _compare(self, runner, model, flags, env=None):
         against = ("--kl-divergence", "--kl-divergence-base", self._predictions())
         command = (*self._command(model), *against, *SHOW_PLACEMENT, *flags)
-        result = runner(*command, env=whole_log(), timeout=self.timeout)
+        result = runner(*command, env=whole_log() | (env or {}), timeout=self.timeout)
         row = _ROW.search(result.stdout)
         assert row, f"llama-perplexity printed no divergence:\n{result.output[-4000:]}"
         return Comparison(float(row[2]), float(row[1]), result.stderr)

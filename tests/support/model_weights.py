@@ -12,7 +12,7 @@ QUERY_RANK = 64
 
 RECURRENT = ("qwen35", "qwen35moe")
 WITH_LAYER_NORMS = ("gpt2", "phi2")  # and a bias on everything
-WITH_HEAD_NORMS = ("qwen3", "qwen3moe", "qwen3vl", "gemma3", "gemma4", *RECURRENT)
+WITH_HEAD_NORMS = ("qwen3", "qwen3moe", "qwen3vl", "gemma3", "dots1", "gemma4", *RECURRENT)
 WITH_QKV_BIASES = ("qwen2", "qwen2vl")
 
 
@@ -82,7 +82,7 @@ def _feed_forward(model):
     if not model.experts:
         return dense
     shapes = {f"{name}_exps": (model.experts, *shape) for name, shape in dense.items()}
-    if model.family == "qwen35moe":
+    if model.family in ("qwen35moe", "dots1"):
         shapes |= {f"{name}_shexp": shape for name, shape in dense.items()}
     return shapes
 
@@ -153,6 +153,8 @@ def _add_decisive_routers(tensors, model):
         tensors[f"{router}.weight"] = generator.permutation(rows)
         if _has_bias(model, router):
             tensors[f"{router}.bias"] = generator.uniform(0, 0.5 / count, count)
+        if model.family == "dots1":
+            tensors[f"blk.{layer}.exp_probs_b.bias"] = generator.uniform(0, 0.5, count)
 
 
 def random_tensors(model, context, first_text_token):

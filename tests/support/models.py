@@ -5,7 +5,7 @@ import string
 from dataclasses import dataclass
 from pathlib import Path
 
-from gguf import LlamaFileType, RopeScalingType, TokenType
+from gguf import ExpertGatingFuncType, LlamaFileType, RopeScalingType, TokenType
 
 from tests.support import model_weights
 from tests.support.cache import cached, identity
@@ -31,6 +31,7 @@ class Model:
     tied: bool = False  # the embedding doubles as the output matrix
     experts: int = 0  # in place of each feed-forward network; with "llama" that makes a Mixtral
     experts_used: int = 2
+    expert_groups: int = 1  # of "dots1", whose router is DeepSeek's; half of them are kept
     state_size: int = 128  # of a head of qwen35's recurrent layers, which are every other layer
     latent: int = 0  # the size of deepseek2's cached values
 
@@ -90,6 +91,15 @@ def _add_shape(writer, model):
         writer.add_expert_used_count(model.experts_used)
         writer.add_expert_feed_forward_length(model.hidden)
         writer.add_expert_shared_feed_forward_length(model.hidden)
+    if model.family == "dots1":
+        writer.add_leading_dense_block_count(0)
+        writer.add_expert_shared_count(1)
+        writer.add_expert_gating_func(ExpertGatingFuncType.SIGMOID)
+        writer.add_expert_weights_norm(True)
+        writer.add_expert_weights_scale(2.5)
+    if model.expert_groups > 1:
+        writer.add_expert_group_count(model.expert_groups)
+        writer.add_expert_group_used_count(model.expert_groups // 2)
     if model.family in model_weights.RECURRENT:
         writer.add_full_attention_interval(2)
         writer.add_ssm_conv_kernel(model_weights.CONVOLUTION_TAPS)

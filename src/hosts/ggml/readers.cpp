@@ -15,6 +15,7 @@ constexpr size_t kMostUsers = 30;
 
 Readers::Readers(Graph* graph) : graph_(graph) {
   for (int index = 0, count = host().node_count(graph); index < count; ++index) {
+    indices_.emplace(host().node(graph, index), index);
     for (const Tensor* source : host().node(graph, index)->sources) {
       if (source == nullptr) continue;
       std::vector<int>& users = users_[source->view_source ? source->view_source : source];
@@ -24,6 +25,12 @@ Readers::Readers(Graph* graph) : graph_(graph) {
 }
 
 std::optional<int> Readers::last_of(int index) const {
+  // A node that works in place leaves its result in the memory of an earlier one.
+  if (const Tensor* const owner = host().node(graph_, index)->view_source) {
+    const auto found = indices_.find(owner);
+    if (found == indices_.end()) return std::nullopt;
+    index = found->second;
+  }
   const Tensor& result = *host().node(graph_, index);
   const auto found = users_.find(&result);
   if (found == users_.end()) return std::nullopt;
@@ -38,14 +45,12 @@ std::optional<int> Readers::last_of(int index) const {
   std::vector<int> nodes = {index}, ops = {result.op}, readers;
   for (const int user : users) {
     const Tensor& node = *host().node(graph_, user);
-    if (is_view(node)) {
+    if (node.view_source == &result) {
       // A view that no node reads is there for the host.
       const auto reads_it = [&](int other) {
         return std::ranges::count(host().node(graph_, other)->sources, &node) > 0;
       };
       if (std::ranges::none_of(users, reads_it)) return std::nullopt;
-    } else if (node.view_source == &result) {
-      return std::nullopt;
     } else {
       readers.push_back(user);
     }

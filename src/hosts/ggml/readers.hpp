@@ -19,6 +19,7 @@ class Readers {
 
  private:
   Graph* graph_;
+  std::unordered_map<const Tensor*, int> indices_;
   // For each tensor that owns memory, the nodes with a source there, in order.
   std::unordered_map<const Tensor*, std::vector<int>> users_;
 };

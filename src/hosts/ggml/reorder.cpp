@@ -47,6 +47,12 @@ void hoist_masks(std::span<Tensor*> nodes) {
   }
 }
 
+bool finds_weights(const Tensor& node) {
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"RESHAPE", "GET_ROWS", "SOFT_MAX", "SUM_ROWS", "DIV", "SCALE"});
+  return std::ranges::count(kNames, op_name(node)) > 0;
+}
+
 }  // namespace
 
 void gather_products(Graph* graph) {
@@ -65,6 +71,24 @@ void gather_products(Graph* graph) {
       std::rotate(nodes.data(), found.data(), found.data() + found.size());
       break;
     }
+  }
+}
+
+// They lie just before the multiplication by those weights.
+void gather_routing(Graph* graph) {
+  const std::span<Tensor*> nodes(host().nodes(graph), host().node_count(graph));
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    if (op_name(*nodes[i]) != "MUL_MAT_ID" || writes_in_place(*nodes[i])) continue;
+    const auto near = nodes.subspan(i, std::min(2 * kReach, nodes.size() - i));
+    const auto end = std::ranges::find_if(
+        near, [](const Tensor* node) { return op_name(*node) == "MUL" || writes_in_place(*node); });
+    auto first = end;
+    while (finds_weights(**std::prev(first))) --first;
+    const auto reads_experts = [&](const Tensor* node) {
+      return std::ranges::find_first_of(node->sources, std::span(near.begin(), first)) !=
+             node->sources.end();
+    };
+    if (std::none_of(first, end, reads_experts)) std::rotate(near.begin(), first, end);
   }
 }
 

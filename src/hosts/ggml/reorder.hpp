@@ -11,4 +11,8 @@ namespace oldflame::ggml {
 // node position, for all graphs that fit it.
 void gather_products(Graph* graph);
 
+// Moves the nodes that find the experts' weights ahead of the experts, where llama.cpp has them and
+// Ollama's own engine does not, so that they join the routing's launch.
+void gather_routing(Graph* graph);
+
 }  // namespace oldflame::ggml

@@ -108,7 +108,9 @@ void wait_for_event(Object* stream, Event* event) noexcept {
 void optimize_graph(Object* stream, Graph* graph) noexcept {
   note_plan_complete();
   stream->card->attempt("ordering a graph", [&] {
-    if (!runtime::settings().safe) gather_products(graph);
+    if (runtime::settings().safe) return;
+    gather_products(graph);
+    gather_routing(graph);
   });
 }
 

@@ -1,13 +1,13 @@
 // Flash attention's forward pass for many queries (prefill), with an online softmax in FP32 between
-// two tiled GEMMs. A tile of keys that the mask hides is skipped, and one that it leaves alone costs
-// only a look at the mask.
+// two tiled GEMMs. A tile of keys that the mask hides is skipped, and one that it leaves alone
+// costs only a look at the mask.
 //
-// A row's weights are relative to a reference, which is the row's largest score as of some tile, and
-// is raised only when a score passes it by far. Most tiles therefore rescale nothing.
+// A row's weights are relative to a reference, which is the row's largest score as of some tile,
+// and is raised only when a score passes it by far. Most tiles therefore rescale nothing.
 //
 // An engine does the GEMMs. It gives each thread kRows of the block's rows (row_of) throughout, so
-// references and totals stay in registers; kKeys of a tile's keys, kKeyStep apart from own_key() on;
-// and kSums elements of each row's result (element_of), in pairs. Its dot products are in
+// references and totals stay in registers; kKeys of a tile's keys, kKeyStep apart from own_key()
+// on; and kSums elements of each row's result (element_of), in pairs. Its dot products are in
 // query_units(). It wants a weight of 2^kWeightLog2 for the reference or, with kWeighsByTile, for
 // the row's largest score in the tile.
 #include "../common/block_reduce.cuh"
@@ -43,9 +43,9 @@ class FlashForward {
       const auto fetch_next = [&]() INLINED { fetch(first + Engine::kTileKeys); };
       const Cover cover = mask.cover(share(first), first);
       if (__builtin_expect(cover == Cover::kHidden, 0)) {
- fetch_next();
- continue;
-}
+        fetch_next();
+        continue;
+      }
       Scores scores = {};
       engine.find_dots(first, end, scores);
       RowFloats scales = p_.scale * engine.query_units();
@@ -219,12 +219,14 @@ class FlashForward {
     }
   }
 
-  DEVICE void write_row(Address row, int32_t first, const float (&sums)[kSums], float factor) const {
+  DEVICE void write_row(Address row, int32_t first, const float (&sums)[kSums],
+                        float factor) const {
     const auto write_pairs = [&](uint32_t bytes, auto write) INLINED {
       UNROLL for (int i = 0; i < kSums; i += 2) {
         const int32_t offset = Engine::element_of(i) - Engine::element_of(0);
         if (offset >= p_.value_size - first) continue;
-        write(row + Address{bytes} * first + bytes * offset, sums[i] * factor, sums[i + 1] * factor);
+        write(row + Address{bytes} * first + bytes * offset, sums[i] * factor,
+              sums[i + 1] * factor);
       }
     };
     if (kDrops && p_.query_type == DType::kF16) {
@@ -258,9 +260,9 @@ DEVICE void attend(const FlashForwardParams& p, uint32_t first_block) {
   FlashForward<Engine, kWidth>(p, block_index(first_block)).run();
 }
 
-#define FLASH_ATTENTION(width)                                                             \
+#define FLASH_ATTENTION(width)                                                               \
   KERNEL(kForwardThreads, 2) flash_attention_##width(FlashForwardParams p, uint32_t first) { \
-    attend<width>(p, first);                                                               \
+    attend<width>(p, first);                                                                 \
   }
 
 // Before Volta, the module for quantised caches is empty.

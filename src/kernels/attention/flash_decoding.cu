@@ -305,20 +305,29 @@ class Decoder {
     }
     sync_block();
 
+    UNROLL for (int r = 0; r < kRows; ++r) {
+      const float fade = exp(greatest_[r] - block_greatest(r));
+      UNROLL for (float& sum : sums_[r])
+        sum *= fade;
+    }
     // The teams add their sums in turn, which keeps the result the same from run to run.
-    NO_UNROLL for (uint32_t turn = 0; turn < kDecodingWarps; turn += team_warps()) {
-      if (turn == first_of_team() && lane() == value_lane() && has_octet()) {
-        UNROLL for (int r = 0; r < kRows; ++r) {
-          const float fade = exp(greatest_[r] - block_greatest(r));
-          UNROLL for (int first = 0; first < kOctet; first += 4) {
-            auto& merged = vector_at<Float4>(shared_.vectors[r][own_octet() * kOctet + first]);
-            const float* own = sums_[r] + first;
-            merged = Float4{own[0], own[1], own[2], own[3]} * fade + (turn > 0 ? merged : Float4{});
-          }
+    take_turn<true>(0);
+    NO_UNROLL for (uint32_t turn = team_warps(); turn < kDecodingWarps; turn += team_warps())
+      take_turn<false>(turn);
+  }
+
+  template <bool kIsFirst>
+  DEVICE void take_turn(uint32_t turn) {
+    if (turn == first_of_team() && lane() == value_lane() && has_octet()) {
+      UNROLL for (int r = 0; r < kRows; ++r) {
+        UNROLL for (int first = 0; first < kOctet; first += 4) {
+          auto& merged = vector_at<Float4>(shared_.vectors[r][own_octet() * kOctet + first]);
+          const float* own = sums_[r] + first;
+          merged = Float4{own[0], own[1], own[2], own[3]} + (kIsFirst ? Float4(-0.F) : merged);
         }
       }
-      sync_block();
     }
+    sync_block();
   }
 
   DEVICE float block_greatest(uint32_t r) const {

@@ -30,8 +30,8 @@ struct ForwardTile {
 
 constexpr ForwardTile forward_tile(AttentionEngine engine, int target, int width) {
   if (engine == AttentionEngine::kTensorCore) {
- return {width <= 128 ? 128 : 64, width == 128 ? 32 : 64};
-}
+    return {width <= 128 ? 128 : 64, width == 64 ? 64 : 32};
+  }
   if (target == 30) return {16, 128};
   return {width <= 128 ? 64 : 32, 128};
 }

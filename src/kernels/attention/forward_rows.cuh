@@ -69,8 +69,8 @@ DEVICE Word4 narrow_octet(const FloatOctet& x, float factor) {
   return pairs;
 }
 
-// Readers load an octet apart from converting it, so that loads can be in flight meanwhile. This one
-// is for F16 rows of whole, aligned octets.
+// Readers load an octet apart from converting it, so that loads can be in flight meanwhile. This
+// one is for F16 rows of whole, aligned octets.
 struct F16Reader {
   DEVICE void fetch(DType /*type*/, OctetPlace at) {
     bits = at.left > 0 ? fetch4(at.row + 16LL * at.octet) : Word4{};

@@ -59,8 +59,8 @@ class TileMask {
     const bool cut = first + kTileKeys > clear_end_;
     if (p_.mask.data != 0) {
       const bool f16 = p_.mask_type == DType::kF16 && p_.mask_key_step == 1;
-      f16 && first + kTileKeys <= p_.keys ? add_f16(share, first, scores)
-                                          : add_any(share, first, scores);
+      f16&& first + kTileKeys <= p_.keys ? add_f16(share, first, scores)
+                                         : add_any(share, first, scores);
     }
     if (!cut) return;
     UNROLL for (int r = 0; r < kRows; ++r) {
@@ -79,15 +79,17 @@ class TileMask {
   static constexpr int kKeys = Engine::kKeys;
   static constexpr int kKeyStep = Engine::kKeyStep;
 
-  // The vectors of the mask that a thread looks at. Threads may look at the same queries, so long as
-  // they cover the block's and no others.
+  // The vectors of the mask that a thread looks at. Threads may look at the same queries, so long
+  // as they cover the block's and no others.
   struct Probe {
     DEVICE Probe(const FlashForwardParams& p, const Share& share) {
       const int32_t queries = share.queries();
       const int32_t own = share.thread / kVectors;
       const bool few = queries <= kForwardThreads / kVectors;
       const int32_t query = few ? min(own, queries - 1) : min(own * kProbes, queries - kProbes);
-      first = share.mask_of(0) + Address{static_cast<uint32_t>(query)} * static_cast<uint32_t>(p.mask.stride) + 16 * (share.thread % kVectors);
+      first = share.mask_of(0) +
+              Address{static_cast<uint32_t>(query)} * static_cast<uint32_t>(p.mask.stride) +
+              16 * (share.thread % kVectors);
       stride = few ? 0 : static_cast<uint32_t>(p.mask.stride);
     }
 
@@ -176,8 +178,8 @@ template <typename Engine>
 DEVICE void drop_weights(const FlashForwardParams& p, const ForwardShare<Engine::kBlockRows>& share,
                          uint32_t first, float (&weights)[Engine::kRows][Engine::kKeys]) {
   constexpr uint32_t kServed = min(Engine::kTileKeys / 16, 4);  // of a row's keys, by a call
-  constexpr uint32_t kCalls = Engine::kKeys / kServed;      // for a row
-  constexpr uint32_t kApart = 16 / Engine::kKeyStep;  // 16 keys, in a thread's columns
+  constexpr uint32_t kCalls = Engine::kKeys / kServed;          // for a row
+  constexpr uint32_t kApart = 16 / Engine::kKeyStep;            // 16 keys, in a thread's columns
   const uint32_t head = share.batch * p.groups.value + share.group;
   const uint64_t seed = opaque(p.seed);
   uint64_t kept = 0;

@@ -20,7 +20,8 @@ class SimtEngine {
   static constexpr int kKeys = kTileKeys / kKeyStep;
   static constexpr int kSums = kWidth / kStepLanes;
   // Where registers are short, addresses are worked out again for each tile.
-  static constexpr bool kHoldsAddresses = kTarget > 30 && kWidth < 512 && !StepOf<kRows>::kScaled && !__is_same(Reader, FloatsReader);
+  static constexpr bool kHoldsAddresses =
+      kTarget > 35 && kWidth < 512 && !StepOf<kRows>::kScaled && !__is_same(Reader, FloatsReader);
   using Share = ForwardShare<kBlockRows>;
   using Step = StepOf<kRows>;
   // FP16 sums would lose a tile whose weights are all far below the greatest so far.
@@ -65,21 +66,22 @@ class SimtEngine {
     const float factor = Step::kScaled ? inverse_of_power(units()[thread_ % kBlockRows]) : 1;
     NO_UNROLL for (int32_t octet = 0; octet * kOctet < p_.key_size; octet += kStepOctets) {
       Step& step = next_buffer();
-      key_octets_.each(p_.key_type, key_place(octet, p_.key_size), [&](int n, const Reader& key) INLINED {
-        step.put_key(n, thread_, key, p_.key_type);
-      });
+      key_octets_.each(p_.key_type, key_place(octet, p_.key_size),
+                       [&](int n, const Reader& key)
+                           INLINED { step.put_key(n, thread_, key, p_.key_type); });
       if (stages_queries()) {
-        query_octets_.each(query_type(), query_place(octet, p_.key_size), [&](int n, const auto& query) INLINED {
-          FloatOctet x;
-          query.widen(query_type(), x);
-          UNROLL for (int e = 0; e < kOctet; ++e) {
-            step.put_query(kOctet * query_octet(n) + e, thread_ % kBlockRows,
-                           x[e] * factor);
-          }
-        });
+        query_octets_.each(
+            query_type(), query_place(octet, p_.key_size), [&](int n, const auto& query) INLINED {
+              FloatOctet x;
+              query.widen(query_type(), x);
+              UNROLL for (int e = 0; e < kOctet; ++e) {
+                step.put_query(kOctet * query_octet(n) + e, thread_ % kBlockRows, x[e] * factor);
+              }
+            });
       }
       sync_block();
-      if ((octet + kStepOctets) * kOctet < p_.key_size) fetch_key_step(octet + kStepOctets, p_.key_size);
+      if ((octet + kStepOctets) * kOctet < p_.key_size)
+        fetch_key_step(octet + kStepOctets, p_.key_size);
       step.add_dots(dots);
     }
   }
@@ -93,7 +95,8 @@ class SimtEngine {
 
   template <typename FetchNext>
   DEVICE void add_values(int32_t first, int32_t end, const float (&weights)[kRows][kKeys],
-                         Pack<float, kRows> factors, float (&sums)[kRows][kSums], FetchNext fetch_next) {
+                         Pack<float, kRows> factors, float (&sums)[kRows][kSums],
+                         FetchNext fetch_next) {
     typename Step::Rows columns[kKeys];
     UNROLL for (int c = 0; c < kKeys; ++c) {
       Pack<float, kRows> column;
@@ -111,10 +114,11 @@ class SimtEngine {
       }
       NO_UNROLL for (int32_t done = 0; done < keys; done += Step::kDepth) {
         Step& step = next_buffer();
-        value_octets_.each(p_.value_type, value_place(keys - done), [&](int n, const Reader& v) INLINED {
-          step.template put_value<kColumns>(thread_ / kPassOctets + n * kKeysAtOnce,
-                                            thread_ % kPassOctets, v, p_.value_type);
-        });
+        value_octets_.each(
+            p_.value_type, value_place(keys - done), [&](int n, const Reader& v) INLINED {
+              step.template put_value<kColumns>(thread_ / kPassOctets + n * kKeysAtOnce,
+                                                thread_ % kPassOctets, v, p_.value_type);
+            });
         UNROLL for (int c = 0; c < kKeys; ++c) {
           // Seen through, these would become a tree of branches.
           if (opaque(done) != c * kStepLanes / Step::kDepth * Step::kDepth) continue;
@@ -180,9 +184,8 @@ class SimtEngine {
     };
   }
   DEVICE auto key_place(int32_t first, int32_t size) const {
-    return [=, this](int n) INLINED {
-      return OctetPlace{row_, first + n, size - (first + n) * kOctet};
-    };
+    return [=, this](int n)
+               INLINED { return OctetPlace{row_, first + n, size - (first + n) * kOctet}; };
   }
   // `keys` are left in the tile.
   DEVICE auto value_place(int32_t keys) const {

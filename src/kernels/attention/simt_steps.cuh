@@ -1,5 +1,6 @@
 // One step of flash attention's two GEMMs without tensor cores, in FP32 or in half2: how its
-// operands lie in shared memory, and their product. Sixteen lanes make a set, which owns kRows rows.
+// operands lie in shared memory, and their product. Sixteen lanes make a set, which owns kRows
+// rows.
 #pragma once
 
 #include "../common/chunk.cuh"
@@ -13,7 +14,9 @@ inline constexpr int kStepColumns = 8 * kStepLanes;
 
 // Neighbouring threads are the same lane of two sets, which halves the time of their 16-byte loads.
 DEVICE uint32_t step_lane(uint32_t thread = thread_index()) { return thread / 2 % kStepLanes; }
-DEVICE uint32_t step_set(uint32_t thread = thread_index()) { return thread / kWarpSize * 2 + thread % 2; }
+DEVICE uint32_t step_set(uint32_t thread = thread_index()) {
+  return thread / kWarpSize * 2 + thread % 2;
+}
 
 // A thread's words of `line`, in runs of four that are 64 words apart.
 template <int kCount>
@@ -37,9 +40,7 @@ struct FloatStep {
   using Rows = Pack<float, kRows>;
 
   static DEVICE Rows rows_of(const Pack<float, kRows>& weights) { return weights; }
-  DEVICE void put_query(uint32_t depth, uint32_t row, float x) {
-    left[depth][row] = x;
-  }
+  DEVICE void put_query(uint32_t depth, uint32_t row, float x) { left[depth][row] = x; }
   DEVICE Rows& own_rows(uint32_t depth) { return vector_at<Rows>(left[depth][kRows * step_set()]); }
 
   template <typename Reader>

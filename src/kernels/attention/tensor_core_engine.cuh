@@ -1,10 +1,10 @@
 // Flash attention's engine for Volta's tensor cores; flash_attention.cu says what an engine does.
 //
-// A warp owns 16 or 32 rows, and works on squares of 16 x 16, a quarter to each of its four products.
-// The queries stay in shared memory, each scaled to suit FP16, and the weights stay in registers.
-// Keys and values go by steps through two buffers, with one barrier a step and the next step's loads
-// in flight. Shared memory holds everything as [octet][row or key], which has no bank conflicts, and
-// takes 48 KiB, so two blocks fit on a multiprocessor.
+// A warp owns 16 or 32 rows, and works on squares of 16 x 16, a quarter to each of its four
+// products. The queries stay in shared memory, each scaled to suit FP16, and the weights stay in
+// registers. Keys and values go by steps through two buffers, with one barrier a step and the next
+// step's loads in flight. Shared memory holds everything as [octet][row or key], which has no bank
+// conflicts, and takes 48 KiB, so two blocks fit on a multiprocessor.
 #pragma once
 
 #include "../common/chunk.cuh"
@@ -32,11 +32,13 @@ class TensorCoreEngine {
   // Which elements of a product a lane holds is fixed by the instruction.
   static DEVICE uint32_t row_of(uint32_t r) {
     const uint32_t thread = thread_afresh();
-    return thread / kWarpSize * kWarpRows + (thread & 5) + (thread & 16) / 2 + r / 2 * 16 + r % 2 * 2;
+    return thread / kWarpSize * kWarpRows + (thread & 5) + (thread & 16) / 2 + r / 2 * 16 +
+           r % 2 * 2;
   }
   static DEVICE uint32_t own_key() {
- const uint32_t thread = thread_afresh();
- return (thread & 8) / 4 + (thread & 2) / 2; }
+    const uint32_t thread = thread_afresh();
+    return (thread & 8) / 4 + (thread & 2) / 2;
+  }
   static DEVICE uint32_t element_of(int i) {
     return i / 8 * 32 + i / 2 % 2 * 16 + 8 * lane_bit(3) + i / 4 % 2 * 4 + 2 * lane_bit(1) + i % 2;
   }
@@ -66,18 +68,22 @@ class TensorCoreEngine {
     return units;
   }
 
-  DEVICE void fetch_keys(const Share& /*share*/, int32_t first, int32_t end) { fetch_key_step(first, end, 0); }
+  DEVICE void fetch_keys(const Share& /*share*/, int32_t first, int32_t end) {
+    fetch_key_step(first, end, 0);
+  }
 
   // The last step takes the second buffer, and the values' first step the first.
   DEVICE void find_dots(int32_t first_key, int32_t end, float (&dots)[kRows][kKeys]) {
     int32_t first = 0;
     NO_UNROLL do {
-      Word4* const keys = buffer(kOneKeyStep || ((p_.key_size - 1 - first * kOctet) & kKeyOctets * kOctet) == 0);
+      Word4* const keys =
+          buffer(kOneKeyStep || ((p_.key_size - 1 - first * kOctet) & kKeyOctets * kOctet) == 0);
       Word4* const own = keys + staged_octet(0) * kTileKeys + staged_slot();
       key_octets_.each(p_.key_type, key_place(first_key, end, first),
                        [&](int n, const Reader& key) INLINED {
-        own[n / kKeyParts * 4 * kTileKeys + n % kKeyParts * kStepKeys] = key.halves(p_.key_factor);
-      });
+                         own[n / kKeyParts * 4 * kTileKeys + n % kKeyParts * kStepKeys] =
+                             key.halves(p_.key_factor);
+                       });
       // The rest of a longer query takes turns in the last step's place.
       const int32_t place = kWidth < 256 ? first : min(first, kHeldOctets - kKeyOctets);
       if (kWidth == 256 && has_depth(kHeldOctets) && place == kHeldOctets - kKeyOctets) {
@@ -101,7 +107,8 @@ class TensorCoreEngine {
 
   template <typename FetchNext>
   DEVICE void add_values(int32_t first, int32_t end, const float (&weights)[kRows][kKeys],
-                         Pack<float, kRows> /*factors*/, float (&sums)[kRows][kSums], FetchNext fetch_next) {
+                         Pack<float, kRows> /*factors*/, float (&sums)[kRows][kSums],
+                         FetchNext fetch_next) {
     Word2 fours[kSquares][kKeys / 2];
     UNROLL for (int i = 0; i < kSquares * kKeys / 2; ++i) {
       const int square = i % kSquares;
@@ -116,14 +123,15 @@ class TensorCoreEngine {
     UNROLL for (int step = 0; step < kValueSteps; ++step) {
       Word4* const values = buffer(step % 2);
       Word4* const own = values + staged_octet(0) * kStepKeys + staged_slot();
-      value_octets_.each(p_.value_type, value_place(first, end, step), [&](int n, const Reader& v) INLINED {
-        own[4 * n * kStepKeys] = v.halves(p_.value_factor);
-      });
+      value_octets_.each(p_.value_type, value_place(first, end, step),
+                         [&](int n, const Reader& v)
+                             INLINED { own[4 * n * kStepKeys] = v.halves(p_.value_factor); });
       sync_block();
       step + 1 < kValueSteps ? fetch_value_step(first, end, step + 1) : fetch_next();
       const int pass = step % kPasses;
       if (pass == 0 || pass * kPassWidth < p_.value_size) {
-        multiply_values(fours, step / kPasses * kStepKeys / 8, values + staged_octet(0) * kStepKeys, sums, pass * kPassWidth / 4);
+        multiply_values(fours, step / kPasses * kStepKeys / 8, values + staged_octet(0) * kStepKeys,
+                        sums, pass * kPassWidth / 4);
       }
     }
   }
@@ -145,7 +153,9 @@ class TensorCoreEngine {
   static DEVICE uint32_t first_row() { return thread_index() / kWarpSize * kWarpRows; }
   static DEVICE uint32_t staged_row() { return first_row() + thread_index() % kWarpRows; }
   static DEVICE int32_t staged_octet(int n) { return 4 * n + (thread_afresh() >> 3 & 3); }
-  static DEVICE uint32_t staged_slot() { return thread_index() / kWarpSize * 8 + thread_index() % 8; }
+  static DEVICE uint32_t staged_slot() {
+    return thread_index() / kWarpSize * 8 + thread_index() % 8;
+  }
   // Keys are shuffled within eights, so that those whose scores a lane holds are evenly spaced.
   static DEVICE uint32_t staged_key() {
     const uint32_t thread = thread_afresh();
@@ -199,8 +209,7 @@ class TensorCoreEngine {
       FloatsReader octets[kInFlight];
       UNROLL for (int n = 0; n < kInFlight; ++n) {
         const int32_t octet = first + done + n;
-        octets[n].fetch(p_.query_type,
-                        {query_, octet, p_.key_size - octet * kOctet});
+        octets[n].fetch(p_.query_type, {query_, octet, p_.key_size - octet * kOctet});
       }
       UNROLL for (int n = 0; n < kInFlight; ++n) {
         FloatOctet x;
@@ -242,7 +251,8 @@ class TensorCoreEngine {
     }
   }
 
-  // Of each eight keys, a product first takes the four whose weights it holds, then its neighbour's.
+  // Of each eight keys, a product first takes the four whose weights it holds, then its
+  // neighbour's.
   static DEVICE void multiply_values(const Word2 (&fours)[kSquares][kKeys / 2], int first_eight,
                                      const Word4* values, float (&sums)[kRows][kSums], int first) {
     UNROLL for (int four = 0; four < kStepKeys / 4; ++four) {
@@ -264,7 +274,7 @@ class TensorCoreEngine {
 
   const FlashForwardParams& p_;
   const Address query_, key_, value_;  // the first that this thread stages
-  const int32_t first_octet_;  // of the values
+  const int32_t first_octet_;          // of the values
   const float query_factor_;
   Prefetch<Reader, kStepItems / kForwardThreads> key_octets_;
   Prefetch<Reader, kPassWidth / 32> value_octets_;

@@ -40,8 +40,10 @@ KERNEL(kMoeSortThreads, 1) moe_sort(MoeSortParams p, uint32_t /*first_block*/) {
     if (const uint32_t expert = choice_of(column); expert < p.experts) {
       store(p.columns + 4U * count_up(next_places[expert]), column);
     } else if (static_cast<int32_t>(expert) < 0) {
-      NO_UNROLL for (uint32_t row = 0; row < p.rows; ++row)
-        store(p.out.at(column, 0) + 4 * row, 0.F);
+      UNROLL for (const auto& [data, rows] : p.results) {
+        NO_UNROLL for (uint32_t row = 0; row < rows; ++row)
+          store(data + 4 * (uint64_t{column} * rows + row), 0.F);
+      }
     }
   });
 }

@@ -7,14 +7,18 @@ namespace oldflame::kernels {
 
 inline constexpr int kMaxExperts = 2048;
 inline constexpr int32_t kIdleTile = INT32_MAX;
-inline constexpr int kMoeSortThreads = 256;
+inline constexpr int kMoeSortThreads = 1024;
 
 struct MoeSortParams {
   Address tile_choices, columns;  // become a Routing's
   Matrices choices;               // for each slot and token
-  Matrices out;                   // for the columns that become zeros
+  // Contiguous. The columns of negative choices become zeros.
+  struct Result {
+    Address data;
+    uint32_t rows;
+  } results[2];
   Divisor slots;
-  uint32_t rows, count, experts, tiles, tile_columns_log2;
+  uint32_t count, experts, tiles, tile_columns_log2;
 };
 
 }  // namespace oldflame::kernels

@@ -19,11 +19,11 @@ class FloatWeights {
       : next_(product.weights.at(row, batch) + 16 * kVectors * step),
         vectors_left_(depth / kElements - kVectors * step) {}
 
-  DEVICE void fetch_next() {
+  DEVICE void fetch(bool moves_on) {
     UNROLL for (uint32_t v = 0; v < kVectors; ++v)
       vectors_[v] = v < vectors_left_ ? fetch4(next_ + 16 * v) : Word4{};
-    next_ += 16 * kVectors;
-    vectors_left_ -= kVectors;
+    next_ += moves_on ? 16 * kVectors : 0;
+    vectors_left_ -= moves_on ? kVectors : 0;
   }
 
   template <typename Put>
@@ -68,9 +68,9 @@ class QuantisedWeights {
                           uint32_t step)
       : address_(product.weights.data, depth / kGroupSize, batch * product.rows + row, step) {}
 
-  DEVICE void fetch_next() {
+  DEVICE void fetch(bool moves_on) {
     group_.fetch(address_);
-    address_.next_group(address_.slot);
+    address_.next_group(moves_on);
   }
 
   template <typename Put>
@@ -84,19 +84,29 @@ class QuantisedWeights {
     }
   }
 
-  // A code placed in the low byte of 0x6400 is the half 1024 + code, exactly.
+  // `scale` brings the row below 2^-2, where a step of the code fits a half.
   template <bool kScaled>
   DEVICE void to_halves(float scale, uint32_t (&pairs)[kGroupSize / 2]) const {
     static_assert(kScaled);
-    constexpr uint32_t kZeros = (0x6400 + kFormat.zero) * 0x00010001;
     const Scales<kType> s = scales();
+    const auto both = [](float x) { return make_half2(x, x); };
     UNROLL for (int i = 0; i < kGroupSize / 2; ++i) {
-      const uint32_t biased = permute(codes().quad(i / 2), 0x64, i % 2 == 0 ? 0x4140 : 0x4342);
-      const uint32_t steps = subtract_half2(biased, kZeros);
-      const uint32_t step = make_half2(s.scale_of(2 * i) * scale, s.scale_of(2 * i) * scale);
-      const float least = -s.minimum_of(2 * i) * scale;
-      const uint32_t offset = make_half2(least, least);
-      pairs[i] = kFormat.has_minimum ? fma_half2(steps, step, offset) : multiply_half2(steps, step);
+      const uint32_t quad = codes().quad(i / 2);
+      const uint32_t selector = i % 2 == 0 ? 0x4140 : 0x4342;
+      if constexpr (kFormat.has_levels) {
+        // A code in the low byte of 0x4400 is the half 4 + code / 256, exactly.
+        const uint32_t steps =
+            subtract_half2(permute(quad, 0x44, selector), (0x4400 + kFormat.zero) * 0x00010001);
+        pairs[i] = multiply_half2(steps, both(s.scale_of(2 * i) * (scale * 256)));
+      } else {
+        // A code at the top of a half's low byte is the denormal code * 2^(-16 - bits). A zero is
+        // then 2^-17, so its product is exact, and one multiply-add rounds the weight once.
+        static_assert(kFormat.has_minimum || kFormat.zero == 1 << (kFormat.bits - 1));
+        const uint32_t step = both(s.scale_of(2 * i) * (scale * power_of_two(16 + kFormat.bits)));
+        const uint32_t offset = kFormat.has_minimum ? both(-s.minimum_of(2 * i) * scale)
+                                                    : multiply_half2(step, 0x80808080);
+        pairs[i] = fma_half2(permute(quad << (8 - kFormat.bits), 0, selector), step, offset);
+      }
     }
   }
 

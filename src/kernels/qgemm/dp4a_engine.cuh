@@ -31,6 +31,7 @@ class Dp4aTile : public SimtTile<kWidth> {
 
   DEVICE void run(Pipeline<Dp4aTile>& pipeline) {
     NO_UNROLL do {
+      pipeline.fetch_next();
       multiply(pipeline.weights(), pipeline.activations());
       pipeline.stage_next();
       pipeline.advance();

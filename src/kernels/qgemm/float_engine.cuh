@@ -21,6 +21,7 @@ class FloatTile : public SimtTile<kWidth> {
 
   DEVICE void run(Pipeline<FloatTile>& pipeline) {
     NO_UNROLL do {
+      pipeline.fetch_next();
       multiply(pipeline.weights(), pipeline.activations());
       pipeline.stage_next();
       pipeline.advance();

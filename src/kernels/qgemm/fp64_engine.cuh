@@ -53,12 +53,14 @@ class Fp64Tile {
 
   DEVICE void run(Pipeline<Fp64Tile>& pipeline) {
     NO_UNROLL do {
+      if (kPrefetches) pipeline.fetch_next();
       Four* const fours = reinterpret_cast<Four*>(pipeline.activations()) + column_of(0) / 4;
       NO_UNROLL for (int s = 0; s < kFormat.scales; ++s)
         add(dots_of(pipeline.weights(), fours, s), pipeline.weights(), fours, s);
       // Or clang would move the last additions into the next trip.
       UNROLL for (int i = 0; i < kColumns * kRows; ++i)
         sums_[i / kRows][i % kRows] = opaque(sums_[i / kRows][i % kRows]);
+      if (!kPrefetches) pipeline.fetch_next();
       pipeline.stage_next();
       pipeline.advance();
     } while (pipeline.has_step());
@@ -68,6 +70,7 @@ class Fp64Tile {
   using Four = Quartet<kFields>;
   using Double2 = double __attribute__((ext_vector_type(2)));
   static constexpr int kRows = 4;
+  static constexpr bool kPrefetches = kFormat.bits >= 4;  // Q2_K and Q3_K would spill
   static constexpr int kFours = kColumns / 4;
   static constexpr int kSingles = kFours * Four::kSingles;
   static constexpr int kFieldBits = field_bits(kFormat);

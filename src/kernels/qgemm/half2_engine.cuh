@@ -36,6 +36,7 @@ class Half2Tile : public SimtTile<kWidth> {
   using Halves = uint32_t[Tile::kColumns][Tile::kRows];
 
   static DEVICE void take_step(Pipeline<Half2Tile>& pipeline, Halves& halves) {
+    pipeline.fetch_next();
     UNROLL for (int k = 0; k < kWeightWords; ++k) {
       const auto w = Tile::rows_at(pipeline.weights(), k);
       const auto x = Tile::columns_at(pipeline.activations(), k);

@@ -10,7 +10,7 @@
 //   kBuffers         with 2 a step takes one barrier, and with 1 it takes two
 //   kScaleLog2       what its results are left multiplied by
 //   stage()          dequantises the thread's row of a step into shared memory
-//   run(pipeline)    the main loop, which calls stage_next() and then advance() in every step
+//   run(pipeline)    the main loop, which calls fetch_next(), stage_next() and advance() in turn
 //   kColumns, kRuns  a thread's results: so many columns, by so many runs of four rows
 //   result(c, run)   one run, which lies at column_of(c) and row_of(run) of the tile
 #pragma once
@@ -27,14 +27,14 @@ class Activations {
   DEVICE Activations(Address prepared, uint32_t step)
       : next_(prepared + step * kWords * 4 + 16 * thread_index()) {}
 
-  DEVICE void fetch_next() {
+  DEVICE void fetch(bool moves_on) {
     UNROLL for (uint32_t i = 0; i < kCount; ++i) {
       if (has(i)) vectors_[i] = fetch4(next_ + 16 * kQGemmThreads * i);
     }
-    next_ += kWords * 4;
+    next_ += moves_on ? kWords * 4 : 0;
   }
-  DEVICE void stage(uint32_t* shared) const {
-    UNROLL for (uint32_t i = 0; i < kCount; ++i) {
+  DEVICE void stage(uint32_t* shared, uint32_t first = 0, uint32_t stride = 1) const {
+    UNROLL for (uint32_t i = first; i < kCount; i += stride) {
       if (has(i)) vector_at<Word4>(shared[4 * (kQGemmThreads * i + thread_index())]) = vectors_[i];
     }
   }
@@ -67,10 +67,9 @@ class Pipeline {
         row_scale_(row_scale),
         steps_left_(static_cast<int32_t>(steps)),
         shared_(shared) {
-    fetch();
+    fetch(0);
     stage(0);
     sync_block();
-    if (kPrefetches && steps_left_ > 1) fetch();
   }
 
   // Of the present step.
@@ -79,20 +78,32 @@ class Pipeline {
 
   DEVICE bool has_step() const { return steps_left_ > 0; }
 
+  // Before Volta, a MEMBAR follows each barrier and may wait for loads, so they start just after.
+  DEVICE void fetch_next() {
+    if (kPrefetches) fetch(1);
+  }
+
   // With one buffer, this ends the thread's reading of the present step. After the last step it
   // stages stale values, which costs less than a branch among the multiplications.
   DEVICE void stage_next() {
-    if (!kPrefetches && steps_left_ > 1) fetch();
+    if (!kPrefetches) fetch(1);
     if (Engine::kBuffers == 1) sync_block();
     stage(other_offset());
   }
 
-  // Before Volta, a MEMBAR follows each barrier and may wait for loads, so they start just after.
+  // Tensor cores call this in place of stage_next() and the following fetch_next().
+  template <int kQuarter>
+  DEVICE void stage_next_quarter() {
+    uint32_t* next = buffer(other_offset());
+    Engine::stage_quarter(weights_, row_scale_, next, kQuarter);
+    activations_.stage(next + kWeightWords, kQuarter, 4);
+    if (kQuarter == 3) fetch(2);
+  }
+
   DEVICE void advance() {
     sync_block();
     offset_ = other_offset();
     --steps_left_;
-    if (kPrefetches && steps_left_ > 1) fetch();
   }
 
  private:
@@ -104,9 +115,12 @@ class Pipeline {
   DEVICE uint32_t other_offset() const {
     return Engine::kBuffers == 1 ? 0 : offset_ ^ 4 * kBufferWords;
   }
-  DEVICE void fetch() {
-    weights_.fetch_next();
-    activations_.fetch_next();
+  // Loads the step that is `ahead` of the present one, or else the last one again. Behind a branch,
+  // ptxas would put the loads off until just before their use.
+  DEVICE void fetch(int ahead) {
+    const bool moves_on = steps_left_ > ahead + 1;
+    weights_.fetch(moves_on);
+    activations_.fetch(moves_on);
   }
   DEVICE void stage(uint32_t offset) const {
     Engine::stage(weights_, row_scale_, buffer(offset));

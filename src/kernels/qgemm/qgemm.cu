@@ -28,7 +28,7 @@ DEVICE void sum_share(Engine& engine, const QGemmParams& p, const TileShare& sha
   float row_scale = 1;
   if (row_factors != nullptr) {
     const uint32_t index = share.weights_batch * product.rows + row;
-    row_scale = scale_of_row(product.row_ranges, index, kArithmetic);
+    row_scale = scale_of_row(product.row_ranges, index, kArithmetic, kType);
     row_factors[thread_index()] = inverse_of_scale(row_scale);
   }
   const uint32_t tile = share.batch * p.column_tiles.value + share.column_tile;

@@ -59,7 +59,11 @@ DEVICE void write_results(const QGemvParams& p, const Place<kRows>& place,
   bool owner = place.lane < 8;
   fold_lanes<kCount>(values, first, owner);
   fold_rest<kKept>(values, 1U << p.lanes_log2);
-  if (normalises) sync_block();
+  float factor = 1;
+  if (normalises) {
+    sync_block();
+    factor = norm_factor;
+  }
 
   static_assert(kRows % kKept == 0, "a lane's results lie in one column");
   const uint32_t row = place.row_set * kRows + first % kRows;
@@ -77,7 +81,7 @@ DEVICE void write_results(const QGemvParams& p, const Place<kRows>& place,
     }
     UNROLL for (int i = 0; i < kKept; ++i) {
       if (row + i >= product.rows) break;
-      if (normalises) values[i] *= norm_factor;
+      values[i] *= factor;
       if (adds) values[i] += load<float>(addend + 4ULL * row + 4 * i);
       if (kSingle && p.cap.outer != 0) values[i] = p.cap.outer * tanh(p.cap.inner * values[i]);
       store(out + 4 * i, values[i]);

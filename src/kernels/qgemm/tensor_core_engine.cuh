@@ -27,24 +27,39 @@ class TensorCoreTile {
   static constexpr int kRuns = kSquares;
 
   static DEVICE void stage(const Weights& weights, float scale, uint32_t* shared) {
+    UNROLL for (int k = 0; k < kOctets; ++k)
+      stage_quarter(weights, scale, shared, k);
+  }
+  static DEVICE void stage_quarter(const Weights& weights, float scale, uint32_t* shared, int k) {
     uint32_t pairs[kWeightWords];
     weights.template to_halves<scales_rows(kArithmetic, kType)>(scale, pairs);
-    UNROLL for (int k = 0; k < kOctets; ++k) {
-      vector_at<Word4>(shared[4 * (k * kTileRows + place_of(thread_index()))]) = {
-          pairs[4 * k], pairs[4 * k + 1], pairs[4 * k + 2], pairs[4 * k + 3]};
-    }
+    vector_at<Word4>(shared[4 * (k * kTileRows + place_of(thread_index()))]) = {
+        pairs[4 * k], pairs[4 * k + 1], pairs[4 * k + 2], pairs[4 * k + 3]};
   }
 
-  // The barrier comes before a step's last octet, whose products then cover the next step's loads.
+  // A turn multiplies one octet of one square's columns by all the warp's rows. Loads run kAhead
+  // turns before their use, and so does the barrier, whose wait the last turns then cover.
   DEVICE void run(Pipeline<TensorCoreTile>& pipeline) {
-    Fragments next(pipeline, 0);
+    Word4 rows[2][kSquares], columns[kTurns];
+    const auto load = [&](int turn) INLINED {
+      const int k = turn / kSquares;
+      columns[turn] = column_octet(pipeline.activations(), k, turn % kSquares);
+      if (turn % kSquares != 0) return;
+      UNROLL for (int r = 0; r < kSquares; ++r)
+        rows[k % 2][r] = row_octet(pipeline.weights(), k, r);
+    };
+    pipeline.fetch_next();
+    UNROLL for (int turn = 0; turn < kAhead; ++turn)
+      load(turn);
     NO_UNROLL do {
-      UNROLL for (int k = 0; k < kOctets; ++k) {
-        const Fragments present = next;
-        if (k == kOctets - 1) pipeline.advance();
-        next = Fragments(pipeline, (k + 1) % kOctets);
-        if (k == kOctets - 2) pipeline.stage_next();
-        multiply(present);
+      UNROLL for (int turn = 0; turn < kTurns; ++turn) {
+        if (turn == kQuarterTurns) pipeline.template stage_next_quarter<0>();
+        if (turn == 2 * kQuarterTurns) pipeline.template stage_next_quarter<1>();
+        if (turn == 3 * kQuarterTurns) pipeline.template stage_next_quarter<2>();
+        if (turn == 4 * kQuarterTurns) pipeline.template stage_next_quarter<3>();
+        if (turn == kTurns - kAhead) pipeline.advance();
+        load((turn + kAhead) % kTurns);
+        multiply(sums_[turn % kSquares], columns[turn], rows[turn / kSquares % 2]);
       }
     } while (pipeline.has_step());
   }
@@ -61,6 +76,10 @@ class TensorCoreTile {
 
  private:
   static constexpr int kOctets = kGroupSize / 8;
+  static constexpr int kTurns = kOctets * kSquares;
+  static constexpr int kAhead = 2;
+  // Spread so far apart, the staging fits between the multiplications.
+  static constexpr int kQuarterTurns = 3 * kSquares / 4;
 
   static DEVICE uint32_t lane() { return thread_index() % kWarpSize; }
   static DEVICE uint32_t warp() { return thread_index() / kWarpSize; }
@@ -75,29 +94,21 @@ class TensorCoreTile {
   // Of a row in shared memory. Eight neighbouring lanes then read, and write, all the banks.
   static DEVICE uint32_t place_of(uint32_t row) { return row ^ (row & 8) >> 2; }
 
-  // One octet of a row and of a column of each square.
-  struct Fragments {
-    DEVICE Fragments(const Pipeline<TensorCoreTile>& pipeline, int k) {
-      const uint32_t row = place_of(first_row() + lane() % 2 + lane() / 16 * 2 + (lane() & 2) * 4);
-      const uint32_t column = first_column() + lane() % 4 + lane() / 16 * 8;
-      UNROLL for (int i = 0; i < kSquares; ++i) {
-        rows[i] = vector_at<Word4>(pipeline.weights()[4 * (k * kTileRows + 16 * i + row)]);
-        columns[i] = vector_at<Word4>(pipeline.activations()[4 * (k * kWidth + 16 * i + column)]);
-      }
-    }
+  static DEVICE Word4 row_octet(uint32_t* weights, int k, int square) {
+    const uint32_t row = place_of(first_row() + lane() % 2 + lane() / 16 * 2 + (lane() & 2) * 4);
+    return vector_at<Word4>(weights[4 * (k * kTileRows + 16 * square + row)]);
+  }
+  static DEVICE Word4 column_octet(uint32_t* activations, int k, int square) {
+    const uint32_t column = first_column() + lane() % 4 + lane() / 16 * 8;
+    return vector_at<Word4>(activations[4 * (k * kWidth + 16 * square + column)]);
+  }
 
-    Word4 rows[kSquares], columns[kSquares];
-  };
-
-  DEVICE void multiply(const Fragments& f) {
-    UNROLL for (int i = 0; i < kSquares * kSquares; ++i) {
-      const int c = i / kSquares, r = i % kSquares;
-      multiply_8x8x4(sums_[c][r], f.columns[c].lo, f.rows[r].lo);
-    }
-    UNROLL for (int i = 0; i < kSquares * kSquares; ++i) {
-      const int c = i / kSquares, r = i % kSquares;
-      multiply_8x8x4(sums_[c][r], f.columns[c].hi, f.rows[r].hi);
-    }
+  static DEVICE void multiply(float (&sums)[kSquares][8], Word4 column,
+                              const Word4 (&rows)[kSquares]) {
+    UNROLL for (int r = 0; r < kSquares; ++r)
+      multiply_8x8x4(sums[r], column.lo, rows[r].lo);
+    UNROLL for (int r = 0; r < kSquares; ++r)
+      multiply_8x8x4(sums[r], column.hi, rows[r].hi);
   }
 
   float sums_[kSquares][kSquares][8] = {};

@@ -51,7 +51,6 @@ int64_t keys_in_split(const Context& context, const FlashAttention& op, int64_t 
 // A group that one block cannot hold goes to the tiled kernels, so that they read the cache once.
 bool is_decoding(const Context& context, const FlashAttention& op) {
   if (!can_decode_from(op.k) || !can_decode_from(op.v)) return false;
-  if (std::max(op.k.extent[0], op.v.extent[0]) > 256) return true;
   const int64_t block_rows = kernels::decoding_rows(context.info().target);
   return heads_in_group(op) <= block_rows &&
          op.q.extent[1] * heads_in_group(op) <= std::min(kMostDecodingRows, 4 * block_rows);

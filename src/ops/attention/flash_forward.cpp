@@ -7,6 +7,7 @@
 #include <limits>
 #include <utility>
 
+#include "ops/attention/decoding_launch.hpp"
 #include "ops/core/real_tensors.hpp"
 #include "ops/softmax/score_bias.hpp"
 
@@ -162,9 +163,9 @@ void launch(Context& context, const Operands& in, FlashForwardParams p) {
   const double elements = static_cast<double>(blocks) *
                           static_cast<double>(round_up(split_keys, tile.keys)) *
                           static_cast<double>(round_up(key_size, 128) + width + 64);
-  context.launch({"flash_attention", kNames.at(std::countr_zero(width / 64)), variant},
-                 {blocks, kernels::kForwardThreads, elements * (1.5 * tile.rows + 10), elements * 4},
-                 p);
+  context.launch(
+      {"flash_attention", kNames.at(std::countr_zero(width / 64)), variant},
+      {blocks, kernels::kForwardThreads, elements * (1.5 * tile.rows + 10), elements * 4}, p);
 }
 
 Operands operands_of(const FlashAttention& op) { return {op.out, op.q, op.k, op.v, op.bias.mask}; }
@@ -173,6 +174,7 @@ Operands operands_of(const Sdpa& op) { return {op.out, op.in.q, op.in.k, op.in.v
 }  // namespace
 
 AttentionEngine forward_engine(const Context& context, const FlashAttention& op) {
+  if (is_decoding(context, op)) return AttentionEngine::kFloat;
   return choose_module(context, operands_of(op)).engine;
 }
 

@@ -9,8 +9,8 @@ namespace oldflame::ops {
 
 using kernels::AttentionEngine;
 
-// Tensor cores take F16 and quantised keys and values, and half2 takes an F16 cache. All else is
-// multiplied in FP32, which keeps its range and its precision.
+// Tensor cores take F16 and quantised keys and values, and half2 takes an F16 cache. All else, and
+// decoding, is multiplied in FP32, which keeps its range and its precision.
 AttentionEngine forward_engine(const Context& context, const FlashAttention& op);
 AttentionEngine forward_engine(const Context& context, const Sdpa& op);
 

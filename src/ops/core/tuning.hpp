@@ -54,9 +54,7 @@ inline Tuning default_tuning(const runtime::DeviceInfo& card) {
   switch (set) {
     case cards::KernelSet::kKepler:
     case cards::KernelSet::kMaxwell: break;
-    case cards::KernelSet::kP100:
-      tuning.matvec_columns_quantised = 16;
-      break;
+    case cards::KernelSet::kP100: tuning.matvec_columns_quantised = 16; break;
     case cards::KernelSet::kPascal:
     case cards::KernelSet::kVolta:
       tuning.matvec_columns_quantised = 24;

@@ -47,7 +47,6 @@ void run(Context& context, std::span<const RopeJob> jobs);
 // GEMVs of one input by weights of one type, all ready for the kernel.
 struct FusedGemv {
   std::span<const QGemm* const> products;
-  const Tensor* choices = nullptr;  // if the weights are experts
   const Pointwise* gate = nullptr;  // of the first product's result, times the second's
   Handover in;                      // the input, if it was handed over
   Handover next;                    // for the gate's result
@@ -61,19 +60,14 @@ struct FusedGemv {
   kernels::SoftCap cap;
 };
 
-// Whether so few columns choose each expert that they are not worth sorting.
-bool has_few_columns(const MoeGemm& op);
-// Its operands, with an input for every slot. Only with the choices do they make a GEMM.
-QGemm operands_of(const MoeGemm& op);
-
-// Whether the kernels take it as it lies, and in one tile of columns unless there are choices.
-bool is_plain_gemv(const Context& context, const QGemm& op, const Tensor* choices);
+// Whether the kernels take it as it lies, and in one tile of columns.
+bool is_plain_gemv(const Context& context, const QGemm& op);
 // Empty unless it is a gated activation that the kernels know.
 std::optional<kernels::Gate> gate_of(const Pointwise& op);
 // Whether it is such a gate, of two tensors with whole groups of rows.
 bool is_plain_gate(const Pointwise& op);
 // Where to hand over the input of a plain GEMV; empty if it is too large.
-Handover handover_for(Context& context, const QGemm& op, const Tensor* choices, int area);
+Handover handover_for(Context& context, const QGemm& op, int area);
 void run(Context& context, const FusedGemv& op);
 
 // Whether the GEMM kernel takes them whole and as they lie, after one launch has laid their input

@@ -27,7 +27,7 @@ const Pointwise* gate_after(const Sequencer& sequencer, std::vector<const QGemm*
   for (const QGemm* product : products) {
     const bool replaced = is_same_view(gate->out, product->out);
     others.add({}, {replaced ? nullptr : &product->out, pointer_to(product->addend),
-                    &product->weights, input, sequencer.choices_at(0)});
+                    &product->weights, input});
   }
   return others.clashes({&gate->out}, {}) ? nullptr : gate;
 }
@@ -36,15 +36,10 @@ const Pointwise* gate_after(const Sequencer& sequencer, std::vector<const QGemm*
 std::vector<const QGemm*> products_after(Sequencer& sequencer, const QGemm& first,
                                          const Tensor* input) {
   const HandedInput& handed = sequencer.handed_over();
-  const Tensor* const choices = sequencer.choices_at(0);
-  const auto has_same_choices = [&](size_t ahead) {
-    const Tensor* const own = sequencer.choices_at(ahead);
-    return own != nullptr && choices != nullptr ? *own == *choices : own == choices;
-  };
   const auto has_fitting_type = [&](const QGemm& op, size_t ahead) {
     const DType one = first.weights.type, other = op.weights.type;
     return one == other ||
-           (ahead < handed.gemvs && choices == nullptr && op.in.rows() == 1 &&
+           (ahead < handed.gemvs && op.in.rows() == 1 &&
             (kernels::is_companion(one, other) || kernels::is_companion(other, one)));
   };
   std::vector<const QGemm*> products;
@@ -53,9 +48,9 @@ std::vector<const QGemm*> products_after(Sequencer& sequencer, const QGemm& firs
        op = sequencer.peek_gemv(products.size())) {
     const auto changes_input = [op](const QGemm* earlier) { return overlap(earlier->out, op->in); };
     if (op->in != first.in || !has_fitting_type(*op, products.size()) ||
-        op->weights.extent[2] != first.weights.extent[2] || !has_same_choices(products.size()) ||
+        op->weights.extent[2] != first.weights.extent[2] ||
         std::ranges::any_of(products, changes_input) ||
-        !footprint.add({&op->out}, {&op->weights, pointer_to(op->addend), input, choices})) {
+        !footprint.add({&op->out}, {&op->weights, pointer_to(op->addend), input})) {
       break;
     }
     products.push_back(op);
@@ -126,10 +121,9 @@ bool run_gemvs(Sequencer& sequencer) {
   // An input that has a prepared copy is not read, and its memory may be in use again.
   const Tensor* const input =
       handed.gemvs == 0 && !is_quantised(first->weights.type) ? &first->in : nullptr;
-  const Tensor* const choices = sequencer.choices_at(0);
   std::vector<const QGemm*> products = products_after(sequencer, *first, input);
 
-  FusedGemv launch = {.choices = choices, .gate = gate_after(sequencer, products, input)};
+  FusedGemv launch = {.gate = gate_after(sequencer, products, input)};
   // A companion has more bits, and so comes later among the types.
   const auto type_of = [](const QGemm* op) { return op->weights.type; };
   std::ranges::stable_sort(products, {}, type_of);
@@ -139,16 +133,15 @@ bool run_gemvs(Sequencer& sequencer) {
   launch.products = products;
   launch.in = handed.copy_for(products.front()->weights.type);
   launch.norm = handed.norm;
-  if (products.size() == 1 && choices == nullptr && first->in.rows() == 1 && handed.gemvs <= 1) {
+  if (products.size() == 1 && first->in.rows() == 1 && handed.gemvs <= 1) {
     run_with_followers(sequencer, launch, input);
     return true;
   }
 
   sequencer.skip(products.size() + (launch.gate != nullptr ? 1 : 0));
   const QGemm* const consumer = launch.gate != nullptr ? sequencer.peek_gemv(0) : nullptr;
-  if (consumer != nullptr && is_same_view(launch.gate->out, consumer->in) &&
-      (sequencer.choices_at(0) == nullptr) == (choices == nullptr)) {
-    launch.next = sequencer.hand_over_to(*consumer, sequencer.choices_at(0));
+  if (consumer != nullptr && is_same_view(launch.gate->out, consumer->in)) {
+    launch.next = sequencer.hand_over_to(*consumer);
   }
   run(sequencer.context(), launch);
   return true;

@@ -23,13 +23,13 @@ HandedInput Sequencer::plan_handover(size_t ahead, const Tensor& result, int for
   HandedInput input;
   int used = 0;
   for (; const QGemm* const op = peek_gemv(ahead + input.gemvs); ++input.gemvs) {
-    if (choices_at(ahead + input.gemvs) != nullptr || !is_same_memory(op->in, result) ||
+    if (!is_same_memory(op->in, result) ||
         (input.gemvs > 0 && (op->in != peek_gemv(ahead)->in ||
                              overlap(peek_gemv(ahead + input.gemvs - 1)->out, result)))) {
       break;
     }
     if (input.copy_for(op->weights.type).data != 0) continue;
-    Handover copy = handover_for(context_, *op, nullptr, 1 - area_);
+    Handover copy = handover_for(context_, *op, 1 - area_);
     if (used == forms || copy.data == 0) break;
     const DevicePtr limit = copy.data + context_.handover_bytes();
     copy.data = std::max(copy.data, input.spare);
@@ -49,8 +49,8 @@ void Sequencer::hand_over(const HandedInput& input) {
   handing_over_ = input;
 }
 
-Handover Sequencer::hand_over_to(const QGemm& consumer, const Tensor* choices) {
-  const Handover copy = handover_for(context_, consumer, choices, 1 - area_);
+Handover Sequencer::hand_over_to(const QGemm& consumer) {
+  const Handover copy = handover_for(context_, consumer, 1 - area_);
   if (copy.data != 0) hand_over({.copies = {{copy}}, .types = {consumer.weights.type}, .gemvs = 1});
   return copy;
 }

@@ -105,7 +105,7 @@ bool fits(std::span<const Link> links) {
          rows <= kernels::kMaxGemvColumns && keeps_rows_apart(rows == 1 ? links.last(1) : links);
 }
 
-kernels::ChainRows rows_of(const std::optional<Tensor>& tensor) {
+kernels::ChainRows chain_rows(const std::optional<Tensor>& tensor) {
   if (!tensor) return {};
   return {tensor->data, tensor->rows() > 1 ? tensor->stride[1] : 0};
 }
@@ -143,10 +143,10 @@ PlannedChain plan_row_chain(Sequencer& sequencer, size_t ahead) {
   const Tensor* previous = nullptr;
   for (const Link& link : links) {
     kernels::ChainStep& step = chain.params.steps[chain.params.count++] = link.step;
-    step.out = rows_of(link.out);
-    step.in = rows_of(link.in);
-    step.weight = rows_of(link.weight);
-    step.addend = rows_of(link.addend);
+    step.out = chain_rows(link.out);
+    step.in = chain_rows(link.in);
+    step.weight = chain_rows(link.weight);
+    step.addend = chain_rows(link.addend);
     step.follows = previous != nullptr && !step.centre && is_same_view(*previous, link.in);
     chain.results.push_back(link.out);
     previous = &link.out;

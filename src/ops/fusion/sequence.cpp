@@ -11,6 +11,7 @@ namespace {
 
 // In the order in which they are asked.
 constexpr auto kPlanners = std::to_array<Planner>({
+    run_experts,
     run_gemvs,
     run_tiled_products,
     run_decoding,
@@ -45,19 +46,9 @@ bool Sequencer::is_dead_after(size_t ahead, size_t last_reader) const {
          ahead + lifetimes_[ahead] <= last_reader;
 }
 
-const Tensor* Sequencer::choices_at(size_t ahead) const {
-  const auto* const op = std::get_if<MoeGemm>(&rest_[ahead]);
-  return op != nullptr ? &op->choices : nullptr;
-}
-
-const QGemm* Sequencer::peek_gemv(size_t ahead) {
-  const auto* op = peek<QGemm>(ahead);
-  if (const auto* experts = peek<MoeGemm>(ahead); experts && has_few_columns(*experts)) {
-    op = &expert_operands_.emplace_back(operands_of(*experts));
-  }
-  return op != nullptr && op->out.elements() > 0 && is_plain_gemv(context_, *op, choices_at(ahead))
-             ? op
-             : nullptr;
+const QGemm* Sequencer::peek_gemv(size_t ahead) const {
+  const auto* const op = peek<QGemm>(ahead);
+  return op != nullptr && op->out.elements() > 0 && is_plain_gemv(context_, *op) ? op : nullptr;
 }
 
 std::optional<Scaling> scaling_of(const Pointwise& op) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <deque>
 #include <optional>
 
 #include "ops/fusion/fused.hpp"
@@ -42,10 +41,8 @@ class Sequencer {
     const Op* const op = ahead < rest_.size() ? std::get_if<Op>(&rest_[ahead]) : nullptr;
     return op != nullptr && !refusal(*op) ? op : nullptr;
   }
-  // That step's operands, if it is a plain GEMV, of one matrix or of experts.
-  const QGemm* peek_gemv(size_t ahead);
-  // Null unless that step is an MoE GEMM.
-  const Tensor* choices_at(size_t ahead) const;
+  // That step, if it is a plain GEMV.
+  const QGemm* peek_gemv(size_t ahead) const;
 
   // Whether nothing reads that step's result after the step `last_reader`.
   bool is_dead_after(size_t ahead, size_t last_reader) const;
@@ -55,8 +52,8 @@ class Sequencer {
   HandedInput plan_handover(size_t ahead, const Tensor& result, int forms = kernels::kMaxHandovers);
   // The launch that is being planned does so, and takes all the steps before those GEMVs.
   void hand_over(const HandedInput& input);
-  // Both at once, for one GEMV, which may be of experts. Empty if there is no room.
-  Handover hand_over_to(const QGemm& consumer, const Tensor* choices = nullptr);
+  // Both at once, for one GEMV. Empty if there is no room.
+  Handover hand_over_to(const QGemm& consumer);
   // If step `ahead` is an RMS norm of `column` whose factor its GEMVs can apply, arranges that. The
   // launch that writes `column` then takes the norm's step too.
   std::optional<kernels::EarlyHandover> hand_over_early(size_t ahead, const Tensor& column);
@@ -70,12 +67,12 @@ class Sequencer {
   std::span<const Lifetime> lifetimes_;
   HandedInput handed_over_, handing_over_;
   int area_ = 0;
-  std::deque<QGemm> expert_operands_;
 };
 
 // Either runs some of the next steps and skips them, or does nothing and returns false.
 using Planner = bool (*)(Sequencer&);
 
+bool run_experts(Sequencer& sequencer);
 bool run_gemvs(Sequencer& sequencer);
 bool run_row_chain(Sequencer& sequencer);
 bool run_decoding(Sequencer& sequencer);

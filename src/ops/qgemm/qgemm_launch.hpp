@@ -65,7 +65,4 @@ void launch_tiled(Context& context, std::span<const QGemm* const> products, Tili
                   std::span<const ColumnTiles> passes, DevicePtr scratch,
                   const Producer& producer = {});
 
-// Single columns where they lie, each with the expert that `choices` names for it.
-ColumnTiles chosen_tiles(const QGemm& op, const Tensor& choices);
-
 }  // namespace oldflame::ops

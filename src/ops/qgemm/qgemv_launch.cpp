@@ -17,10 +17,6 @@ using kernels::kGroupSize;
 // GEMV threads that a multiprocessor holds at once.
 constexpr int kResidentThreads = 512;
 
-ColumnTiles tiles_of(const QGemm& op, const Tensor* choices) {
-  return choices != nullptr ? chosen_tiles(op, *choices) : gemv_tiles(op);
-}
-
 // Sorted columns are gathered whatever the weights are.
 bool prepares_input(DType weights, const ColumnTiles& tiles) {
   return has_packed_layout(weights) || tiles.are_sorted();
@@ -182,11 +178,10 @@ void launch_gemv(Context& context, const QGemm& op, const ColumnTiles& tiles, De
   launch_gemv(context, FusedGemv{products}, tiles, scratch);
 }
 
-bool is_plain_gemv(const Context& context, const QGemm& op, const Tensor* choices) {
+bool is_plain_gemv(const Context& context, const QGemm& op) {
   const bool one_tile = op.in.rank() <= 2 && op.in.extent[1] <= kernels::kMaxGemvColumns;
-  return (one_tile || choices != nullptr) && is_ready(op.weights) && op.in.type == DType::kF32 &&
-         is_ready(op.in) &&
-         gemv_scratch_needed(context, op, tiles_of(op, choices)) <=
+  return one_tile && is_ready(op.weights) && op.in.type == DType::kF32 && is_ready(op.in) &&
+         gemv_scratch_needed(context, op, gemv_tiles(op)) <=
              static_cast<int64_t>(context.scratch_bytes());
 }
 
@@ -215,8 +210,8 @@ bool is_plain_gate(const Pointwise& op) {
          (op.out.rank() <= 2 || op.out.is_contiguous());
 }
 
-Handover handover_for(Context& context, const QGemm& op, const Tensor* choices, int area) {
-  const ColumnTiles tiles = tiles_of(op, choices);
+Handover handover_for(Context& context, const QGemm& op, int area) {
+  const ColumnTiles tiles = gemv_tiles(op);
   if (prepared_bytes(context, op, tiles) > static_cast<int64_t>(context.handover_bytes()))
     return {};
   return {context.handover(area), static_cast<uint32_t>(tiles.width),
@@ -224,7 +219,7 @@ Handover handover_for(Context& context, const QGemm& op, const Tensor* choices, 
 }
 
 void run(Context& context, const FusedGemv& op) {
-  launch_gemv(context, op, tiles_of(*op.products.front(), op.choices), context.scratch());
+  launch_gemv(context, op, gemv_tiles(*op.products.front()), context.scratch());
 }
 
 }  // namespace oldflame::ops

@@ -61,7 +61,7 @@ Tensor heads_in(const RopeJob& job, int64_t value_heads = 1) {
   return in;
 }
 
-bool takes_vectors(const RopeJob& job) {
+bool turns_vectors(const RopeJob& job) {
   const Tensor in = heads_in(job);
   return has_vector_rows(in) && in.extent[0] % 8 == 0 &&
          in.extent[2] * in.extent[3] >= kLeastVectorTokens &&
@@ -180,7 +180,7 @@ bool is_plain_cache_write(const ScatterRows& op) {
 
 void run(Context& context, std::span<const RopeJob> jobs) {
   kernels::RopeParams p = {};
-  const bool vectors = std::ranges::all_of(jobs, takes_vectors);
+  const bool vectors = std::ranges::all_of(jobs, turns_vectors);
   const int thread_heads = vectors ? kernels::rope_vector_heads(context.info().target) : 0;
   int64_t threads = 0;
   for (size_t i = 0; i < jobs.size(); ++i) {

@@ -208,7 +208,7 @@ void add_flash_decoding_checks(std::vector<Check>& checks) {
       {kF16, kF16, 40, 24, 280, {279, 100, 281, 560}, {279, 100, 281, 560}, 2, 2, 2});
   add("large heads", {kF16, kF16, 512, 512, 30, {29}, {29}, 2, 1, 1, true});
   for (const DType type : {kF16, kQ8_0}) {
-    add("values that are a view of the keys", {type, type, 576, 512, 33, {32}, {}, 10});
+    add("values that are a view of the keys", {type, type, 576, 512, 33, {32}, {}, 2});
   }
 }
 

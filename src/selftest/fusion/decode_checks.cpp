@@ -35,14 +35,14 @@ class Stretch {
     checks_.emplace_back([=, this] {
       const Values x = values_of(in), actual = lab_.values_of(out);
       const Values more = addend ? values_of(*addend) : Values(actual.size());
-      const QGemmCase shape = {type, depth, rows, in.extent[1], .exact_in_bytes = false};
+      const QGemmCase shape = {.type = type, .depth = depth, .rows = rows, .columns = in.extent[1], .exact_in_bytes = false};
       for (int64_t at = 0; at < std::ssize(actual); ++at) {
         const double* const w = &weights.values[at % rows * depth];
         const double* const column = &x[at / rows * depth];
         const double sum = std::inner_product(w, w + depth, column, more[at]);
         lab_.expect(
             actual[at], cap != 0 ? cap * std::tanh(sum / cap) : sum,
-            qgemm_tolerance(lab_.context().info().target, shape, {w, depth}, {column, depth}) +
+            qgemm_tolerance(lab_.context(), shape, {w, depth}, {column, depth}) +
                 kEpsilon * (std::abs(sum) + 8 * cap));
       }
     });
@@ -176,7 +176,7 @@ void check_two_norms(Lab& lab, DType type, int64_t width, int64_t columns, bool 
 }
 
 // As in a model's last layer, which keeps only the rows whose logits are wanted.
-void check_gathers(Lab& lab, int64_t row) {
+void check_last_rows(Lab& lab, int64_t row) {
   Stretch stretch(lab);
   const Tensor y = stretch.product(DType::kQ4_K, stretch.random({kFirstDepth}), 256);
   const Tensor kept = stretch.gather(y, 0);
@@ -210,8 +210,8 @@ void add_decode_checks(std::vector<Check>& checks) {
   }
   add_check(checks, "two norms of three columns", Scope::kFull, check_two_norms, kQ4_0, 4128, 3,
             true);
-  add_check(checks, "gathers and a norm between GEMVs", Scope::kFull, check_gathers, 2);
-  add_check(checks, "a gather from outside its table between GEMVs", Scope::kFull, check_gathers,
+  add_check(checks, "gathers and a norm between GEMVs", Scope::kFull, check_last_rows, 2);
+  add_check(checks, "a gather from outside its table between GEMVs", Scope::kFull, check_last_rows,
             3);
 }
 

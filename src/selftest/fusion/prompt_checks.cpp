@@ -12,15 +12,15 @@
 namespace oldflame::selftest {
 namespace {
 
-constexpr int64_t kRows = 24;
-constexpr float kNormEpsilon = 1e-5F;
+constexpr int64_t kPromptRows = 24;
+constexpr float kPromptEpsilon = 1e-5F;
 
 Values rms_norm(const Values& in, const Values& weight) {
   Values out(in.size());
   const size_t length = weight.size();
   for (size_t first = 0; first < in.size(); first += length) {
     const double size = Magnitude(&in[first], std::ssize(weight)).length;
-    const double root = std::sqrt(size * size / static_cast<double>(length) + kNormEpsilon);
+    const double root = std::sqrt(size * size / static_cast<double>(length) + kPromptEpsilon);
     for (size_t i = 0; i < length; ++i) out[first + i] = in[first + i] / root * weight[i];
   }
   return out;
@@ -50,12 +50,12 @@ Values produce(Lab& lab, const PromptCase& c, const Tensor& in, std::vector<ops:
     const Array weight = lab.random(DType::kF32, {c.depth}, c.scale);
     const Array residual = columns(c.scale);
     steps.emplace_back(
-        ops::Norm{residual.tensor, x.tensor, kNormEpsilon, false, weight.tensor, residual.tensor});
+        ops::Norm{residual.tensor, x.tensor, kPromptEpsilon, false, weight.tensor, residual.tensor});
     x = {residual.tensor, rms_norm(x.values, weight.values)};
     std::ranges::transform(x.values, residual.values, x.values.begin(), std::plus());
   }
   const Array weight = lab.random(DType::kF32, {c.depth}, c.scale);
-  steps.emplace_back(ops::Norm{in, x.tensor, kNormEpsilon, false, weight.tensor});
+  steps.emplace_back(ops::Norm{in, x.tensor, kPromptEpsilon, false, weight.tensor});
   return rms_norm(x.values, weight.values);
 }
 
@@ -69,9 +69,9 @@ void check_products(Lab& lab, const PromptCase& c) {
 
   std::vector<Array> matrices;
   for (const DType type : c.types) {
-    Tensor& weights = matrices.emplace_back(lab.random(type, {c.depth, kRows})).tensor;
+    Tensor& weights = matrices.emplace_back(lab.random(type, {c.depth, kPromptRows})).tensor;
     if (ops::is_packable(weights)) ops::pack_weights(context, weights);
-    steps.emplace_back(ops::QGemm{lab.blank(DType::kF32, {kRows, c.columns}), weights, in});
+    steps.emplace_back(ops::QGemm{lab.blank(DType::kF32, {kPromptRows, c.columns}), weights, in});
   }
   keep_row_ranges(lab, steps);
   const int64_t before = context.launches();
@@ -91,10 +91,10 @@ void check_products(Lab& lab, const PromptCase& c) {
   }
   for (size_t i = 0; i < matrices.size(); ++i) {
     const Values out = lab.values_of(output_of(steps[lifetimes.size() + i]));
-    const QGemmCase shape = {c.types[i], c.depth, kRows, c.columns, .exact_in_bytes = false};
+    const QGemmCase shape = {.type = c.types[i], .depth = c.depth, .rows = kPromptRows, .columns = c.columns, .exact_in_bytes = false};
     for (int64_t at = 0; at < std::ssize(out); ++at) {
-      const double* const w = &matrices[i].values[at % kRows * c.depth];
-      const double* const column = &x[at / kRows * c.depth];
+      const double* const w = &matrices[i].values[at % kPromptRows * c.depth];
+      const double* const column = &x[at / kPromptRows * c.depth];
       lab.expect(out[at], std::inner_product(w, w + c.depth, column, 0.0),
                  qgemm_tolerance(context, shape, {w, c.depth}, {column, c.depth}));
     }
@@ -121,7 +121,7 @@ void check_rope_jobs(Lab& lab, DType cache, int64_t size, int rotated, bool spli
       std::vector<ops::Step> steps;
       for (int which = 0; which < 3; ++which) {
         const Tensor x = all.slice(3, which, 1).slice(2, first, step);
-        if (which < 2 && norms) steps.emplace_back(ops::Norm{x, x, kNormEpsilon, false, weight});
+        if (which < 2 && norms) steps.emplace_back(ops::Norm{x, x, kPromptEpsilon, false, weight});
         if (which < 2) {
           steps.emplace_back(ops::Rope{x, x, positions.slice(0, first, step), {}, rotated, split});
         }

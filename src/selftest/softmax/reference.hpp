@@ -13,7 +13,7 @@ inline constexpr float kMaxBias = 8;
 
 // Causal, with random biases and a stretch of keys that no query sees. With three or more queries,
 // the second sees nothing at all.
-inline Array make_mask(Lab& lab, DType type, int64_t keys, int64_t queries, int64_t batches) {
+inline Array make_mask(Lab& lab, DType type, int64_t keys, int64_t queries, int64_t batches, double greatest_bias = 1) {
   std::uniform_real_distribution<double> bias(-1, 0);
   Values mask;
   for (int64_t row = 0; row < queries * batches; ++row) {
@@ -21,7 +21,7 @@ inline Array make_mask(Lab& lab, DType type, int64_t keys, int64_t queries, int6
     for (int64_t key = 0; key < keys; ++key) {
       const bool hidden =
           key > keys - queries + query || (key >= 120 && key < 260) || (query == 1 && queries > 2);
-      mask.push_back(hidden ? -INFINITY : bias(lab.random()));
+      mask.push_back(hidden ? -INFINITY : 0.0 + greatest_bias * bias(lab.random()));
     }
   }
   return lab.given(type, {keys, queries, 1, batches}, mask);

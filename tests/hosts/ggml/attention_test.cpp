@@ -67,7 +67,20 @@ Tolerance tolerance_for(const AttentionCase& c, double score_error) {
               2 * c.value_magnitude * product_tolerance(score_error, 1, kQueryMagnitude).absolute};
 }
 
-// Every kernel set attends in FP32, so the reference is the CPU with the cache widened to F32.
+// A prompt's queries and weights are rounded to FP16 where the cache allows it. On tensor cores so is
+// a quantised cache, and in half2 so is a partial sum of on average 16 terms.
+double score_error(std::string_view card, const AttentionCase& c) {
+  const int64_t group = c.heads / c.key_heads;
+  if (group <= 8 && group * c.queries <= 16) return kFloatError;
+  const auto fits = [&](ggml_type type) {
+    return type == GGML_TYPE_F16 || (card == "v100" && ggml_is_quantized(type));
+  };
+  if (!fits(c.key_type) || !fits(c.value_type)) return kFloatError;
+  if (card == "p100") return kHalfError * std::sqrt(1 + 16);
+  return card == "v100" ? kHalfError * std::sqrt(2) : kFloatError;
+}
+
+// The reference is the CPU with the cache widened to F32.
 void expect_attention(std::string_view card, const AttentionCase& c) {
   SCOPED_TRACE(fmt::format("{} {} sizes {}/{}, {} queries, {} keys, heads {}/{}, {} batches",
                            ggml_type_name(c.key_type), ggml_type_name(c.value_type), c.key_size,
@@ -75,7 +88,7 @@ void expect_attention(std::string_view card, const AttentionCase& c) {
   const Recipe recipe = [&](Inputs& in) { return attend(in, c); };
   EXPECT_TRUE(agree(Computation(device_of(card), recipe).run(),
                     Computation(cpu(), recipe, /*widen=*/true).run(),
-                    tolerance_for(c, kFloatError)));
+                    tolerance_for(c, score_error(card, c))));
 }
 
 TEST_P(Attention, HeadSizes) {
@@ -88,9 +101,11 @@ TEST_P(Attention, HeadSizes) {
   expect_attention(GetParam(), {.key_size = 64, .value_size = 136, .queries = 19});
 }
 
-TEST_P(Attention, DecodingWithLargeHeads) {
+TEST_P(Attention, LargeHeads) {
   for (const auto& [key_size, value_size] : {std::pair(512, 512), {576, 512}, {320, 256}}) {
     expect_attention(GetParam(), {.key_size = key_size, .value_size = value_size, .keys = 300});
+    expect_attention(GetParam(),
+                     {.key_size = key_size, .value_size = value_size, .queries = 19, .keys = 140});
     expect_attention(GetParam(), {.key_size = key_size,
                                   .value_size = value_size,
                                   .heads = 20,
@@ -150,7 +165,7 @@ TEST_P(Attention, AgreesWithTheCpusOwnHalfPath) {
     const AttentionCase c = {.queries = queries};
     expect_like_cpu(
         fmt::format("{} queries", queries), [&](Inputs& in) { return attend(in, c); },
-        tolerance_for(c, kHalfError));
+        tolerance_for(c, std::max(kHalfError, score_error(GetParam(), c))));
   }
 }
 

@@ -9,7 +9,7 @@ namespace oldflame::testing {
 namespace {
 
 constexpr int64_t kDepth = 64;
-constexpr int64_t kRows = 16;
+constexpr int64_t kRangedRows = 16;
 constexpr int64_t kColumns = 67;
 // Scaled by the range of the small ones, the large weights overflow FP16.
 constexpr float kSmall = 0x1p-9F;
@@ -23,10 +23,10 @@ struct Setting {
   bool experts = false;
 };
 
-struct Product {
-  Product(ggml_backend_dev_t device, const Setting& setting)
+struct RangedProduct {
+  RangedProduct(ggml_backend_dev_t device, const Setting& setting)
       : backend(open_backend(device)), computation(device, [&](Inputs& in) {
-          const Shape shape = {kDepth, kRows, setting.experts ? 2 : 1};
+          const Shape shape = {kDepth, kRangedRows, setting.experts ? 2 : 1};
           weights = in.weights(setting.type, shape, kSmall);
           large = in.weights(setting.type, shape, kLarge);
           if (!setting.experts) return ggml_mul_mat(in, weights, in.random({kDepth, kColumns}));
@@ -43,10 +43,10 @@ struct Product {
 class RowRanges : public ::testing::TestWithParam<Setting> {
  protected:
   // `change` makes some weights large, on the card once its graph is replayed, and on the CPU.
-  static void expect_to_follow(const std::function<void(Product&)>& change) {
+  static void expect_to_follow(const std::function<void(RangedProduct&)>& change) {
     const Setting& setting = GetParam();
-    Product ours(device_of(setting.card), setting);
-    Product reference(cpu(), setting);
+    RangedProduct ours(device_of(setting.card), setting);
+    RangedProduct reference(cpu(), setting);
     const auto expect_right_until_replayed = [&](double magnitude) {
       const Floats expected = reference.computation.run();
       const double error = error_of_card(setting.card, setting.type) + error_of_cpu(setting.type);
@@ -66,7 +66,7 @@ class RowRanges : public ::testing::TestWithParam<Setting> {
 };
 
 TEST_P(RowRanges, AreFoundOnce) {
-  Product product(device_of(GetParam().card), GetParam());
+  RangedProduct product(device_of(GetParam().card), GetParam());
   const Floats first = product.computation.run();
   const int64_t first_launches = product.computation.last_launches();
   EXPECT_EQ(product.computation.run(), first);
@@ -77,7 +77,7 @@ TEST_P(RowRanges, AreFoundOnce) {
 
 TEST_P(RowRanges, FollowAnUploadOfOneRow) {
   for (const bool blocking : {true, false}) {
-    expect_to_follow([&](Product& p) {
+    expect_to_follow([&](RangedProduct& p) {
       const Bytes bytes = download(p.large);
       const size_t row = p.weights->nb[1];
       const size_t last = bytes.size() - row;
@@ -89,11 +89,11 @@ TEST_P(RowRanges, FollowAnUploadOfOneRow) {
 }
 
 TEST_P(RowRanges, FollowACopy) {
-  expect_to_follow([](Product& p) { ggml_backend_tensor_copy(p.large, p.weights); });
+  expect_to_follow([](RangedProduct& p) { ggml_backend_tensor_copy(p.large, p.weights); });
 }
 
 TEST_P(RowRanges, FollowAnUploadThroughAView) {
-  expect_to_follow([](Product& p) {
+  expect_to_follow([](RangedProduct& p) {
     const Inputs in;
     ggml_tensor* const view = ggml_view_1d(in, p.weights, ggml_nelements(p.weights), 0);
     ggml_backend_view_init(view);
@@ -103,7 +103,7 @@ TEST_P(RowRanges, FollowAnUploadThroughAView) {
 
 // Cleared, the room for the ranges says that every weight is tiny.
 TEST_P(RowRanges, DoNotOutliveAClearedBuffer) {
-  expect_to_follow([](Product& p) {
+  expect_to_follow([](RangedProduct& p) {
     const Bytes bytes = download(p.large);
     ggml_backend_buffer_clear(p.weights->buffer, 0);
     ggml_backend_tensor_set(p.weights, bytes.data(), 0, bytes.size());
@@ -111,7 +111,7 @@ TEST_P(RowRanges, DoNotOutliveAClearedBuffer) {
 }
 
 TEST_P(RowRanges, DoNotPassToATensorThatIsPlacedInTheSameMemory) {
-  expect_to_follow([](Product& p) {
+  expect_to_follow([](RangedProduct& p) {
     const Inputs in;
     ggml_tensor* const heir = ggml_dup_tensor(in, p.weights);
     ggml_backend_tensor_alloc(p.weights->buffer, heir, p.weights->data);
@@ -123,9 +123,9 @@ TEST_P(RowRanges, DoNotPassToATensorThatIsPlacedInTheSameMemory) {
 TEST_P(RowRanges, AreNotKeptForAMatrixThatAGraphWrites) {
   const Setting& setting = GetParam();
   const auto results = [&](ggml_backend_dev_t device) {
-    Product product(device, setting);
+    RangedProduct product(device, setting);
     Inputs in;
-    ggml_tensor* const source = in.random({kDepth, kRows, product.weights->ne[2]}, -kSmall, kSmall);
+    ggml_tensor* const source = in.random({kDepth, kRangedRows, product.weights->ne[2]}, -kSmall, kSmall);
     ggml_cgraph* const graph = ggml_new_graph_custom(in, 8, false);
     ggml_build_forward_expand(graph, ggml_cpy(in, source, product.weights));
     in.place(ggml_backend_dev_buffer_type(device));

@@ -8,6 +8,8 @@ from tools.cost import spills
 from tools.cost.spills import CompileError, compile_ptx
 
 TARGETS = ["sm_30", "sm_35", "sm_50", "sm_52", "sm_60", "sm_61", "sm_70"]
+# The modules of mat-vec, matmul and attention, which sm_30 must hold in its 63 registers.
+MAY_NOT_SPILL = ("qgemv", "qgemm", "gemv", "gemm", "int8_gemm", "matmul", "flash")
 
 
 @pytest.fixture(autouse=True)
@@ -39,9 +41,13 @@ def modules_of(target):
 def test_compiles_every_module(target, part):
     for module in modules_of(target)[part]:
         try:
-            assert compile_ptx(module.read_bytes(), target).cubin.startswith(b"\x7fELF")
+            compiled = compile_ptx(module.read_bytes(), target)
         except CompileError as error:
             pytest.fail(f"{module}: {error}", pytrace=False)
+        assert compiled.cubin.startswith(b"\x7fELF")
+        if target == "sm_30" and module.stem.startswith(MAY_NOT_SPILL):
+            assert compiled.kernels or ".entry" not in module.read_text(), module.stem
+            assert not {name for name, of in compiled.kernels.items() if of.stack_bytes}, module.stem
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+#include "kernels/qgemm/qgemv.hpp"
 #include "ops/fusion/sequence.hpp"
 
 #include <algorithm>
@@ -84,7 +85,7 @@ TEST_P(Layers, DecodeInFiveLaunches) {
   selftest::LayerShape mixed = {kQ4_K, 2, 1, 128, 256, 1, 20};
   mixed.wider = kQ6_K;
   expect_launches_of_two_layers(device(), mixed, 11);
-  mixed.gemma_norms = true;
+  mixed.head_norms = mixed.late_norms = true;
   mixed.gate = ops::Function::kGeGluTanh;
   // The last norm leads to no product.
   expect_launches_of_two_layers(device(), mixed, 12);

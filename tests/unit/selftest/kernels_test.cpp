@@ -95,14 +95,15 @@ TEST_P(Kernels, FlashAttentionTakesRandomShapes) {
     const int64_t key_heads = up_to(2);
     expect_pass(context,
                 selftest::attention_check({.type = DType::kF16,
-                                           .key_size = 8 * up_to(32),
-                                           .value_size = 8 * up_to(32),
+                                           .key_size = 8 * up_to(trial % 7 == 1 ? 72 : 32),
+                                           .value_size = 8 * up_to(trial % 8 == 1 ? 72 : 32),
                                            .keys = queries + up_to(trial % 4 < 2 ? 60 : 700),
                                            .queries = queries,
                                            .heads = key_heads * up_to(4),
                                            .key_heads = key_heads,
                                            .mask = trial % 5 != 0,
-                                           .extras = trial % 3 == 0}));
+                                           .extras = trial % 3 == 0,
+ .plain_mask = trial % 4 == 3}));
   }
 }
 

@@ -41,17 +41,17 @@ struct CellAddress {
     block_scales += bytes;
   }
 
-  // On to the next group of the same rows; `cell` is the number of the one that it leaves.
-  DEVICE void next_group(uint32_t cell) {
-    const bool leaves_panel = cell % kPanelCells == kPanelCells - 1;
+  // On to the next group of the same rows, if it `moves`.
+  DEVICE void next_group(bool moves) {
+    const bool leaves_panel = slot == kPanelCells - 1;
     const auto step = [&](uint32_t piece) {
-      return leaves_panel ? kPanelBytes - (kPanelCells - 1) * piece : piece;
+      return moves ? (leaves_panel ? kPanelBytes - (kPanelCells - 1) * piece : piece) : 0;
     };
     codes += step(16);
     extra += step(16);
     scales += step(kScalePiece);
     block_scales += step(0);
-    slot = (cell + 1) % kPanelCells;
+    slot = (slot + 1) % kPanelCells;
   }
 
   Address codes, extra, scales, block_scales;
