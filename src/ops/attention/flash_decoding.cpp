@@ -46,6 +46,19 @@ int64_t keys_in_split(const Context& context, const FlashAttention& op, int64_t 
   return round_up(divide_up(keys, std::max<int64_t>(splits, 1)), kernels::kDecodingThreads);
 }
 
+// Over a short context, smaller tiles put idle multiprocessors to work, and meet in L2.
+uint32_t choose_tile_rows(const Context& context, const FlashAttention& op, uint32_t rows) {
+  const int64_t splits = std::max<int64_t>(op.k.extent[1] / context.tuning().attention_split_keys, 1);
+  const int64_t problems = splits * op.k.extent[2] * op.q.extent[3];
+  uint32_t tile_rows =
+      std::bit_ceil(std::min<uint32_t>(rows, kernels::decoding_rows(context.info().target)));
+  while (tile_rows > 1 &&
+         problems * divide_up(rows, tile_rows / 2) <= context.info().multiprocessors) {
+    tile_rows /= 2;
+  }
+  return tile_rows;
+}
+
 }  // namespace
 
 // A group that one block cannot hold goes to the tiled kernels, so that they read the cache once.
@@ -95,8 +108,7 @@ FlashDecodingParams decoding_params(const FlashAttention& op) {
 void launch_decoding(Context& context, const FlashAttention& op, FlashDecodingParams p) {
   constexpr std::array kNames = {"flash_decoding_1", "flash_decoding_2", "flash_decoding_4",
                                  "flash_decoding_8"};
-  const uint32_t tile_rows =
-      std::bit_ceil(std::min<uint32_t>(p.rows, kernels::decoding_rows(context.info().target)));
+  const uint32_t tile_rows = choose_tile_rows(context, op, p.rows);
   p.row_tiles = Divisor::of(divide_up(p.rows, tile_rows));
   const int64_t tiles = p.row_tiles.value * op.k.extent[2] * op.q.extent[3];
   p.keys_per_split = static_cast<uint32_t>(keys_in_split(context, op, tiles));

@@ -21,21 +21,25 @@ class Footprint {
   // Adds a part unless it clashes.
   bool add(Tensors writes, Tensors reads) {
     if (clashes(writes, reads)) return false;
-    writes_.insert(writes_.end(), writes);
-    reads_.insert(reads_.end(), reads);
+    keep(writes, writes_);
+    keep(reads, reads_);
     return true;
   }
 
  private:
-  static bool touches(Tensors some, const std::vector<const Tensor*>& others) {
+  static void keep(Tensors some, std::vector<Tensor>& kept) {
+    for (const Tensor* one : some) {
+      if (one != nullptr) kept.push_back(*one);
+    }
+  }
+  static bool touches(Tensors some, const std::vector<Tensor>& others) {
     return std::ranges::any_of(some, [&](const Tensor* one) {
-      return one != nullptr && std::ranges::any_of(others, [&](const Tensor* other) {
-               return other != nullptr && overlap(*one, *other);
-             });
+      return one != nullptr &&
+             std::ranges::any_of(others, [&](const Tensor& other) { return overlap(*one, other); });
     });
   }
 
-  std::vector<const Tensor*> writes_, reads_;
+  std::vector<Tensor> writes_, reads_;
 };
 
 inline const Tensor* pointer_to(const std::optional<Tensor>& tensor) {

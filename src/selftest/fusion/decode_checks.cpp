@@ -159,7 +159,7 @@ void check_late_norm(Lab& lab, DType writer, const std::vector<DType>& readers, 
                                    stretch.random({width}, magnitude));
   const Tensor normal = stretch.norm(x, false, {}, readers.size());
   for (size_t i = 0; i < readers.size(); ++i) {
-    const auto rows = static_cast<int64_t>(43 - 12 * i);
+    const auto rows = static_cast<int64_t>(72 - 16 * i);
     stretch.product(readers[i], normal, rows,
                     i + 1 == readers.size() ? std::optional(stretch.random({rows})) : std::nullopt);
   }
@@ -171,7 +171,7 @@ void check_two_norms(Lab& lab, DType type, int64_t width, int64_t columns, bool 
   Stretch stretch(lab);
   const Tensor y = stretch.product(type, stretch.random({kFirstDepth, columns}, 1e6), width);
   const Tensor x = stretch.norm(y, false, stretch.random({width, columns}));
-  stretch.product(type, stretch.norm(x, centre), 20, {}, columns == 1 ? 3 : 0);
+  stretch.product(type, stretch.norm(x, centre), 40, {}, columns == 1 ? 3 : 0);
   stretch.expect_launches(columns == 1 ? 2 : 3);
 }
 
@@ -182,8 +182,8 @@ void check_last_rows(Lab& lab, int64_t row) {
   const Tensor kept = stretch.gather(y, 0);
   const Tensor x = stretch.scaled_sum(kept, stretch.gather(stretch.random({256, 3}), row));
   const Tensor normal = stretch.norm(x, false);
-  stretch.product(DType::kQ4_K, normal, 20);
-  stretch.product(DType::kQ6_K, normal, 20);
+  stretch.product(DType::kQ4_K, normal, 24);
+  stretch.product(DType::kQ6_K, normal, 24);
   stretch.expect_launches(2);
 }
 

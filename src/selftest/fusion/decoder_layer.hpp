@@ -37,7 +37,7 @@ struct LayerInputs {
 using TensorSource = std::function<Tensor(DType, Shape, double magnitude)>;
 
 // Packs the weights that it is given, unless they are. `x` is [width, tokens], as is the last
-// step's output. No two steps share an output.
+// step's output. Only a head's norm and its rotation share an output.
 std::vector<ops::Step> make_layer(ops::Context& context, const LayerShape& shape,
                                   const LayerInputs& inputs, const Tensor& x,
                                   const TensorSource& source);

@@ -164,6 +164,9 @@ void add_prompt_checks(std::vector<Check>& checks) {
   add(Scope::kGgml, {PromptCase::kGate, {kQ4_0}, 96, kColumns, 1e6});
   add(Scope::kFull, {PromptCase::kNorm, {kBF16, kF16}, 200, kColumns, 1e6, true});
   add(Scope::kFull, {PromptCase::kTwoNorms, {kQ4_K, kQ6_K}, 768, kColumns, 1e6});
+  add(Scope::kFull, {PromptCase::kNorm, {kQ6_K, kQ4_K}, 256, 100});
+  add(Scope::kFull, {PromptCase::kNorm, {kQ5_K, kQ6_K}, 256, 100});
+  add(Scope::kFull, {PromptCase::kGate, {kQ8_0}, 256, kColumns});
   add(Scope::kFull, {PromptCase::kGate, {kF32}, 608, kColumns, 1, true});
 
   add_check(checks, "rope and cache writes of a prompt", Scope::kGgml, check_rope_jobs, kF16, 64,

@@ -66,7 +66,10 @@ void add_qgemm_checks(std::vector<Check>& checks) {
     }
     checks.push_back(qgemm_check(
         {.type = type, .depth = depth, .rows = 136, .columns = 35, .addend = true}, scope));
-    for (const int64_t columns : {1, 33}) {
+    // With the 35 above, these take both widths of tile on every card.
+    checks.push_back(qgemm_check({type, 256, 16, 100}, scope));
+    if (type == DType::kF32) checks.push_back(qgemm_check({type, 256, 16, 20}));
+    for (const int64_t columns : {1, 67}) {
       checks.push_back(qgemm_check({.type = type,
                                     .depth = 256,
                                     .rows = 16,
