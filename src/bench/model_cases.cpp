@@ -180,6 +180,7 @@ Case output_case(std::string name, const Model& model) {
   Case output = matmul_case(std::move(name), kOutputType, width, model.vocabulary, 1);
   output.facts.least_bytes += 4 * width;
   output.checks.push_back(selftest::layer_check({kOutputType, 2, 2, kHeadSize, 256, 1, 20}));
+  selftest::add_cast_checks(output.checks);
   output.build = [model, bytes = output.facts.watched_bytes](Store& store, const Room& room) {
     return build_output(store, model, store.random(DType::kF32, {model.layer.width()}),
                         copies_for(room, bytes));

@@ -61,7 +61,8 @@ std::vector<Case> parts() {
     for (const DType wider : {DType::kQ4_0, DType::kQ4_K, DType::kQ6_K}) {
       shape.weights = wider == DType::kQ6_K ? DType::kQ4_K : wider;
       shape.wider = wider;
-      cases.push_back((shape.tokens == 1 ? decode_layer_case : layer_case)(fmt::format("llama.{}.{}", phase, ops::name_of(wider)), shape));
+      cases.push_back((shape.tokens == 1 ? decode_layer_case : layer_case)(
+          fmt::format("llama.{}.{}", phase, ops::name_of(wider)), shape));
     }
   }
   cases.push_back(output_case("llama.output", sizes.decode));
@@ -96,8 +97,7 @@ void profile(ops::Context& context, const Case& part) {
     kernels.push_back(fmt::format("{}/{}", kernel.full_module_name(), kernel.name));
     context.clear_tickets();
   });
-  runtime::count_work(context.stream(), 0, 0,
-                      [&] { turn.queue(); });
+  runtime::count_work(context.stream(), 0, 0, [&] { turn.queue(); });
   context.observe_launches({});
   context.clear_tickets();
   const nlohmann::json json = {{"part", part.facts.name}, {"kernels", kernels}};

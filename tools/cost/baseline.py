@@ -20,6 +20,7 @@ GATED = {
     "matvec": ("instructions_per_weight", "instructions_outside_loop", *_LOOP, "bytes_in_flight"),
     "matmul": ("math_share", *_LOOP),
     "prefill_attention": ("instructions_per_product", "math_share", *_LOOP),
+    "prefill_layer": ("launches", "products_a_clock", "wave_fill", "epilogue_per_output"),
     "gemm": ("math_share", *_LOOP),
     "convolution": ("math_share", *_LOOP),
     "operators": (
@@ -35,6 +36,8 @@ GATED = {
 }
 MORE_IS_BETTER = {
     "math_share",
+    "products_a_clock",
+    "wave_fill",
     "occupancy",
     "least_load_lead",
     "median_load_lead",

@@ -6,7 +6,7 @@ from tools.cost import facts, main_loops, sass, schedule, shapes
 from tools.cost.facts import WARP, Figures
 from tools.cost.main_loops import MainLoop
 from tools.cost.models import BATCH, HEAD_SIZE, MODELS, PROMPTS
-from tools.cost.multiprocessor import Code
+from tools.cost.multiprocessor import Code, stall_of
 from tools.cost.profiles import Timed
 
 
@@ -60,7 +60,28 @@ def _of_tiled_loop(loop: MainLoop, target: str, module: str) -> Figures:
 
 def matmul(target: str, weight_type: str) -> Figures:
     loop = main_loops.matmul(target, weight_type)
-    return _of_tiled_loop(loop, target, f"qgemm_{weight_type.lower()}")
+    return _of_tiled_loop(loop, target, f"qgemm_{weight_type.lower()}") | {
+        "stall_cycles": sum(stall_of(one, target) for one in loop.trip),
+        "membar_lead": schedule.least_lead_of_a_membar(loop.trip),
+    }
+
+
+def prefill_layer(target: str, parts: dict[str, list[Timed]]) -> Figures:
+    """Of Llama-2-7B Q4_0 and its GEMMs, for one batch."""
+    model, card = MODELS["Q4_0"], facts.CARD_OF_TARGET[target]
+    launches = [one.figures for one in parts[f"{model.family}.prefill.{model.weights}"]]
+    gemms = [one for one in launches if one["kernel"].startswith("qgemm")]
+    seconds = [1e-6 * one["microseconds"] for one in gemms]
+    products = BATCH * model.width * (4 * model.width + 3 * model.hidden)
+    shape = shapes.of(target, model.weights)
+    outputs = shape["tile_rows"] * shape["tile_columns"] // shape["matrix_threads"]
+    return {
+        "launches": len(launches),
+        "products_a_clock": products / (sum(seconds) * card.hertz * card.multiprocessors),
+        "wave_fill": statistics.fmean((one["wave_fill"] for one in gemms), seconds),
+        # With the prologue, and with the sums of a cut tile's pieces.
+        "epilogue_per_output": max(one["instructions_outside_loops"] for one in gemms) / outputs,
+    }
 
 
 def prefill_attention(target: str, parts: dict[str, list[Timed]]) -> Figures:

@@ -35,7 +35,7 @@ class _Step(NamedTuple):
     meets: bool  # at a barrier
 
 
-def _stall_of(instruction: Instruction, target: str) -> int:
+def stall_of(instruction: Instruction, target: str) -> int:
     control = instruction.control
     if target != "sm_35":
         return control & 15 or int(target == "sm_70")
@@ -123,7 +123,7 @@ class Code:
         self._steps = []
         for one, awaited, conflict in zip(self.trip, waits, conflicts, strict=True):
             pipe, busy, latency = _pipe_of(one, self.target, self.passes)
-            stall = _stall_of(one, self.target)
+            stall = stall_of(one, self.target)
             delay = MODEL.conflict_cycles * conflict
             self._steps.append(
                 _Step(

@@ -143,6 +143,8 @@ def _time(profile: Figures, card: Card) -> Timed:
         products = sum(count * schedule.products(trip) for trip, count in trace.loops)
         figures["loop_products_a_clock"] = products * most * threads / in_loops(trace, most)
         figures["loop_share"] = in_loops(trace, most) / cycles.block[-1]
+        figures["instructions_outside_loops"] = len(trace.rest)
+        figures["wave_fill"] = timing.wave_fill(launch, card)
     return Timed(figures, trace, threads)
 
 

@@ -17,6 +17,7 @@ def _count(card: str) -> Figures:
     parts = profiles.count(card)
     counted = machine_code.count(target) | {
         "prefill_attention": {"F16": machine_code.prefill_attention(target, parts)},
+        "prefill_layer": {"Q4_0": machine_code.prefill_layer(target, parts)},
         "operators": operators.count(card),
         "launches": {part: [one.figures for one in timed] for part, timed in parts.items()},
     }

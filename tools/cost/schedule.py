@@ -77,6 +77,13 @@ def _follow(trip: Trip, position: int) -> Load:
     return Load(position, trip[position].bytes, lead, shared)
 
 
+def least_lead_of_a_membar(trip: Trip) -> int:
+    """The fewest instructions from a global load to the next MEMBAR, which may wait for it."""
+    membars = [at for at, one in enumerate(trip) if one.opcode == "MEMBAR"]
+    leads = ((at - load.position) % len(trip) for load in global_loads(trip) for at in membars)
+    return min(leads, default=len(trip))
+
+
 def bytes_before_first_wait(loads: list[Load]) -> int:
     """That a lane has asked for when it first needs one of these."""
     first_use = min(load.position + load.lead for load in loads)

@@ -20,8 +20,8 @@ _EXPRESSIONS = {
     "matvec_rows": "gemv_rows(target, type, 1)",
     "block_bytes": "block_size(type).bytes",
     "block_weights": "1 << block_size(type).elements_log2",
-    "attention_rows": "attention_tile_rows(target)",
-    "attention_keys": "kAttentionTileKeys",
+    "attention_rows": "forward_tile(f16_attention_engine(target), target, 128).rows",
+    "attention_keys": "forward_tile(f16_attention_engine(target), target, 128).keys",
     "large_threads": "kLargeTile.threads",
     "large_depth": "kLargeTile.depth",
     "medium_threads": "medium_tile(target).threads",
@@ -45,7 +45,7 @@ def bytes_per_weight(weight_type: str) -> float:
 
 @cache
 def _evaluated() -> dict[str, int]:
-    names = ("attention/flash_attention", "qgemm/qgemm", "qgemm/qgemv", "gemm/implicit_gemm")
+    names = ("attention/flash_forward", "qgemm/qgemm", "qgemm/qgemv", "gemm/implicit_gemm")
     source = "".join(f'#include "{name}.hpp"\n' for name in names)
     source += "using namespace oldflame::kernels;\n"
     for name, expression in _EXPRESSIONS.items():

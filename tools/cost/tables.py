@@ -25,6 +25,12 @@ _MATVEC: Columns = [
 ]
 _TILED: Columns = [("Math share", "math_share", ".1%"), *_LOOP]
 _ATTENTION: Columns = [("Instr/product", "instructions_per_product", ".3f"), *_TILED]
+_LAYER: Columns = [
+    ("Launches", "launches", "d"),
+    ("Products/clock", "products_a_clock", ".1f"),
+    ("Waves full", "wave_fill", ".1%"),
+    ("Epilogue/output", "epilogue_per_output", ".1f"),
+]
 _OPERATORS: Columns = [
     ("Launches", "launches", "d"),
     ("PTX/product", "instructions_per_product", ".2f"),
@@ -81,6 +87,7 @@ def text_of(report: Figures) -> str:
             counted(
                 "Prefill attention tile, counted in the cubins", "prefill_attention", _ATTENTION
             ),
+            counted("Prefill layer and its GEMMs, by the timing model", "prefill_layer", _LAYER),
             counted("General product main loop, counted in the cubins", "gemm", _TILED),
             counted("Convolution main loop, counted in the cubins", "convolution", _TILED),
             counted("Whole operators, counted by the emulator", "operators", _OPERATORS),

@@ -70,6 +70,12 @@ def _makespan(launch: Launch, card: Card) -> float:
     return now
 
 
+def wave_fill(launch: Launch, card: Card) -> float:
+    """The share of the card's places for blocks that are taken, while the launch runs."""
+    work = launch.cycles.block[-1] * (sum(launch.lengths) or launch.blocks)
+    return work / (card.multiprocessors * launch.cycles.most * _makespan(launch, card))
+
+
 def seconds(launch: Launch, card: Card) -> float:
     cycles = launch.cycles
     resident = min(cycles.most, facts.divide_up(launch.blocks, card.multiprocessors))

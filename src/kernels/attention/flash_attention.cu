@@ -46,11 +46,12 @@ class FlashForward {
         fetch_next();
         continue;
       }
+      move_sums<true>();
       Scores scores = {};
       engine.find_dots(first, end, scores);
       RowFloats scales = p_.scale * engine.query_units();
       Bases bases;
-      if (__builtin_expect(!is_usual(cover, scales, scores, bases), 0)) {
+      if (__builtin_expect(kParks || !is_usual(cover, scales, scores, bases), 0)) {
         scale_and_cap(scales, scores);
         if (cover == Cover::kMixed) mask.apply(share(first), first, scores);
         bases = raise_references(scores);
@@ -61,9 +62,10 @@ class FlashForward {
       if (__builtin_expect(kDrops && p_.drop_below != 0, 0)) {
         drop_weights<Engine>(p_, share(first), first, scores);
       }
+      move_sums<false>(bases.fades);
       engine.add_values(first, end, scores, bases.factors, sums_, fetch_next);
     }
-    if (p_.splits.value == 1 || merge_splits()) write_rows();
+    if (!splits_keys(kTarget) || p_.splits.value == 1 || merge_splits()) write_rows();
   }
 
  private:
@@ -83,9 +85,20 @@ class FlashForward {
   // What to take from a row's scores, and what its weights are then yet to be multiplied by.
   struct Bases {
     RowFloats subtracted, factors = 1;
+    RowFloats fades = 1;  // of sums that wait in shared memory
   };
 
   DEVICE Share share(int32_t key = 0) const { return {p_, block_, key}; }
+
+  template <bool kOut>
+  DEVICE void move_sums(RowFloats fades = 1) {
+    if constexpr (kParks) {
+      UNROLL for (int i = 0; i < kRows * kSums; ++i) {
+        float& sum = sums_[i / kSums][i % kSums];
+        kOut ? parked(i) = sum : sum = parked(i) * fades[i / kSums];
+      }
+    }
+  }
 
   DEVICE void scale_and_cap(RowFloats scales, Scores& scores) const {
     UNROLL for (int r = 0; r < kRows; ++r) {
@@ -138,8 +151,9 @@ class FlashForward {
       const float fade = exp(references_[r] - next);
       references_[r] = next;
       totals_[r] *= fade;
-      UNROLL for (float& sum : sums_[r])
-        sum = opaque(sum * fade);
+      bases.fades[r] = fade;
+      UNROLL for (int i = 0; i < kSums && !kParks; ++i)
+        sums_[r][i] = opaque(sums_[r][i] * fade);
       if (Engine::kWeighsByTile) bases.factors[r] = tile_factor(r, largest);
       UNROLL for (float& score : scores[r])
         score -= Engine::kWeighsByTile ? largest : next;

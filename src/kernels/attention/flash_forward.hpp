@@ -36,6 +36,9 @@ constexpr ForwardTile forward_tile(AttentionEngine engine, int target, int width
   return {width <= 128 ? 64 : 32, 128};
 }
 
+// Merging would spill on sm_30, whose few multiprocessors are soon full anyway.
+constexpr bool splits_keys(int target) { return target > 30; }
+
 // A split of the keys leaves each thread's sums, and a maximum and a total for each of its rows.
 constexpr uint32_t forward_partial_bytes(ForwardTile tile, int width) {
   return 4 * (tile.rows * width + 2 * 8 * kForwardThreads);

@@ -10,6 +10,14 @@ namespace oldflame::kernels {
 // Hides the thread's index from clang, so that what follows from it is not held in registers.
 DEVICE uint32_t thread_afresh() { return opaque(thread_index()) % kForwardThreads; }
 
+// With 63 registers, a thread's sums wait in shared memory while it finds a tile's weights, and
+// the weights wait there while it adds to the sums.
+inline constexpr bool kParks = kTarget == 30;
+DEVICE float& parked(int index) {
+  static SHARED float places[16][kForwardThreads];
+  return places[index][thread_afresh()];
+}
+
 // A block's rows and keys. Whatever can spare the time makes its own, and holds no registers
 // meanwhile. Seeming to depend on `key`, which is never negative, keeps even ptxas from moving the
 // arithmetic out of the loop over keys.

@@ -39,7 +39,7 @@ class TileMask {
 
   // The whole block calls this, which is a barrier, and gets one answer.
   DEVICE Cover cover(const Share& share, int32_t first) const {
-    const Cover unmasked = first + kTileKeys <= clear_end_ ? Cover::kClear : Cover::kMixed;
+    const Cover unmasked = may_be_cut(first) ? Cover::kMixed : Cover::kClear;
     if (__builtin_expect(!can_probe(first), 0)) {
       if (!any_in_block(p_.mask.data == 0 || shows_any(share, first))) return Cover::kHidden;
       return p_.mask.data == 0 ? unmasked : Cover::kMixed;
@@ -56,13 +56,12 @@ class TileMask {
   }
 
   DEVICE void apply(const Share& share, int32_t first, Scores& scores) const {
-    const bool cut = first + kTileKeys > clear_end_;
     if (p_.mask.data != 0) {
       const bool f16 = p_.mask_type == DType::kF16 && p_.mask_key_step == 1;
       f16&& first + kTileKeys <= p_.keys ? add_f16(share, first, scores)
                                          : add_any(share, first, scores);
     }
-    if (!cut) return;
+    if (!may_be_cut(first)) return;
     UNROLL for (int r = 0; r < kRows; ++r) {
       const int32_t end = min(p_.keys, share.query(Engine::row_of(r)) + p_.diagonal + 1);
       const int32_t count = count_below<kKeyStep>(first + Engine::own_key(), end);
@@ -97,8 +96,10 @@ class TileMask {
     uint32_t stride;
   };
 
+  // sm_30 has no registers for either of these short cuts.
+  DEVICE bool may_be_cut(int32_t first) const { return kParks || first + kTileKeys > clear_end_; }
   DEVICE bool can_probe(int32_t first) const {
-    return p_.hidden_pair != 0 && first <= p_.keys - kTileKeys;
+    return kTarget > 30 && p_.hidden_pair != 0 && first <= p_.keys - kTileKeys;
   }
 
   // A hidden key stays hidden even if its cell of the cache holds no number.
@@ -140,7 +141,7 @@ class TileMask {
 
   // Of one key, for a mask of any type and strides.
   DEVICE bool shows_any(const Share& share, int32_t first) const {
-    constexpr int kInFlight = 4;
+    constexpr int kInFlight = kTarget > 30 ? 4 : 2;
     const int32_t key = min<int32_t>(first + share.thread % kTileKeys, p_.keys - 1);
     const uint32_t bytes = p_.mask_type == DType::kBool ? 1 : float_bytes(p_.mask_type);
     const uint32_t last = share.queries() - 1;
@@ -181,23 +182,25 @@ DEVICE void drop_weights(const FlashForwardParams& p, const ForwardShare<Engine:
   constexpr uint32_t kCalls = Engine::kKeys / kServed;          // for a row
   constexpr uint32_t kApart = 16 / Engine::kKeyStep;            // 16 keys, in a thread's columns
   const uint32_t head = share.batch * p.groups.value + share.group;
-  const uint64_t seed = opaque(p.seed);
-  uint64_t kept = 0;
+  using Bits = Either<Engine::kRows * Engine::kKeys <= 32, uint32_t, uint64_t>;
+  Bits kept = 0;
   NO_UNROLL for (uint32_t n = 0; n < Engine::kRows * kCalls; ++n) {
     const uint32_t query = share.first_row + Engine::row_of(n / kCalls);
     const uint32_t c = n % kCalls / kApart * kServed * kApart + n % kCalls % kApart;
     const uint32_t key = first + Engine::own_key() + c * Engine::kKeyStep;
     const uint32_t high = (head * ((p.queries + 63U) / 64) + query / 64) * 16 + query % 16;
     const uint32_t low = 2 * (key / 64 * 16 + key % 16) + query / 32 % 2;
+    // Seeming to depend on the key, the rounds' keys are not worked out ahead and spilled.
+    const uint64_t seed = p.seed + uint64_t{opaque(key) >> 31} * 0x100000001;
     const Word4 bits = philox(seed, p.offset, uint64_t{high} << 32 | low);
     Word2 own = query / 16 % 2 == 0 ? bits.lo : bits.hi;
     if (kServed == 2 && key / 32 % 2 != 0) own.x = own.y;
     uint32_t four = 0;
     UNROLL for (uint32_t i = 0; i < kServed; ++i)
       four |= uint32_t{(own[i / 2] >> 16 * (i % 2) & 0xFFFF) >= p.drop_below} << i * kApart;
-    kept |= uint64_t{four} << (n / kCalls * Engine::kKeys + c);
+    kept |= Bits{four} << (n / kCalls * Engine::kKeys + c);
   }
-  const auto words = bit_cast<Word2>(kept);
+  const auto words = bit_cast<Word2>(uint64_t{kept});
   UNROLL for (int i = 0; i < Engine::kRows * Engine::kKeys; ++i) {
     if ((words[i / 32] >> i % 32 & 1) == 0) weights[i / Engine::kKeys][i % Engine::kKeys] = 0;
   }

@@ -101,7 +101,7 @@ class SimtEngine {
     UNROLL for (int c = 0; c < kKeys; ++c) {
       Pack<float, kRows> column;
       UNROLL for (int r = 0; r < kRows; ++r)
-        column[r] = weights[r][c];
+        column[r] = kParks ? parked(c * kRows + r) = weights[r][c] : weights[r][c];
       columns[c] = Step::rows_of(column);
     }
     const int32_t keys = min(end - first, kTileKeys);
@@ -119,7 +119,11 @@ class SimtEngine {
               step.template put_value<kColumns>(thread_ / kPassOctets + n * kKeysAtOnce,
                                                 thread_ % kPassOctets, v, p_.value_type);
             });
-        UNROLL for (int c = 0; c < kKeys; ++c) {
+        if constexpr (kParks) {
+          UNROLL for (int r = 0; r < kRows; ++r)
+            step.put_query(step_lane(), row_of(r), parked(done / kStepLanes * kRows + r));
+        }
+        UNROLL for (int c = 0; c < kKeys && !kParks; ++c) {
           // Seen through, these would become a tree of branches.
           if (opaque(done) != c * kStepLanes / Step::kDepth * Step::kDepth) continue;
           step.own_rows(c * kStepLanes % Step::kDepth + step_lane()) = columns[c];
@@ -166,7 +170,11 @@ class SimtEngine {
     return of_rows;
   }
   DEVICE Step& next_buffer() {
-    static SHARED Step buffers[2];
+    static SHARED Step buffers[kParks ? 1 : 2];
+    if constexpr (kParks) {
+      sync_block();
+      return buffers[0];
+    }
     buffer_ ^= sizeof(Step);
     return *reinterpret_cast<Step*>(reinterpret_cast<char*>(buffers) + buffer_);
   }

@@ -20,16 +20,25 @@ class FloatWeights {
         vectors_left_(depth / kElements - kVectors * step) {}
 
   DEVICE void fetch(bool moves_on) {
+    if (!kIsHeld) return;
     UNROLL for (uint32_t v = 0; v < kVectors; ++v)
-      vectors_[v] = v < vectors_left_ ? fetch4(next_ + 16 * v) : Word4{};
+      vectors_[v] = vector(v);
     next_ += moves_on ? 16 * kVectors : 0;
     vectors_left_ -= moves_on ? kVectors : 0;
   }
 
   template <typename Put>
   DEVICE void to_floats(Put put) const {
-    UNROLL for (int i = 0; i < kGroupSize; ++i)
-      put(i, element(i));
+    if constexpr (kIsHeld) {
+      UNROLL for (int i = 0; i < kGroupSize; ++i)
+        put(i, element(i));
+    } else {
+      NO_UNROLL for (uint32_t v = 0; v < kVectors; v += 2) {
+        const Word4 two[] = {vector(v), vector(v + 1)};
+        UNROLL for (int i = 0; i < 2 * kElements; ++i)
+          put(v * kElements + i, vector_element<kType>(two[i / kElements], i % kElements));
+      }
+    }
   }
 
   template <bool kScaled>
@@ -47,7 +56,11 @@ class FloatWeights {
  private:
   static constexpr int kElements = kVectorElements<kType>;
   static constexpr uint32_t kVectors = kGroupSize / kElements;
+  static constexpr bool kIsHeld = kTarget > 30;  // sm_30 loads a few at a time, as it stages them
 
+  DEVICE Word4 vector(uint32_t v) const {
+    return v < vectors_left_ ? fetch4(next_ + 16 * v) : Word4{};
+  }
   DEVICE float element(int i) const {
     return vector_element<kType>(vectors_[i / kElements], i % kElements);
   }

@@ -36,8 +36,8 @@ class FloatTile : public SimtTile<kWidth> {
   static constexpr int kSwap = kTarget < 70 ? 1 : 0;
 
   DEVICE void multiply(uint32_t* weights, uint32_t* activations) {
-    // Unrolled further, the loop would outgrow the instruction cache.
-    constexpr int kUnrolled = 16;
+    // Unrolled further, the loop would outgrow the instruction cache, or sm_30's registers.
+    constexpr int kUnrolled = kTarget > 30 ? 16 : 2;
     auto& sums = this->sums_;
     NO_UNROLL for (int first = 0; first < kGroupSize; first += kUnrolled) {
       UNROLL for (int k = 0; k < kUnrolled; ++k) {

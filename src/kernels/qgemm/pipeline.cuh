@@ -50,6 +50,14 @@ class Activations {
   Word4 vectors_[kCount];
 };
 
+// Where a thread finds a step's operands.
+struct StepPlace {
+  const TiledProduct& product;
+  uint32_t depth, row, weights_batch;
+  uint32_t step;       // along the row
+  uint32_t tile_step;  // among those of all the prepared tiles
+};
+
 template <typename Engine>
 class Pipeline {
  public:
@@ -60,10 +68,10 @@ class Pipeline {
   static constexpr uint32_t kSharedWords = Engine::kBuffers * kBufferWords;
 
   // Leaves the first of `steps` steps in shared memory.
-  DEVICE Pipeline(const Engine::Weights& weights, const Activations<kActivationWords>& activations,
-                  float row_scale, uint32_t steps, uint32_t* shared)
-      : weights_(weights),
-        activations_(activations),
+  DEVICE Pipeline(const StepPlace& first, float row_scale, uint32_t steps, uint32_t* shared)
+      : place_(first),
+        weights_(weights_at(first)),
+        activations_(first.product.in, first.tile_step),
         row_scale_(row_scale),
         steps_left_(static_cast<int32_t>(steps)),
         shared_(shared) {
@@ -86,7 +94,7 @@ class Pipeline {
   // With one buffer, this ends the thread's reading of the present step. After the last step it
   // stages stale values, which costs less than a branch among the multiplications.
   DEVICE void stage_next() {
-    if (!kPrefetches) fetch(1);
+    if (!kPrefetches) return fetch_and_stage_next();
     if (Engine::kBuffers == 1) sync_block();
     stage(other_offset());
   }
@@ -109,6 +117,26 @@ class Pipeline {
  private:
   static constexpr bool kPrefetches = kTarget > 30;  // it takes registers
 
+  static DEVICE Engine::Weights weights_at(const StepPlace& at) {
+    return {at.product, at.depth, at.row, at.weights_batch, at.step};
+  }
+
+  // sm_30 has no registers to keep addresses in either, so it works them out for each step.
+  DEVICE void fetch_and_stage_next() {
+    if (steps_left_ == 1) return;
+    place_.row = opaque(place_.row);
+    place_.weights_batch = opaque(place_.weights_batch);
+    place_.step = opaque(place_.step + 1);
+    place_.tile_step = opaque(place_.tile_step + 1);
+    activations_ = {place_.product.in, place_.tile_step};
+    activations_.fetch(false);
+    sync_block();
+    activations_.stage(activations());
+    weights_ = weights_at(place_);
+    weights_.fetch(false);
+    Engine::stage(weights_, row_scale_, weights());
+  }
+
   DEVICE uint32_t* buffer(uint32_t offset) const {
     return reinterpret_cast<uint32_t*>(reinterpret_cast<char*>(shared_) + offset);
   }
@@ -127,6 +155,7 @@ class Pipeline {
     activations_.stage(buffer(offset) + kWeightWords);
   }
 
+  StepPlace place_;
   Engine::Weights weights_;
   Activations<kActivationWords> activations_;
   float row_scale_;

@@ -32,8 +32,8 @@ DEVICE void sum_share(Engine& engine, const QGemmParams& p, const TileShare& sha
     row_factors[thread_index()] = inverse_of_scale(row_scale);
   }
   const uint32_t tile = share.batch * p.column_tiles.value + share.column_tile;
-  Pipeline<Engine> pipeline({product, p.depth, row, share.weights_batch, share.first_step},
-                            {product.in, tile * TileShare::all_steps(p) + share.first_step},
+  Pipeline<Engine> pipeline({product, p.depth, row, share.weights_batch, share.first_step,
+                             tile * TileShare::all_steps(p) + share.first_step},
                             row_scale, share.steps, shared);
   engine.run(pipeline);
 }

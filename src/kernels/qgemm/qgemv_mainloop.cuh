@@ -83,7 +83,8 @@ DEVICE void add_groups_by_fma(const Groups<kType, kRows>& groups, Address activa
 template <DType kType, int kRows, int kColumns>
 DEVICE void add_columns_by_fma(Groups<kType, kRows>& groups, Address activations, LoadWindow window,
                                float (&sums)[kColumns][kRows]) {
-  constexpr int kFew = kColumns == 8 && quantisation(kType).bits > 4 ? 1 : 2;
+  constexpr int kFew =
+      kColumns == 8 && (quantisation(kType).bits > 4 || kType == DType::kQ2_K) ? 1 : 2;
   constexpr int kAtOnce = kTarget == 30 ? min(kColumns, kFew) : kColumns;
   constexpr int kWindowQuads = max((kColumns == 8 ? 2 : 4) / kAtOnce, 1);
   UNROLL for (int n = 0; n < kColumns; n += kAtOnce) {

@@ -77,7 +77,7 @@ class TensorCoreTile {
  private:
   static constexpr int kOctets = kGroupSize / 8;
   static constexpr int kTurns = kOctets * kSquares;
-  static constexpr int kAhead = 2;
+  static constexpr int kAhead = kType == DType::kQ3_K ? 1 : 2;  // which would spill
   // Spread so far apart, the staging fits between the multiplications.
   static constexpr int kQuarterTurns = 3 * kSquares / 4;
 

@@ -15,6 +15,8 @@ using kernels::FlashDecodingParams;
 
 // Up to here, a tile of the prefill kernels would be mostly padding.
 constexpr int64_t kMostDecodingRows = 16;
+// A larger group goes to those kernels too, so that they read the cache once.
+constexpr int64_t kMostDecodingHeads = 8;
 
 int64_t heads_in_group(const FlashAttention& op) { return op.q.extent[2] / op.k.extent[2]; }
 
@@ -46,26 +48,19 @@ int64_t keys_in_split(const Context& context, const FlashAttention& op, int64_t 
   return round_up(divide_up(keys, std::max<int64_t>(splits, 1)), kernels::kDecodingThreads);
 }
 
-// Over a short context, smaller tiles put idle multiprocessors to work, and meet in L2.
-uint32_t choose_tile_rows(const Context& context, const FlashAttention& op, uint32_t rows) {
-  const int64_t splits = std::max<int64_t>(op.k.extent[1] / context.tuning().attention_split_keys, 1);
-  const int64_t problems = splits * op.k.extent[2] * op.q.extent[3];
-  uint32_t tile_rows =
-      std::bit_ceil(std::min<uint32_t>(rows, kernels::decoding_rows(context.info().target)));
-  while (tile_rows > 1 &&
-         problems * divide_up(rows, tile_rows / 2) <= context.info().multiprocessors) {
-    tile_rows /= 2;
-  }
-  return tile_rows;
+// A short context has few splits, so smaller tiles give more multiprocessors work. They meet in L2.
+uint32_t choose_tile_rows(const Context& context, const FlashDecodingParams& p) {
+  constexpr uint32_t kShortContext = 256;
+  const int most = p.keys <= kShortContext ? 2 : kernels::decoding_rows(context.info().target);
+  return std::bit_ceil(std::min<uint32_t>(p.rows, most));
 }
 
 }  // namespace
 
-// A group that one block cannot hold goes to the tiled kernels, so that they read the cache once.
 bool is_decoding(const Context& context, const FlashAttention& op) {
   if (!can_decode_from(op.k) || !can_decode_from(op.v)) return false;
   const int64_t block_rows = kernels::decoding_rows(context.info().target);
-  return heads_in_group(op) <= block_rows &&
+  return heads_in_group(op) <= kMostDecodingHeads &&
          op.q.extent[1] * heads_in_group(op) <= std::min(kMostDecodingRows, 4 * block_rows);
 }
 
@@ -108,7 +103,7 @@ FlashDecodingParams decoding_params(const FlashAttention& op) {
 void launch_decoding(Context& context, const FlashAttention& op, FlashDecodingParams p) {
   constexpr std::array kNames = {"flash_decoding_1", "flash_decoding_2", "flash_decoding_4",
                                  "flash_decoding_8"};
-  const uint32_t tile_rows = choose_tile_rows(context, op, p.rows);
+  const uint32_t tile_rows = choose_tile_rows(context, p);
   p.row_tiles = Divisor::of(divide_up(p.rows, tile_rows));
   const int64_t tiles = p.row_tiles.value * op.k.extent[2] * op.q.extent[3];
   p.keys_per_split = static_cast<uint32_t>(keys_in_split(context, op, tiles));

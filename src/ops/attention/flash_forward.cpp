@@ -78,6 +78,7 @@ uint32_t hidden_pair(const Tensor& mask) {
 int64_t choose_split_keys(const Context& context, int64_t tiles, int64_t keys, ForwardTile tile,
                           int width) {
   constexpr int64_t kOverheadKeys = 192;
+  if (!kernels::splits_keys(context.info().target)) return keys;
   const Tuning& tuning = context.tuning();
   const int64_t room = static_cast<int64_t>(context.scratch_bytes()) /
                        (tiles * kernels::forward_partial_bytes(tile, width));

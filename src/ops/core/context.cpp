@@ -111,6 +111,7 @@ void Context::launch_in_pieces(Kernel kernel, const Grid& grid, std::span<const 
     found = functions_.emplace(kernel, load_function(device(), kernel)).first;
   }
   if (observer_) observer_(kernel, grid);
+  ++whole_launches_;
   const int64_t piece = blocks_per_launch(info(), grid, limits_.launch_seconds);
   const double seconds = seconds_at_rated_speed(info(), grid);
   try {

@@ -100,6 +100,8 @@ class Context {
   void observe_launches(Observer observer) { observer_ = std::move(observer); }
 
   int64_t launches() const { return launches_; }
+  // Counts each kernel once, however many pieces it was launched in.
+  int64_t whole_launches() const { return whole_launches_; }
   // The kernels launched so far, as "module/name".
   std::set<std::string> kernels_used() const;
 
@@ -113,6 +115,7 @@ class Context {
   std::map<Kernel, cuda::Function> functions_;
   Observer observer_;
   int64_t launches_ = 0;
+  int64_t whole_launches_ = 0;
 };
 
 // How many blocks of `grid` one launch may hold so as to finish within `seconds` on this card.

@@ -25,8 +25,10 @@ void check_attention(Lab& lab, const AttentionCase& c) {
   const Array q =
       lab.random(DType::kF32, {c.key_size, c.queries, c.heads, c.batches}, 4 * c.query_scale);
   const Array k = lab.random(c.type, {c.key_size, c.keys, c.key_heads, c.batches});
-  const Array v = lab.random(c.value_type, {c.value_size, c.keys, c.key_heads, c.batches}, c.value_scale);
-  const Array mask = make_mask(lab, DType::kF16, c.keys, c.queries, c.batches, c.plain_mask ? 0 : 1);
+  const Array v =
+      lab.random(c.value_type, {c.value_size, c.keys, c.key_heads, c.batches}, c.value_scale);
+  const Array mask =
+      make_mask(lab, DType::kF16, c.keys, c.queries, c.batches, c.plain_mask ? 0 : 1);
   const Array sinks = lab.random(DType::kF32, {c.heads}, 3);
   // Hosts want heads before queries.
   const Tensor out = lab.blank(DType::kF32, {c.value_size, c.heads, c.queries, c.batches});
@@ -73,10 +75,9 @@ void check_attention(Lab& lab, const AttentionCase& c) {
 Check attention_check(const AttentionCase& c, Scope scope) {
   std::string types(ops::name_of(c.type));
   if (c.value_type != c.type) types += fmt::format(" and {}", ops::name_of(c.value_type));
-  return {
-      fmt::format("attention {} size {}/{}, {} keys, {} queries, {}/{} heads", types,
-                  c.key_size, c.value_size, c.keys, c.queries, c.heads, c.key_heads),
-      scope, [c](Lab& lab) { check_attention(lab, c); }};
+  return {fmt::format("attention {} size {}/{}, {} keys, {} queries, {}/{} heads", types,
+                      c.key_size, c.value_size, c.keys, c.queries, c.heads, c.key_heads),
+          scope, [c](Lab& lab) { check_attention(lab, c); }};
 }
 
 void add_flash_attention_checks(std::vector<Check>& checks) {
@@ -94,7 +95,8 @@ void add_flash_attention_checks(std::vector<Check>& checks) {
   using enum DType;
   for (const auto& [type, value_type] :
        {std::pair(kF16, kF16), {kBF16, kF32}, {kQ4_1, kQ8_0}, {kIQ4_NL, kBF16}}) {
-    for (const auto& [key_size, value_size] : {std::pair(32, 64), {128, 96}, {320, 256}, {576, 512}}) {
+    for (const auto& [key_size, value_size] :
+         {std::pair(32, 64), {128, 96}, {320, 256}, {576, 512}}) {
       checks.push_back(attention_check(
           {type, key_size, value_size, 41, 9, 2, 1, 1, true, false, 1, 1, value_type}));
     }

@@ -158,9 +158,9 @@ void check_new_tokens(Lab& lab, const NewTokensCase& c) {
   for (const Projection* each : {&k, &v}) {
     if (each->store) before.push_back(copy_of_table(lab, each->store->table));
   }
-  const int64_t launches = lab.context().launches();
+  const int64_t launches = lab.context().whole_launches();
   run(lab.context(), fused);
-  lab.expect(static_cast<double>(lab.context().launches() - launches), 1, 0);
+  lab.expect(static_cast<double>(lab.context().whole_launches() - launches), 1, 0);
 
   for (const Projection* each : {&q, &k, &v}) each->run_before_store(lab);
   if (k.store) expect_same_table(lab, k, *k.store, before.front());
@@ -182,7 +182,7 @@ void add_flash_decoding_checks(std::vector<Check>& checks) {
     checks.push_back(attention_check({type, 64, 96, 45, 1, 2, 1}));
   }
   checks.push_back(attention_check({kF16, 512, 512, 300, 1, 2, 1}));
-  checks.push_back(attention_check({kQ8_0, 576, 512, 140, 1, 10, 1}));
+  checks.push_back(attention_check({kQ8_0, 576, 512, 260, 1, 8, 1}));
   checks.push_back(attention_check({kBF16, 320, 256, 40, 3, 2, 2, 1, true, true}));
   checks.push_back(attention_check({kF16, 40, 576, 270, 3, 1, 1, 1, true, true}));
 

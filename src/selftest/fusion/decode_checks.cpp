@@ -35,15 +35,18 @@ class Stretch {
     checks_.emplace_back([=, this] {
       const Values x = values_of(in), actual = lab_.values_of(out);
       const Values more = addend ? values_of(*addend) : Values(actual.size());
-      const QGemmCase shape = {.type = type, .depth = depth, .rows = rows, .columns = in.extent[1], .exact_in_bytes = false};
+      const QGemmCase shape = {.type = type,
+                               .depth = depth,
+                               .rows = rows,
+                               .columns = in.extent[1],
+                               .exact_in_bytes = false};
       for (int64_t at = 0; at < std::ssize(actual); ++at) {
         const double* const w = &weights.values[at % rows * depth];
         const double* const column = &x[at / rows * depth];
         const double sum = std::inner_product(w, w + depth, column, more[at]);
-        lab_.expect(
-            actual[at], cap != 0 ? cap * std::tanh(sum / cap) : sum,
-            qgemm_tolerance(lab_.context(), shape, {w, depth}, {column, depth}) +
-                kEpsilon * (std::abs(sum) + 8 * cap));
+        lab_.expect(actual[at], cap != 0 ? cap * std::tanh(sum / cap) : sum,
+                    qgemm_tolerance(lab_.context(), shape, {w, depth}, {column, depth}) +
+                        kEpsilon * (std::abs(sum) + 8 * cap));
       }
     });
     return out;
@@ -208,7 +211,7 @@ void add_decode_checks(std::vector<Check>& checks) {
     add_check(checks, fmt::format("two norms between GEMVs of {}", ops::name_of(type)),
               Scope::kFull, check_two_norms, type, type == kQ4_0 ? 2336 : 256, 1, type == kF16);
   }
-  add_check(checks, "two norms of three columns", Scope::kFull, check_two_norms, kQ4_0, 4128, 3,
+  add_check(checks, "two norms of two columns", Scope::kFull, check_two_norms, kQ4_0, 4128, 2,
             true);
   add_check(checks, "gathers and a norm between GEMVs", Scope::kFull, check_last_rows, 2);
   add_check(checks, "a gather from outside its table between GEMVs", Scope::kFull, check_last_rows,

@@ -96,7 +96,7 @@ std::vector<ops::Step> make_layer(ops::Context& context, const LayerShape& shape
   const auto rotate = [&](const Tensor& flat) {
     const Tensor out = result(flat.extent[0]);
     const Tensor heads =
- shape.head_norms ? normalise(in_heads(out), in_heads(flat)) : in_heads(flat);
+        shape.head_norms ? normalise(in_heads(out), in_heads(flat)) : in_heads(flat);
     steps.emplace_back(ops::Rope{in_heads(out),
                                  heads,
                                  inputs.positions,

@@ -27,10 +27,10 @@ void check_layer(Lab& lab, const LayerShape& shape, int64_t expected_launches) {
 
   // What is compared is the replay, on another input than was recorded.
   context.scratch();
-  const int64_t launches_before = context.launches();
+  const int64_t launches_before = context.whole_launches();
   runtime::Recording recording(context.stream(), [&] { ops::run_sequence(context, steps); });
   if (expected_launches > 0) {
-    lab.expect(static_cast<double>(context.launches() - launches_before),
+    lab.expect(static_cast<double>(context.whole_launches() - launches_before),
                static_cast<double>(expected_launches), 0);
   }
   run(context, ops::Copy{x, lab.random(DType::kF32, {shape.width(), shape.tokens}).tensor});
@@ -55,9 +55,9 @@ void check_norm_and_rotation(Lab& lab) {
   const std::vector<ops::Step> steps = {
       ops::Norm{out, in, 1e-5F, false, lab.random(DType::kF32, {80}).tensor},
       ops::Rope{out, out, lab.given(DType::kI32, {2}, {3, 700}).tensor, {}, 48, true}};
-  const int64_t launches_before = lab.context().launches();
+  const int64_t launches_before = lab.context().whole_launches();
   ops::run_sequence(lab.context(), steps);
-  lab.expect(static_cast<double>(lab.context().launches() - launches_before), 1, 0);
+  lab.expect(static_cast<double>(lab.context().whole_launches() - launches_before), 1, 0);
   const Values fused = lab.values_of(out);
   for (const ops::Step& step : steps) run(lab.context(), step);
   const Values alone = lab.values_of(out);

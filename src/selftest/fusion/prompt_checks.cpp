@@ -49,8 +49,8 @@ Values produce(Lab& lab, const PromptCase& c, const Tensor& in, std::vector<ops:
   if (c.producer == PromptCase::kTwoNorms) {
     const Array weight = lab.random(DType::kF32, {c.depth}, c.scale);
     const Array residual = columns(c.scale);
-    steps.emplace_back(
-        ops::Norm{residual.tensor, x.tensor, kPromptEpsilon, false, weight.tensor, residual.tensor});
+    steps.emplace_back(ops::Norm{residual.tensor, x.tensor, kPromptEpsilon, false, weight.tensor,
+                                 residual.tensor});
     x = {residual.tensor, rms_norm(x.values, weight.values)};
     std::ranges::transform(x.values, residual.values, x.values.begin(), std::plus());
   }
@@ -74,11 +74,11 @@ void check_products(Lab& lab, const PromptCase& c) {
     steps.emplace_back(ops::QGemm{lab.blank(DType::kF32, {kPromptRows, c.columns}), weights, in});
   }
   keep_row_ranges(lab, steps);
-  const int64_t before = context.launches();
+  const int64_t before = context.whole_launches();
   ops::run_sequence(context, steps, lifetimes);
   if (c.launches > 0) {
-    lab.expect(static_cast<double>(context.launches() - before), static_cast<double>(c.launches),
-               0);
+    lab.expect(static_cast<double>(context.whole_launches() - before),
+               static_cast<double>(c.launches), 0);
   }
 
   const Values written = lab.values_of(in);
@@ -91,7 +91,11 @@ void check_products(Lab& lab, const PromptCase& c) {
   }
   for (size_t i = 0; i < matrices.size(); ++i) {
     const Values out = lab.values_of(output_of(steps[lifetimes.size() + i]));
-    const QGemmCase shape = {.type = c.types[i], .depth = c.depth, .rows = kPromptRows, .columns = c.columns, .exact_in_bytes = false};
+    const QGemmCase shape = {.type = c.types[i],
+                             .depth = c.depth,
+                             .rows = kPromptRows,
+                             .columns = c.columns,
+                             .exact_in_bytes = false};
     for (int64_t at = 0; at < std::ssize(out); ++at) {
       const double* const w = &matrices[i].values[at % kPromptRows * c.depth];
       const double* const column = &x[at / kPromptRows * c.depth];
@@ -130,9 +134,9 @@ void check_rope_jobs(Lab& lab, DType cache, int64_t size, int rotated, bool spli
             caches.slice(2, which - 1, 1),
             Tensor::contiguous(x.data, x.type, {size * kHeads, step}), rows.slice(0, first, step)});
       }
-      const int64_t before = lab.context().launches();
+      const int64_t before = lab.context().whole_launches();
       ops::run_sequence(lab.context(), steps);
-      lab.expect(static_cast<double>(lab.context().launches() - before), 1, 0);
+      lab.expect(static_cast<double>(lab.context().whole_launches() - before), 1, 0);
     }
     return std::pair(lab.values_of(all), lab.values_of(caches));
   };

@@ -62,9 +62,9 @@ void check_routing(Lab& lab, const RoutingRule& rule, int64_t experts, int64_t s
     const bool kept = output_of(step).data == order.data;
     lifetimes.push_back(kept ? ops::kKept : steps.size() - 1 - lifetimes.size());
   }
-  const int64_t launches_before = lab.context().launches();
+  const int64_t launches_before = lab.context().whole_launches();
   ops::run_sequence(lab.context(), steps, lifetimes);
-  lab.expect(static_cast<double>(lab.context().launches() - launches_before), 1, 0);
+  lab.expect(static_cast<double>(lab.context().whole_launches() - launches_before), 1, 0);
 
   const Values actual_order = lab.values_of(order);
   const Values actual_weights = lab.values_of(weights);
@@ -110,10 +110,10 @@ void check_block(Lab& lab, const MoeBlockShape& shape, int64_t launches) {
                               : lab.random(type, extents, magnitude).tensor;
       });
   const Tensor out = x.contiguous_at(output_of(steps.back()).data);
-  const int64_t launches_before = context.launches();
+  const int64_t launches_before = context.whole_launches();
   ops::run_sequence(context, steps, lifetimes_of(steps));
   if (launches > 0) {
-    lab.expect(static_cast<double>(context.launches() - launches_before),
+    lab.expect(static_cast<double>(context.whole_launches() - launches_before),
                static_cast<double>(launches), 0);
   }
   const Values fused = lab.values_of(out);

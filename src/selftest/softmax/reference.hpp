@@ -13,7 +13,8 @@ inline constexpr float kMaxBias = 8;
 
 // Causal, with random biases and a stretch of keys that no query sees. With three or more queries,
 // the second sees nothing at all.
-inline Array make_mask(Lab& lab, DType type, int64_t keys, int64_t queries, int64_t batches, double greatest_bias = 1) {
+inline Array make_mask(Lab& lab, DType type, int64_t keys, int64_t queries, int64_t batches,
+                       double greatest_bias = 1) {
   std::uniform_real_distribution<double> bias(-1, 0);
   Values mask;
   for (int64_t row = 0; row < queries * batches; ++row) {

@@ -67,8 +67,8 @@ Tolerance tolerance_for(const AttentionCase& c, double score_error) {
               2 * c.value_magnitude * product_tolerance(score_error, 1, kQueryMagnitude).absolute};
 }
 
-// A prompt's queries and weights are rounded to FP16 where the cache allows it. On tensor cores so is
-// a quantised cache, and in half2 so is a partial sum of on average 16 terms.
+// A prompt's queries and weights are rounded to FP16 where the cache allows it. On tensor cores so
+// is a quantised cache, and in half2 so is a partial sum of on average 16 terms.
 double score_error(std::string_view card, const AttentionCase& c) {
   const int64_t group = c.heads / c.key_heads;
   if (group <= 8 && group * c.queries <= 16) return kFloatError;

@@ -87,13 +87,21 @@ TEST_P(Copy, QuantisesAsTheCpuDoes) {
 // llama.cpp shifts the positions of quantised keys by rotating a copy of part of each head.
 TEST_P(Copy, RewritesPartOfEachHeadOfACache) {
   for (const ggml_type type : kCacheTypes) {
-    const Recipe recipe = [&](Inputs& in) {
-      ggml_tensor* const cache = in.stored(type, {96, 2, 5});
-      ggml_tensor* const part =
-          ggml_view_3d(in, cache, 64, 2, 5, cache->nb[1], cache->nb[2], ggml_row_size(type, 32));
-      return ggml_cast(in, ggml_cpy(in, in.random({64, 2, 5}), part), GGML_TYPE_F32);
+    // The CPU cannot quantise into a view with gaps, so there the part has none.
+    const auto result_on = [&](ggml_backend_dev_t where, int64_t head) {
+      return Computation(where,
+                         [&](Inputs& in) {
+                           ggml_tensor* const keys = in.random({64, 2, 5});
+                           ggml_tensor* const cache = in.stored(type, {head, 2, 5});
+                           ggml_tensor* const part =
+                               ggml_view_3d(in, cache, 64, 2, 5, cache->nb[1], cache->nb[2],
+                                            ggml_row_size(type, head - 64));
+                           return ggml_cast(in, ggml_cpy(in, keys, part), GGML_TYPE_F32);
+                         })
+          .run();
     };
-    expect_like_cpu(ggml_type_name(type), recipe, kDequantised);
+    EXPECT_TRUE(agree(result_on(device(), 96), result_on(cpu(), 64), kDequantised))
+        << ggml_type_name(type);
   }
 }
 

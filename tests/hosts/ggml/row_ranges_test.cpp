@@ -8,7 +8,7 @@
 namespace oldflame::testing {
 namespace {
 
-constexpr int64_t kDepth = 64;
+constexpr int64_t kDepth = 128;
 constexpr int64_t kRangedRows = 16;
 constexpr int64_t kColumns = 67;
 // Scaled by the range of the small ones, the large weights overflow FP16.
@@ -125,7 +125,8 @@ TEST_P(RowRanges, AreNotKeptForAMatrixThatAGraphWrites) {
   const auto results = [&](ggml_backend_dev_t device) {
     RangedProduct product(device, setting);
     Inputs in;
-    ggml_tensor* const source = in.random({kDepth, kRangedRows, product.weights->ne[2]}, -kSmall, kSmall);
+    ggml_tensor* const source =
+        in.random({kDepth, kRangedRows, product.weights->ne[2]}, -kSmall, kSmall);
     ggml_cgraph* const graph = ggml_new_graph_custom(in, 8, false);
     ggml_build_forward_expand(graph, ggml_cpy(in, source, product.weights));
     in.place(ggml_backend_dev_buffer_type(device));

@@ -99,7 +99,7 @@ TEST(Bench, ASmallSlowCardRunsFewerLayersAndSaysSo) {
   plan.room = {.memory_bytes = 2 * layer.least_bytes, .multiply_adds = 3.5 * layer.multiply_adds};
   const bench::Report report = run_on("gt720", plan);
   const bench::Outcome& step = report.outcomes.front();
-  EXPECT_EQ(step.trace.launches, 3 * 8 + 2);
+  EXPECT_EQ(step.trace.launches, 3 * 5 + 3);
   EXPECT_DOUBLE_EQ(step.timing->seconds, 1e-3 * 4 / 3);
   EXPECT_PRED2(holds, summary_of(report), "3 of 4 layers ran");
   EXPECT_PRED2(holds, summary_of(report), "weights of 2 layers took turns");

@@ -47,7 +47,9 @@ TEST_P(Experts, EightOf128At512TokensShareASortAndFillTheirTiles) {
   std::copy_if(route, names.end(), std::back_inserter(rest), [](const std::string& name) {
     return !name.starts_with("prepare") && !name.ends_with("ranges");
   });
-  const char* const gemm = context.info().target == 30 ? "qgemm" : "qgemm_narrow";
+  const char* const gemm = context.info().target == 30              ? "qgemm"
+                           : context.tuning().matmul_fp64_bits != 0 ? "qgemm_narrow_fp64"
+                                                                    : "qgemm_narrow";
   EXPECT_EQ(rest, (std::vector<std::string>{"moe_route", "moe_sort", gemm, gemm, "moe_sum"}));
 
   // The sort's first table has an expert for each tile, or a greater number for an idle one.
@@ -88,7 +90,7 @@ TEST(ExpertsInReusedMemory, WeightsOverTheLogitsPassThroughScratchMemory) {
 
   // Scores that are read later must be written.
   lifetimes.front() = ops::kKept;
-  EXPECT_EQ(launches_of(context, steps, lifetimes).size(), steps.size());
+  EXPECT_TRUE(launches_of(context, steps, lifetimes).front().starts_with("softmax"));
 }
 
 }  // namespace

@@ -33,7 +33,7 @@ TEST_P(Prompts, OneLaunchComputesAndLaysOutAnInputBeyondFP16) {
   ops::Context context(device());
   for (const auto producer : {PromptCase::kNorm, PromptCase::kTwoNorms, PromptCase::kGate}) {
     for (const bool keeps : {false, true}) {
-      expect_pass(context, prompt_check({producer, {kQ4_0, kQ4_0}, 160, kTokens, 1e7, keeps, 2}));
+      expect_pass(context, prompt_check({producer, {kQ4_0, kQ4_0}, 416, kTokens, 1e7, keeps, 2}));
     }
   }
   expect_pass(context, prompt_check({PromptCase::kNorm,

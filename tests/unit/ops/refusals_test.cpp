@@ -51,8 +51,8 @@ TEST(Refusals, NameTheTensorAndWhatIsWantedOfIt) {
   expect_refused(QGemm{x, of(kQ4_0, {32, 64}), x}, "have the depth of");
   expect_refused(QGemm{x, packed, x, of(kF32, {64, 2})}, "the addend");
   expect_refused(
-      FlashAttention{of(kF32, {512}), of(kF32, {512}), of(kF16, {512, 9}), of(kF16, {512, 9})},
-      "up to 256");
+      FlashAttention{of(kF32, {640}), of(kF32, {640}), of(kF16, {640, 9}), of(kF16, {640, 9})},
+      "up to 576");
 }
 
 TEST(Refusals, EmptyTensorsAreNoWork) {

@@ -69,18 +69,19 @@ TEST(Machine, NamesAComputeModeThatKeepsUsOut) {
   EXPECT_IN_NEW_PROCESS(open, "another process.*EXCLUSIVE", "OLDFLAME_EMULATOR_COMPUTE_MODE=3");
 }
 
+// Half precision takes a module more, for the ranges of the weights.
 TEST(Modules, LoadOnFirstUseAsCubinsWherePossible) {
   const auto body = print_modules_of_one_product;
   EXPECT_IN_NEW_PROCESS(body, "sm_35: 3 cubins, 0 PTX", "OLDFLAME_EMULATE=k80");
-  EXPECT_IN_NEW_PROCESS(body, "sm_70: 3 cubins, 0 PTX", "OLDFLAME_EMULATE=v100@495");
-  EXPECT_IN_NEW_PROCESS(body, "sm_60: 3 cubins, 0 PTX", "OLDFLAME_EMULATE=p40",
+  EXPECT_IN_NEW_PROCESS(body, "sm_70: 4 cubins, 0 PTX", "OLDFLAME_EMULATE=v100@495");
+  EXPECT_IN_NEW_PROCESS(body, "sm_60: 4 cubins, 0 PTX", "OLDFLAME_EMULATE=p40",
                         "OLDFLAME_KERNELS=p100");
 }
 
 TEST(Modules, FallBackToPtx) {
   const auto body = print_modules_of_one_product;
   EXPECT_IN_NEW_PROCESS(body, "sm_30: 0 cubins, 3 PTX", "OLDFLAME_EMULATE=gtx770");
-  EXPECT_IN_NEW_PROCESS(body, "sm_70: 0 cubins, 3 PTX", "OLDFLAME_EMULATE=v100@418");
+  EXPECT_IN_NEW_PROCESS(body, "sm_70: 0 cubins, 4 PTX", "OLDFLAME_EMULATE=v100@418");
   EXPECT_IN_NEW_PROCESS(body, "sm_35: 0 cubins, 3 PTX", "OLDFLAME_EMULATE=k80", "OLDFLAME_SAFE=1");
   EXPECT_IN_NEW_PROCESS(body, "sm_35: 0 cubins, 3 PTX", "OLDFLAME_EMULATE=v100",
                         "OLDFLAME_KERNELS=kepler");

@@ -103,7 +103,7 @@ TEST_P(Kernels, FlashAttentionTakesRandomShapes) {
                                            .key_heads = key_heads,
                                            .mask = trial % 5 != 0,
                                            .extras = trial % 3 == 0,
- .plain_mask = trial % 4 == 3}));
+                                           .plain_mask = trial % 4 == 3}));
   }
 }
 
