@@ -48,8 +48,7 @@ void hoist_masks(std::span<Tensor*> nodes) {
 }
 
 bool finds_weights(const Tensor& node) {
-  constexpr auto kNames = std::to_array<std::string_view>(
-      {"RESHAPE", "GET_ROWS", "SOFT_MAX", "SUM_ROWS", "DIV", "SCALE"});
+  constexpr std::array kNames = {"RESHAPE", "GET_ROWS", "SOFT_MAX", "SUM_ROWS", "DIV", "SCALE"};
   return std::ranges::count(kNames, op_name(node)) > 0;
 }
 

@@ -1,6 +1,6 @@
 // Scaled dot-product attention (SDPA) and its backward pass, as flash attention, for tensors that
-// are F32, F16 or BF16 throughout. Arithmetic is FP32, and the scores are never all held.
-// flash_attention.hpp serves quantised caches.
+// are F32, F16 or BF16 throughout. Sums are FP32, and the scores are never all held.
+// flash_attention.hpp runs the same forward kernels over a KV cache.
 #pragma once
 
 #include "ops/core/operation.hpp"

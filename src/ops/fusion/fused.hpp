@@ -29,13 +29,16 @@ struct RopeJob {
     return norm != nullptr ? norm->in : rope != nullptr ? rope->in : store->in;
   }
   size_t steps() const {
-    return int{norm != nullptr} + int{rope != nullptr} + int{store != nullptr};
+    return int{norm != nullptr} + int{rope != nullptr} + int{store != nullptr} +
+           int{scale.has_value()};
   }
 
   const Rope* rope = nullptr;
   const ScatterRows* store = nullptr;
   bool writes_out = true;  // the rotation's own output
   const Norm* norm = nullptr;
+  // Of a step that then scales the result where it lies, if the whole head turns.
+  std::optional<float> scale = {};
 };
 
 // Whether it can be the `norm` of this rotation's job, which then overwrites its result.

@@ -11,8 +11,19 @@ const ScatterRows* peek_cache_write(const Sequencer& sequencer, size_t ahead) {
   return op != nullptr && is_plain_cache_write(*op) ? op : nullptr;
 }
 
-// A rotation, with any norm before it and the next step if that stores its result; or else a
-// write to a cache.
+// Gemma scales its queries.
+std::optional<float> peek_scale(const Sequencer& sequencer, size_t ahead, const Rope& rope) {
+  const auto* const op = sequencer.peek<Pointwise>(ahead);
+  const std::optional<Scaling> scaling = op != nullptr ? scaling_of(*op) : std::nullopt;
+  if (!scaling || rope.rotated != rope.out.extent[0] || !is_same_memory(*scaling->in, rope.out) ||
+      !is_same_memory(op->out, rope.out)) {
+    return {};
+  }
+  return scaling->factor;
+}
+
+// A rotation, with any norm before it and the next step if that scales or stores its result; or
+// else a write to a cache.
 RopeJob peek_job(const Sequencer& sequencer, size_t ahead) {
   const auto* const norm = sequencer.peek<Norm>(ahead);
   const auto* const rope = sequencer.peek<Rope>(norm != nullptr ? ++ahead : ahead);
@@ -24,7 +35,7 @@ RopeJob peek_job(const Sequencer& sequencer, size_t ahead) {
                      !overlap(store->table, norm != nullptr ? norm->in : rope->in) &&
                      !overlap(store->table, rope->out);
   return {rope, feeds ? store : nullptr, !(feeds && sequencer.is_dead_after(ahead, ahead + 1)),
-          norm};
+          norm, peek_scale(sequencer, ahead + 1, *rope)};
 }
 
 }  // namespace
@@ -35,7 +46,7 @@ bool run_rope_jobs(Sequencer& sequencer) {
   size_t taken = 0;
   while (jobs.size() < kernels::kMaxRopeJobs) {
     const RopeJob job = peek_job(sequencer, taken);
-    const auto [rope, store, writes_out, norm] = job;
+    const auto [rope, store, writes_out, norm, scale] = job;
     if (rope == nullptr && store == nullptr) break;
     // Three jobs together must stay within the kernel's 32-bit index.
     const Tensor& in = job.input();

@@ -19,8 +19,10 @@ inline constexpr Lifetime kKept = 0;
 //   up to three GEMVs of one input            the projections to queries, keys and values
 //   two such GEMVs and their gate             a feed-forward layer's first half, or its experts'
 //   RoPE and writes to the KV cache           of queries, keys and values, with norms of heads
-//   a norm, attention or gate before a GEMV   it also lays its result out for that GEMV
+//   those and flash decoding                  for a few tokens
+//   a GEMV, attention or gate before GEMVs    it lays its result out for them, through any norms
 //   a norm or gate before larger GEMMs        it lays its result out for them, and they merge
+//   a mixture of experts' routing, or its sum  with the norm and the router too, when decoding
 void run_sequence(Context& context, std::span<const Step> steps,
                   std::span<const Lifetime> lifetimes = {});
 

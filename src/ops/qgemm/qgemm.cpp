@@ -50,8 +50,11 @@ QGemm rows_of(const QGemm& op, int64_t first, int64_t count) {
 
 // Parts after the first add to what is there.
 QGemm depth_of(const QGemm& op, int64_t first, int64_t count) {
-  return {op.out, op.weights.slice(0, first, count), op.in.slice(0, first, count),
-          first == 0 ? op.addend : op.out, op.row_ranges};
+  QGemm part = op;
+  part.weights = op.weights.slice(0, first, count);
+  part.in = op.in.slice(0, first, count);
+  if (first != 0) part.addend = op.out;
+  return part;
 }
 
 // Grouped-query attention multiplies one matrix by a single column from each of several batches.

@@ -19,6 +19,9 @@ struct QGemm {
   std::optional<Tensor> addend;
   // Optional, for one matrix: what find_row_ranges() wrote for the weights as they are now.
   DevicePtr row_ranges = 0;
+  // Before sm_60, clearing this keeps the arithmetic FP32. Later cards round the activations
+  // anyway.
+  bool may_round = true;
 };
 
 Refusal refusal(const QGemm& op);

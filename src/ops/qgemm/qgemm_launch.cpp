@@ -21,7 +21,9 @@ bool takes_gemv(const Context& context, const QGemm& op) {
 }
 
 Tiling tiling_of(const Context& context, const QGemm& op) {
-  return choose_tiling(context, op.weights.type, op.in.extent[1]);
+  Tiling tiling = choose_tiling(context, op.weights.type, op.in.extent[1]);
+  if (!op.may_round && kernels::is_fp64(tiling.arithmetic)) tiling.arithmetic = Arithmetic::kFloat;
+  return tiling;
 }
 
 // Products of one input and arithmetic. Scratch memory holds the ranges that they were not given,

@@ -95,6 +95,7 @@ void describe_job(const RopeJob& job, int thread_heads, kernels::RopeJob& p) {
   if (job.rope != nullptr) {
     if (job.writes_out) p.out = heads_of(job.rope->out.transposed(1, 2));
     p.rotation = rotation_of(*job.rope);
+    p.rotation.magnitude *= job.scale.value_or(1);
   }
   if (job.store != nullptr) {
     const Tensor& table = job.store->table;

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "kernels/qgemm/qgemm.hpp"
+#include "ops/qgemm/tiled_launch.hpp"
 #include "selftest/checks.hpp"
 #include "selftest/moe/moe_block.hpp"
 
@@ -95,8 +95,13 @@ void check_routing(Lab& lab, const RoutingRule& rule, int64_t experts, int64_t s
 
 // The two runs differ in the order of their sums. Where activations are then rounded, that moves a
 // few of them by one step, and a result by as much times one of its `depth` terms.
-double block_tolerance(int target, const MoeBlockShape& shape) {
-  const bool in_bytes = kernels::has_dp4a(target) && is_quantised(shape.weights);
+double block_tolerance(const ops::Context& context, const MoeBlockShape& shape) {
+  const int target = context.info().target;
+  const bool has_tiles = shape.tokens > kernels::kMaxGemvColumns;
+  const bool in_bytes =
+      is_quantised(shape.weights) &&
+      (kernels::has_dp4a(target) ||
+       (has_tiles && kernels::is_fp64(ops::wide_tiling(context, shape.weights).arithmetic)));
   const double step = in_bytes ? 0x1p-7 : target >= 60 && shape.tokens > 1 ? 0x1p-10 : 0;
   return 32 * kEpsilon + 4 * step / std::sqrt(std::min(shape.width, shape.hidden));
 }
@@ -120,7 +125,7 @@ void check_block(Lab& lab, const MoeBlockShape& shape, int64_t launches) {
   for (const ops::Step& step : steps) run(context, step);
   const Values alone = lab.values_of(out);
   const double size = std::abs(std::ranges::max(alone, {}, [](double v) { return std::abs(v); }));
-  const double tolerance = size * block_tolerance(context.info().target, shape);
+  const double tolerance = size * block_tolerance(context, shape);
   for (size_t i = 0; i < alone.size(); ++i) lab.expect(fused[i], alone[i], tolerance);
 }
 

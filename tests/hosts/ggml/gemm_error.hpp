@@ -30,9 +30,11 @@ inline constexpr double kByteError = 1.0 / 127 / 2;
 inline constexpr double kHalfError = 0.22 * kF16Ulp;
 inline constexpr double kBF16Error = 0.22 * kBF16Ulp;
 
-// By the arithmetic that each kernel set may use.
-inline double error_of_card(std::string_view card, ggml_type weights) {
+// By the arithmetic that each kernel set may use. `columns` meet each matrix.
+inline double error_of_card(std::string_view card, ggml_type weights, int64_t columns = 1) {
   const bool quantised = ggml_is_quantized(weights);
+  // A K80's tiles take its FP64 lanes, but its GEMV is FP32.
+  if (card == "k80") return quantised && columns > 24 ? kByteError : kFloatError;
   if (card == "p100") {
     // In units of one rounded term: the activation, the weight and its scale. With a minimum, the
     // scale meets codes that span 0 to 2 (4 units), and the minimum is near 1 (3 units).
@@ -69,9 +71,9 @@ inline Tolerance product_tolerance(double error, int64_t depth, double magnitude
 // exact half2 arithmetic, 3 results in 10^4 exceed four deviations and each further one is ten
 // times rarer, so the same odds take nine.
 inline Tolerance card_tolerance(std::string_view card, ggml_type weights, int64_t depth,
-                                double magnitude = 1) {
+                                double magnitude = 1, int64_t columns = 1) {
   const double tails = card == "p100" ? 9.0 / 6 : 1;
-  return product_tolerance(tails * error_of_card(card, weights), depth, magnitude);
+  return product_tolerance(tails * error_of_card(card, weights, columns), depth, magnitude);
 }
 
 }  // namespace oldflame::testing

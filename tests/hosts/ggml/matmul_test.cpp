@@ -26,15 +26,16 @@ double root_mean_square_error(const Floats& actual, const Floats& expected) {
 }
 
 // Against the CPU with F32 copies of the weights, which leaves only our error, and then as it is.
-void expect_product(std::string_view card, ggml_type type, int64_t depth, const Recipe& recipe) {
+void expect_product(std::string_view card, ggml_type type, int64_t depth, const Recipe& recipe,
+                    int64_t columns = 1) {
   const Floats ours = Computation(device_of(card), recipe).run();
   const Floats exact = Computation(cpu(), recipe, /*widen=*/true).run();
-  const Tolerance tolerance = card_tolerance(card, type, depth);
+  const Tolerance tolerance = card_tolerance(card, type, depth, 1, columns);
   ASSERT_TRUE(agree(ours, exact, tolerance));
   // So many results give their own deviation to within 1%, and 5% is then no chance.
   if (ours.size() >= 5000) {
     EXPECT_LE(root_mean_square_error(ours, exact),
-              1.05 * error_of_card(card, type) * deviation_of_product(depth));
+              1.05 * error_of_card(card, type, columns) * deviation_of_product(depth));
   }
   const Tolerance of_cpu = product_tolerance(error_of_cpu(type), depth);
   EXPECT_TRUE(agree(ours, Computation(cpu(), recipe).run(),
@@ -58,9 +59,12 @@ TEST_P(MatMul, WeightsTimesManyColumns) {
     const int64_t depth = ggml_blck_size(type) == 256 ? 256 : 160;
     for (const int64_t columns : {33, 131}) {
       SCOPED_TRACE(label(type, {columns}));
-      expect_product(GetParam(), type, depth, [&](Inputs& in) {
-        return ggml_mul_mat(in, in.weights(type, {depth, 191}), in.random({depth, columns}));
-      });
+      expect_product(
+          GetParam(), type, depth,
+          [&](Inputs& in) {
+            return ggml_mul_mat(in, in.weights(type, {depth, 191}), in.random({depth, columns}));
+          },
+          columns);
     }
   }
 }
@@ -69,9 +73,12 @@ TEST_P(MatMul, UnpackedWeights) {
   for (const ggml_type type : kPackedTypes) {
     for (const int64_t columns : {1, 40}) {
       SCOPED_TRACE(label(type, {columns}));
-      expect_product(GetParam(), type, 512, [&](Inputs& in) {
-        return ggml_mul_mat(in, in.stored(type, {512, 37}), in.random({512, columns}));
-      });
+      expect_product(
+          GetParam(), type, 512,
+          [&](Inputs& in) {
+            return ggml_mul_mat(in, in.stored(type, {512, 37}), in.random({512, columns}));
+          },
+          columns);
     }
   }
 }
@@ -94,11 +101,14 @@ TEST_P(MatMul, WindowsOfBothOperands) {
     const int64_t depth = block == 1 ? 67 : 256;
     for (const int64_t columns : {3, 35}) {
       SCOPED_TRACE(label(type, {columns}));
-      expect_product(GetParam(), type, depth, [&](Inputs& in) {
-        ggml_tensor* const whole = in.weights(type, {depth + block, 32});
-        return ggml_mul_mat(in, window(in, whole, {depth, 19}),
-                            random_window(in, {depth, columns}));
-      });
+      expect_product(
+          GetParam(), type, depth,
+          [&](Inputs& in) {
+            ggml_tensor* const whole = in.weights(type, {depth + block, 32});
+            return ggml_mul_mat(in, window(in, whole, {depth, 19}),
+                                random_window(in, {depth, columns}));
+          },
+          columns);
     }
   }
 }
@@ -109,10 +119,13 @@ TEST_P(MatMul, BatchesShareWeights) {
     for (const int64_t columns : {1, 5, 34}) {
       SCOPED_TRACE(label(type, {columns}));
       const int64_t batches = columns == 5 ? 2 : 1;
-      expect_product(GetParam(), type, 64, [&](Inputs& in) {
-        return ggml_mul_mat(in, heads_last(in, in.stored(type, {64, 2, 45})),
-                            heads_last(in, in.random({64, 6, columns, batches})));
-      });
+      expect_product(
+          GetParam(), type, 64,
+          [&](Inputs& in) {
+            return ggml_mul_mat(in, heads_last(in, in.stored(type, {64, 2, 45})),
+                                heads_last(in, in.random({64, 6, columns, batches})));
+          },
+          columns);
     }
   }
 }
@@ -157,7 +170,7 @@ TEST_P(MatMul, ActivationsBeyondHalfPrecision) {
         };
         EXPECT_TRUE(agree(Computation(device(), recipe).run(),
                           Computation(cpu(), recipe, /*widen=*/true).run(),
-                          card_tolerance(GetParam(), type, 256, magnitude)));
+                          card_tolerance(GetParam(), type, 256, magnitude, columns)));
       }
     }
   }
@@ -178,7 +191,7 @@ TEST_P(MatMul, OneHugeColumnLeavesTheOthersPrecise) {
     };
     EXPECT_TRUE(agree(Computation(device(), recipe).run(),
                       Computation(cpu(), recipe, /*widen=*/true).run(),
-                      card_tolerance(GetParam(), type, 256)));
+                      card_tolerance(GetParam(), type, 256, 1, kColumns)));
   }
 }
 
@@ -204,10 +217,14 @@ TEST_P(MatMul, Experts) {
     for (const int64_t tokens :
          {int64_t{1}, kTokenCounts.at(1 + turn++ % 3), kTokenCounts.back()}) {
       SCOPED_TRACE(label(type, {tokens}));
-      expect_product(GetParam(), type, depth, [&](Inputs& in) {
-        return ggml_mul_mat_id(in, in.weights(type, {depth, 32, 4}),
-                               in.random({depth, turn % 2 + 1, tokens}), choices(in, 4, 2, tokens));
-      });
+      expect_product(
+          GetParam(), type, depth,
+          [&](Inputs& in) {
+            return ggml_mul_mat_id(in, in.weights(type, {depth, 32, 4}),
+                                   in.random({depth, turn % 2 + 1, tokens}),
+                                   choices(in, 4, 2, tokens));
+          },
+          2 * tokens / 4);
     }
   }
 }
@@ -217,10 +234,14 @@ TEST_P(MatMul, ExpertsOfAwkwardShapes) {
     const int64_t depth = type == GGML_TYPE_F16 ? 37 : 64;
     for (const int64_t tokens : kTokenCounts) {
       SCOPED_TRACE(label(type, {tokens}));
-      expect_product(GetParam(), type, depth, [&](Inputs& in) {
-        return ggml_mul_mat_id(in, in.weights(type, {depth, 13, 5}),
-                               random_window(in, {depth, 3, tokens}), choices(in, 5, 3, tokens));
-      });
+      expect_product(
+          GetParam(), type, depth,
+          [&](Inputs& in) {
+            return ggml_mul_mat_id(in, in.weights(type, {depth, 13, 5}),
+                                   random_window(in, {depth, 3, tokens}),
+                                   choices(in, 5, 3, tokens));
+          },
+          3 * tokens / 5);
     }
   }
 }

@@ -1,15 +1,13 @@
 """What a layer of experts costs in launches under stock llama.cpp, and that it stays right."""
 
-import json
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
+from tests.hosts.llama.batches import launches_of_a_batch
 from tests.hosts.llama.rotation import on_rotating_cards
 from tests.support.divergence import Reference, bound_for
 from tests.support.models import Model
-from tests.support.process import oldflame
 
 # Each has its own router: the best of a softmax, a softmax of the best with biases throughout, and
 # a sigmoid with a bias, with or without groups and beside a shared expert.
@@ -25,34 +23,20 @@ PROMPT_TOKENS = 144
 
 # For a layer with its attention, when decoding and for a prompt.
 LAUNCHES = {
-    "qwen3moe": (0, 0),
-    "mixtral": (0, 0),
-    "gpt-oss": (0, 0),
-    "sigmoid": (0, 0),
-    "groups": (0, 0),
+    "qwen3moe": (8, 15),
+    "mixtral": (8, 15),
+    "gpt-oss": (8, 16),
+    "sigmoid": (10, 20),
+    "groups": (10, 20),
 }
-
-
-def launches_of_a_batch(card: str, model: Path, tokens: int, stats: Path) -> int:
-    def launches(repetitions: int) -> int:
-        batch = ("-p", tokens, "-n", 0) if tokens > 1 else ("-p", 0, "-n", 1)
-        oldflame(
-            *("--emulate", card, "run", "--strict", "--stats", stats, "--", "llama-bench"),
-            *("-m", model, *batch, "-r", repetitions, "-fa", 1, "-t", 1, "--no-warmup"),
-        )
-        return json.loads(stats.read_text())["launches"]
-
-    return launches(2) - launches(1)
 
 
 @pytest.mark.parametrize("tokens", [1, PROMPT_TOKENS])
 @pytest.mark.parametrize(("name", "card"), on_rotating_cards(MODELS))
-def test_launches_of_a_layer(name: str, card: str, tokens: int, tmp_path: Path) -> None:
+def test_launches_of_a_layer(name, card, tokens):
     model, file_type = MODELS[name]
     two, three = (
-        launches_of_a_batch(
-            card, replace(model, layers=layers).file(file_type), tokens, tmp_path / "stats.json"
-        )
+        launches_of_a_batch(card, replace(model, layers=layers).file(file_type), tokens)
         for layers in (2, 3)
     )
     assert 0 < three - two <= LAUNCHES[name][tokens > 1]
@@ -61,7 +45,7 @@ def test_launches_of_a_layer(name: str, card: str, tokens: int, tmp_path: Path) 
 # Batches that take single columns, columns sorted for GEMV, and tiles.
 @pytest.mark.parametrize("batch", [2, 20, 512])
 @pytest.mark.parametrize(("name", "card"), on_rotating_cards(MODELS))
-def test_fused_experts_match_the_cpu_and_do_not_race(name: str, card: str, batch: int) -> None:
+def test_fused_experts_match_the_cpu_and_do_not_race(name, card, batch):
     model, file_type = MODELS[name]
     comparison = Reference(model.file(file_type)).compare_on_card(
         card, "--ubatch-size", batch, env={"OLDFLAME_EMULATOR_GLOBAL_RACES": 1}

@@ -4,21 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.card import CARD_OF_KERNEL_SET, run_with_stats
+from tests.hosts.llama.batches import launches_of_a_batch
+from tests.support.card import CARD_OF_KERNEL_SET
 from tests.support.models import Model
 
 TOKENS = 128
-
-
-def launches_of_a_prompt(card, model):
-    """Once the weights are packed and their ranges found."""
-
-    def launches(prompts):
-        command = ("llama-bench", "--model", model, "--threads", 1, "--no-warmup")
-        sizes = ("--n-prompt", TOKENS, "--n-gen", 0, "--repetitions", prompts)
-        return run_with_stats(card, *command, *sizes)[1]["launches"]
-
-    return launches(2) - launches(1)
 
 
 @pytest.mark.parametrize(
@@ -29,8 +19,10 @@ def launches_of_a_prompt(card, model):
 def test_a_layer_takes_ten_launches(kernel_set, family, file_type):
     # Of Q4_K_M's first four layers, the last two keep their values' matrix in Q6_K.
     two, four = (
-        launches_of_a_prompt(
-            CARD_OF_KERNEL_SET[kernel_set], replace(Model(family), layers=layers).file(file_type)
+        launches_of_a_batch(
+            CARD_OF_KERNEL_SET[kernel_set],
+            replace(Model(family), layers=layers).file(file_type),
+            TOKENS,
         )
         for layers in (2, 4)
     )

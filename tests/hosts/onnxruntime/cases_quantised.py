@@ -130,6 +130,7 @@ def n_bit_product(bits, block, depth, columns, level, zeros=""):
         (4, 64, 192, 40, ", z", np.float32),
         (4, 32, 256, 2, ", z", np.float16),
         (4, 32, 64, 9, "", np.float16),
+        (4, 32, 256, 40, "", np.float16),
         (8, 32, 64, 3, "", np.float32),
         (4, 16, 40, 3, ", z", np.float32),
         (4, 16, 37, 1, ", fz", np.float32),

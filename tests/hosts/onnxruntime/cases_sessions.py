@@ -178,7 +178,7 @@ def test_a_cache_bound_as_input_and_output_is_updated_in_place():
         expected = cpu.run(None, step | caches)
         assert_close(binding.copy_outputs_to_cpu(), expected)
         caches = dict(zip(caches, expected[1:], strict=True))
-    assert counts["launches"] == 4  # the new key, the new value, and two for attention
+    assert counts["launches"] == 3  # the new key, the new value, and attention
 
 
 def test_a_graph_is_split_with_the_cpu_which_is_named_once(capfd):

@@ -50,9 +50,8 @@ def test_compiles_every_module(target, part):
         assert compiled.cubin.startswith(b"\x7fELF")
         if target == "sm_30" and module.stem.startswith(MAY_NOT_SPILL):
             assert compiled.kernels or ".entry" not in module.read_text(), module.stem
-            assert not {name for name, of in compiled.kernels.items() if of.stack_bytes}, (
-                module.stem
-            )
+            spilling = {name for name, usage in compiled.kernels.items() if usage.stack_bytes}
+            assert not spilling, module.stem
 
 
 @pytest.mark.parametrize(

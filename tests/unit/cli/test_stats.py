@@ -203,7 +203,7 @@ def test_the_hosts_probe_for_flash_attention_is_no_fallback(tmp_path):
 
 def test_safe_mode_fuses_nothing(one_run, small_model, tmp_path):
     _, stats = run_counted(tmp_path, "k80", *completion(small_model), env={"OLDFLAME_SAFE": 1})
-    assert (one_run[1]["launches"], stats["launches"]) == (22, 44)
+    assert (one_run[1]["launches"], stats["launches"]) == (16, 44)
     assert stats["replays"] == 0
 
 

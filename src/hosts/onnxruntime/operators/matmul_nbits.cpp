@@ -143,7 +143,7 @@ std::vector<Node> convert_weights(const Node& node, Graph& graph) {
     const EdgeId blocks = graph.add_constant(as_blocks(weights, *type));
     steps.add(kQGemm, {node.inputs[0], blocks, node.input(5)}, node.outputs[0]);
     steps.nodes.back().attributes["layout"].ints = {static_cast<int>(*type), weights.depth,
-                                                    weights.rows};
+                                                    weights.rows, may_round ? 1 : 0};
     return steps.nodes;
   }
   std::vector inputs = {node.inputs[0], node.inputs[1], node.input(5)};
@@ -206,7 +206,8 @@ void op_qgemm(Call& c) {
     return c.in(1);
   });
   weights.packed = bytes.storage->packed;
-  run_with_epilogue(c, ops::QGemm{.weights = weights, .in = by_token(c, x)}, shape);
+  run_with_epilogue(
+      c, ops::QGemm{.weights = weights, .in = by_token(c, x), .may_round = layout[3] != 0}, shape);
 }
 
 void op_nbits_matmul(Call& c) {
