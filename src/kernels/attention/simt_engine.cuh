@@ -1,7 +1,7 @@
 // Flash attention's engine for cards without tensor cores; flash_attention.cu says what an engine
 // does. Both GEMMs go by steps through two buffers, with one barrier a step and the next step's
 // loads in flight. Queries are staged again for each tile, so keys may have any size, and the
-// buffers take 24 KiB, so two blocks fit on any multiprocessor.
+// buffers take about 24 KiB, so two blocks fit on any multiprocessor.
 #pragma once
 
 #include "simt_steps.cuh"

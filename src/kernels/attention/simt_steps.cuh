@@ -10,6 +10,8 @@ namespace oldflame::kernels {
 
 inline constexpr int kStepLanes = 16;
 inline constexpr int kStepSets = kForwardThreads / kStepLanes;
+// A spare set spreads the weights' stores over the banks. Kepler would then hold only one block.
+inline constexpr int kPaddedSets = kStepSets + (kTarget > 35 ? 1 : 0);
 inline constexpr int kStepColumns = 8 * kStepLanes;
 
 // Neighbouring threads are the same lane of two sets, which halves the time of their 16-byte loads.
@@ -74,7 +76,7 @@ struct FloatStep {
     }
   }
 
-  float left[kDepth][kRows * kStepSets];
+  float left[kDepth][kRows * kPaddedSets];
   uint32_t right[kDepth][kStepColumns];
 };
 
@@ -144,7 +146,7 @@ struct Half2Step {
     }
   }
 
-  uint16_t left[kDepth][kRows * kStepSets];
+  uint16_t left[kDepth][kRows * kPaddedSets];
   uint32_t right[kDepth / 2 * kStepColumns];
 };
 

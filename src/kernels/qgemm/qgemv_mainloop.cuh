@@ -201,6 +201,10 @@ DEVICE void sum_floats(const QGemvParams& p, const GemvShare& share,
   const auto column = [&](int n, uint32_t zero) INLINED {
     return p.in.at(min(share.column_tile * kColumns + n + zero, p.columns - 1), share.batch);
   };
+  constexpr bool kKeepsColumns = kTarget > 30 || kColumns < 8;
+  Address columns[kColumns];
+  UNROLL for (int n = 0; n < kColumns; ++n)
+    columns[n] = column(n, 0);
 
   uint32_t zero = 0;
   NO_UNROLL for (uint32_t i = share.lane; i < share.depth / kElements; i += share.lanes) {
@@ -209,7 +213,8 @@ DEVICE void sum_floats(const QGemvParams& p, const GemvShare& share,
       weights[r] = fetch4(rows[r] + 16 * i);
     UNROLL for (int first = 0; first < kElements; first += 4) {
       UNROLL for (int n = 0; n < kColumns; ++n) {
-        const Float4 x = fetch_floats(column(n, zero) + 4 * kElements * i + 4 * first);
+        const Address own = kKeepsColumns ? columns[n] : column(n, zero);
+        const Float4 x = fetch_floats(own + 4 * kElements * i + 4 * first);
         UNROLL for (int e = 0; e < 4; ++e) {
           UNROLL for (int r = 0; r < kRows; ++r) {
             sums[n][r] = fma(vector_element<kType>(weights[r], first + e), x[e], sums[n][r]);
