@@ -142,10 +142,13 @@ def test_matmul_has_no_bank_conflicts(report, target, kind):
 def test_matmul_stores_no_copy_of_the_weights(report, target, kind):
     case = report["operators"][target][f"matmul.{kind}"]
     rows, depth, columns = (case["shape"][name] for name in ("rows", "depth", "columns"))
+    # Beside the activations, each piece of a tile that is cut along the depth leaves its sums.
+    tile = shapes.of(target, kind)
+    pieces = 4 * tile["tile_rows"] * tile["tile_columns"] * case["kernels"][-1]["blocks"]
     assert rows >= 2 * columns, "a copy in halves would be smaller than the activations"
-    assert case["scratch_bytes"] <= 4 * depth * columns
+    assert case["scratch_bytes"] - pieces <= 4 * depth * columns
     modules = {kernel["name"].split("/")[0] for kernel in case["kernels"]}
-    assert modules == {"prepare_activations", f"qgemm_{kind.lower()}"}
+    assert modules == {"prepare_tiles", f"qgemm_{kind.lower()}"}
 
 
 @every_target
@@ -215,8 +218,39 @@ def test_prefill_attention_skips_masked_tiles(report, target):
     assert causal["instructions"] <= 1.1 * visible * whole["instructions"]
 
 
-def test_a_decode_layer_takes_at_most_eight_launches(report):
-    assert 0 < report["decode"]["launches_per_layer"] <= 8
+@pytest.mark.parametrize(("target", "most"), [("sm_60", 0.8), ("sm_70", 0.2)])
+def test_prefill_attention_uses_half_precision(report, target, most):
+    # One HMMA step does 8 multiply-adds a lane, and one HFMA2 does 2.
+    least = 1 / 8 if target == "sm_70" else 1 / 2
+    figures = report["prefill_attention"][target]["F16"]
+    assert least < figures["instructions_per_product"] <= most
+    assert figures["occupancy"] >= 8 / 64
+
+
+def test_voltas_matmul_keeps_its_tensor_cores_busy(report):
+    assert 1024 <= report["matmul"]["sm_70"]["Q4_0"]["stall_cycles"] <= 1090
+    layer = report["prefill_layer"]["sm_70"]["Q4_0"]
+    assert 0.95 <= layer["wave_fill"] <= 1
+    assert layer["epilogue_per_output"] <= 10
+
+
+@pytest.mark.parametrize("kind", ["Q4_0", "Q4_K", "Q6_K"])
+def test_the_p40s_matmul_loads_well_ahead_of_its_membar(report, kind):
+    # A scheduler's warps take turns, and together they must outlast a load's 450 cycles.
+    loop = report["matmul"]["sm_61"][kind]
+    assert loop["membar_lead"] * loop["occupancy"] * 64 / 4 >= 450
+
+
+def test_keplers_matmul_reaches_the_rate_of_cublas(report):
+    assert report["prefill_layer"]["sm_35"]["Q4_0"]["products_a_clock"] >= 144
+
+
+@every_target
+@pytest.mark.parametrize("wider", ["Q4_0", "Q4_K", "Q6_K"])
+def test_the_launches_of_a_layer(report, target, wider):
+    parts = report["launches"][target]
+    assert len(parts[f"llama.decode.{wider}"]) == report["decode"]["launches_per_layer"] == 5
+    assert len(parts[f"llama.prefill.{wider}"]) == 10
 
 
 def decode_attention(report, target, kind):
