@@ -33,9 +33,13 @@ class FlashForward {
     TileMask<Engine> mask(p_, start);
     Engine engine(p_, start);
     const int32_t end = start.end_key();
+    // A first step of keys is fetched before its mask is known. With tensor cores that is a whole
+    // tile, so they do it only after a clear tile, when the next is seldom hidden.
+    constexpr bool kWary = kEngine == AttentionEngine::kTensorCore;
+    bool ahead = !kWary;
     const auto fetch = [&](int32_t first) INLINED {
       const Share now = share(first);
-      engine.fetch_keys(now, first, end);
+      engine.fetch_keys(now, first, ahead ? end : first);
       mask.fetch(now, first);
     };
     fetch(start.first_key());
@@ -43,9 +47,12 @@ class FlashForward {
       const auto fetch_next = [&]() INLINED { fetch(first + Engine::kTileKeys); };
       const Cover cover = mask.cover(share(first), first);
       if (__builtin_expect(cover == Cover::kHidden, 0)) {
+        ahead = !kWary;
         fetch_next();
         continue;
       }
+      if (__builtin_expect(!ahead, 0)) engine.fetch_keys(share(first), first, end);
+      ahead = !kWary || cover == Cover::kClear;
       move_sums<true>();
       Scores scores = {};
       engine.find_dots(first, end, scores);

@@ -214,8 +214,13 @@ def test_prefill_attention_skips_masked_tiles(report, target):
     ends = range(rows, tokens + 1, rows)
     visible = sum(rows * keys * math.ceil(end / keys) for end in ends) / tokens**2
     assert visible < 0.7
-    assert causal["reads"] == pytest.approx(visible * whole["reads"])
-    assert causal["instructions"] <= 1.1 * visible * whole["instructions"]
+    # Of a hidden tile's 256 elements a key, only the first step's are read, by the prefetch.
+    prefetched = {"sm_60": 32, "sm_70": 0}.get(target, 16) / 256
+    read = visible + (1 - visible) * prefetched
+    assert causal["reads"] == pytest.approx(read * whole["reads"])
+    # The mask costs as much with any engine, so it is held to a tenth of the FP32 multiply-adds.
+    for_the_mask = causal["instructions"] - visible * whole["instructions"]
+    assert for_the_mask <= 0.1 * visible * whole["multiply_adds"] / 32
 
 
 @pytest.mark.parametrize(("target", "most"), [("sm_60", 0.8), ("sm_70", 0.2)])
