@@ -22,7 +22,7 @@ inline constexpr Lifetime kKept = 0;
 //   those and flash decoding                  for a few tokens
 //   a GEMV, attention or gate before GEMVs    it lays its result out for them, through any norms
 //   a norm or gate before larger GEMMs        it lays its result out for them, and they merge
-//   a mixture of experts' routing, or its sum  with the norm and the router too, when decoding
+//   the experts' routing, or their sum        with the norm and the router too, when decoding
 void run_sequence(Context& context, std::span<const Step> steps,
                   std::span<const Lifetime> lifetimes = {});
 
