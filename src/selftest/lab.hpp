@@ -73,7 +73,7 @@ struct Check {
 
 // Adds a check that calls check(lab, arguments...).
 void add_check(std::vector<Check>& checks, const std::string& name, Scope scope, auto check,
-               auto... arguments) {
+               const auto&... arguments) {
   checks.push_back({name, scope, [=](Lab& lab) { check(lab, arguments...); }});
 }
 

@@ -11,8 +11,8 @@ from tools.cost.schedule import Trip
 # For each instruction of a kernel, how often a warp runs it.
 Weights = list[float]
 
-# A loop that would be longer than this when written out is simulated by itself. That hides no load behind
-# it, so main loops must fit, as the peer's do. A larger limit changes the ratios by 1% at most.
+# A loop that would be longer than this when written out is simulated by itself, and then hides no
+# earlier load. Main loops must therefore fit. A larger limit moves the ratios by about 1% at most.
 _LONGEST = 5000
 # These lines of PTX each become one instruction of this kind, unless ptxas copies them.
 _ANCHOR = re.compile(r"(@\S+ )?(fma|dp4a|mma|ld\.(global|shared|volatile)|st|bar|shfl)\.")

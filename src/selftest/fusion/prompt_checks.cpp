@@ -163,7 +163,9 @@ void add_prompt_checks(std::vector<Check>& checks) {
   using enum DType;
   // More columns than any tuning gives to GEMV.
   constexpr int64_t kColumns = 67;
-  const auto add = [&](Scope scope, PromptCase c) { checks.push_back(prompt_check(c, scope)); };
+  const auto add = [&](Scope scope, const PromptCase& c) {
+    checks.push_back(prompt_check(c, scope));
+  };
   add(Scope::kGgml, {PromptCase::kNorm, {kQ4_0}, 96, kColumns});
   add(Scope::kGgml, {PromptCase::kGate, {kQ4_0}, 96, kColumns, 1e6});
   add(Scope::kFull, {PromptCase::kNorm, {kBF16, kF16}, 200, kColumns, 1e6, true});
