@@ -14,6 +14,7 @@ DEVICE float norm_factor(const RopeJob& job, Address in) {
     const auto x = load<float>(in + 4 * i);
     squares = fma(x, x, squares);
   }
+  sync_warp();  // other lanes may write their results over what this one has read
   const auto length = static_cast<float>(2 * job.row_pairs);
   return reciprocal(sqrt(reduce_lanes<Sum>(squares) / length + job.norm_epsilon));
 }
