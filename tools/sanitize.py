@@ -70,13 +70,13 @@ def steps(sanitizer: Sanitizer) -> dict[str, tuple[str | Path, ...]]:
             "ggml": (programs / "ggml_tests", "--gtest_filter=SeveralCards.*"),
         }
     torch = (sanitizer.tree / "bin" / "oldflame", *TWO_CARDS, layout.TORCH / "bin" / "python")
-    # That one looks for llama.cpp beside the plain tree.
+    # One looks for llama.cpp beside the plain tree, and one's shell sends itself SIGSEGV.
     cli = (
         "tests/unit/cli",
         "tests/unit/doctor",
         "tests/unit/bench",
         "-k",
-        "not a_checkouts_llama_cpp",
+        "not a_checkouts_llama_cpp and not signal_is_the_commands[11]",
     )
     # A sanitizer makes system calls of its own.
     tenants = ("tests/system/sharing/test_tenants.py", "tests/system/sharing/test_reports.py")
