@@ -68,7 +68,7 @@ function(oldflame_kernel_family folder)
   endforeach()
 endfunction()
 
-# Compresses every module declared so far into <stem>.zst, with its table in <stem>.inc.
+# Compresses every module declared so far into <stem>.xz, with its table in <stem>.inc.
 function(oldflame_pack_kernels stem)
   get_property(modules DIRECTORY PROPERTY OLDFLAME_MODULES)
   foreach(module ${modules})
@@ -84,9 +84,9 @@ function(oldflame_pack_kernels stem)
   string(REPLACE "${CMAKE_CURRENT_BINARY_DIR}/" "" rows "${rows}")
 
   file(CONFIGURE OUTPUT "${stem}.txt" CONTENT "${rows}" @ONLY)
-  add_custom_command(OUTPUT "${stem}.zst" "${stem}.inc"
+  add_custom_command(OUTPUT "${stem}.xz" "${stem}.inc"
     COMMAND "${OLDFLAME_PYTHON}" -s -E -m tools.pack_kernels
-      "${stem}.txt" "${stem}.zst" "${stem}.inc"
+      "${stem}.txt" "${stem}.xz" "${stem}.inc"
     DEPENDS ${files} "${stem}.txt" "${PROJECT_SOURCE_DIR}/tools/pack_kernels.py"
     WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
     COMMENT "Compressing the kernels"
@@ -99,10 +99,10 @@ function(oldflame_embed_kernels layer)
   if(NOT OLDFLAME_SANITIZE)
     oldflame_pack_kernels("${stem}")
   endif()
-  target_sources(${layer} PRIVATE "${stem}.zst" "${stem}.inc")
-  set_source_files_properties(frames.cpp PROPERTIES OBJECT_DEPENDS "${stem}.zst")
+  target_sources(${layer} PRIVATE "${stem}.xz" "${stem}.inc")
+  set_source_files_properties(frames.cpp PROPERTIES OBJECT_DEPENDS "${stem}.xz")
   target_compile_definitions(${layer} PRIVATE
-    OLDFLAME_FRAMES="${stem}.zst" OLDFLAME_MODULE_TABLE="${stem}.inc")
+    OLDFLAME_FRAMES="${stem}.xz" OLDFLAME_MODULE_TABLE="${stem}.inc")
   target_include_directories(${layer} SYSTEM PRIVATE "${OLDFLAME_ENV}/compression/include")
-  target_link_libraries(${layer} PRIVATE "${OLDFLAME_ENV}/compression/lib/libzstd.a")
+  target_link_libraries(${layer} PRIVATE "${OLDFLAME_ENV}/compression/lib/liblzma.a")
 endfunction()

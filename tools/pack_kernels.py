@@ -1,17 +1,20 @@
-"""Compresses the compiled kernels for the build to embed, as one zstd frame a module."""
+"""Compresses the compiled kernels for the build to embed.
+
+A module's PTX for all targets makes one frame and its cubins another, since a card seldom needs
+both. A frame is an xz stream: zstd decodes faster, but even at level 19 it is a fifth larger,
+and the packages hold the kernels twice.
+"""
 
 import argparse
 import hashlib
-import subprocess
+import lzma
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from tools import layout
-
-# Level 19 would save an eighth, and take ten times as long. The window spans any module.
-ZSTD = (layout.COMPRESSION / "bin" / "zstd", "-9", "--zstd=wlog=24", "--check", "--stdout")
 NO_CUBIN = "none"
+THREADS = 4  # each takes about 100 MB
 
 
 class Image(NamedTuple):
@@ -20,24 +23,31 @@ class Image(NamedTuple):
     cubin: str
 
 
+class Frame(NamedTuple):
+    compressed: bytes
+    content_bytes: int
+    extents: dict[str, str]  # of each file, within the content
+
+
 def _extent(start: int, size: int) -> str:
     return f"{{{start}, {size}}}"
 
 
-def _pack(module: str, images: list[Image], folder: Path, start: int) -> tuple[bytes, list[str]]:
-    """The module's frame, and its rows of the table. Targets may share a file."""
-    names = dict.fromkeys([image.ptx for image in images] + [image.cubin for image in images])
-    files = {name: b"" if name == NO_CUBIN else (folder / name).read_bytes() for name in names}
+def _pack(folder: Path, names: list[str]) -> Frame:
+    """Targets may share a file."""
     extents, content = {}, b""
-    for name, data in files.items():
+    for name in dict.fromkeys(names):
+        data = b"" if name == NO_CUBIN else (folder / name).read_bytes()
         extents[name] = _extent(len(content), len(data))
         content += data
-    frame = subprocess.check_output([*ZSTD, f"--stream-size={len(content)}"], input=content)
-    return frame, [
-        f'{{"{module}", {image.target}, 0x{hashlib.sha256(files[image.ptx]).hexdigest()[:16]}U, '
-        f"{_extent(start, len(frame))}, {extents[image.ptx]}, {extents[image.cubin]}}},\n"
-        for image in images
-    ]
+    return Frame(lzma.compress(content), len(content), extents)
+
+
+def _append(frames: bytearray, frame: Frame) -> dict[str, str]:
+    """Returns the initialiser of EmbeddedModule::File for each of the frame's files."""
+    place = f"{_extent(len(frames), len(frame.compressed))}, {frame.content_bytes}"
+    frames += frame.compressed
+    return {name: f"{{{place}, {extent}}}" for name, extent in frame.extents.items()}
 
 
 def main() -> None:
@@ -50,11 +60,20 @@ def main() -> None:
     modules = defaultdict(list)
     for module, *image in map(str.split, arguments.listing.read_text().splitlines()):
         modules[module].append(Image(*image))
+    folder = arguments.listing.parent
+    with ThreadPoolExecutor(THREADS) as pool:
+        texts = pool.map(lambda group: _pack(folder, [i.ptx for i in group]), modules.values())
+        cubins = pool.map(lambda group: _pack(folder, [i.cubin for i in group]), modules.values())
+
     frames, table = bytearray(), []
-    for module, images in modules.items():
-        frame, rows = _pack(module, images, arguments.listing.parent, len(frames))
-        frames += frame
-        table += rows
+    for (module, images), text, cubin in zip(modules.items(), texts, cubins, strict=True):
+        files = _append(frames, text) | _append(frames, cubin)
+        for image in images:
+            digest = hashlib.sha256((folder / image.ptx).read_bytes()).hexdigest()[:16]
+            table.append(
+                f'{{"{module}", {image.target}, 0x{digest}U, '
+                f"{files[image.ptx]}, {files[image.cubin]}}},\n"
+            )
     arguments.frames.write_bytes(frames)
     arguments.table.write_text("".join(table))
 

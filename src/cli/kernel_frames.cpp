@@ -13,7 +13,7 @@ std::string read_frame(EmbeddedModule::Extent frame) {
   try {
     base::FileSource plugin(path);
     const auto sections = base::sections_named(plugin, {OLDFLAME_FRAMES_SECTION});
-    const EmbeddedModule::Extent last = embedded_modules().back().frame;
+    const EmbeddedModule::Extent last = embedded_modules().back().cubin.frame;
     if (sections.size() != 1 || sections.front().size != uint64_t{last.start} + last.bytes) {
       throw base::Damage("it is not of this build");
     }

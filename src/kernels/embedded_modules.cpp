@@ -1,11 +1,9 @@
 #include "kernels/embedded_modules.hpp"
 
-#include <zstd.h>
+#include <lzma.h>
 
-#include <algorithm>
 #include <array>
 #include <map>
-#include <memory>
 #include <mutex>
 #include <stdexcept>
 #include <string>
@@ -20,45 +18,44 @@ constexpr auto kModules = std::to_array<EmbeddedModule>({
 #include OLDFLAME_MODULE_TABLE
 });
 
-struct Unpacked {
-  std::string ptx;
-  std::string cubin;
-};
-
-Unpacked unpack(const EmbeddedModule& image) {
-  const auto damaged = [&] {
-    return std::runtime_error("the " + std::string(image.module) +
-                              " kernels are damaged. Build or install Oldflame again.");
-  };
-  const std::string frame = read_frame(image.frame);
-  const auto bytes = ZSTD_getFrameContentSize(frame.data(), frame.size());
-  const auto needed =
-      std::max(image.ptx.start + image.ptx.bytes, image.cubin.start + image.cubin.bytes);
-  if (bytes < needed || bytes > UINT32_MAX) throw damaged();
-  const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(),
-                                                                     ZSTD_freeDCtx);
-  if (!context) throw std::bad_alloc();
-  std::string content(bytes, '\0');
-  if (ZSTD_decompressDCtx(context.get(), content.data(), bytes, frame.data(), frame.size()) !=
-      bytes) {
-    throw damaged();
+std::string unpack(std::string_view module, const EmbeddedModule::File& file) {
+  if (file.within.bytes == 0) return {};
+  const std::string frame = read_frame(file.frame);
+  std::string content(file.frame_content_bytes, '\0');
+  uint64_t memory_limit = UINT64_MAX;
+  size_t read = 0;
+  size_t written = 0;
+  const lzma_ret result = lzma_stream_buffer_decode(
+      &memory_limit, 0, nullptr, reinterpret_cast<const uint8_t*>(frame.data()), &read,
+      frame.size(), reinterpret_cast<uint8_t*>(content.data()), &written, content.size());
+  if (result == LZMA_MEM_ERROR) throw std::bad_alloc();
+  if (result != LZMA_OK || written != content.size()) {
+    throw std::runtime_error("the " + std::string(module) +
+                             " kernels are damaged. Build or install Oldflame again.");
   }
-  return {content.substr(image.ptx.start, image.ptx.bytes),
-          content.substr(image.cubin.start, image.cubin.bytes)};
+  return content.substr(file.within.start, file.within.bytes);
+}
+
+const std::string& content_of(std::string_view module, const EmbeddedModule::File& file) {
+  // Never destroyed, since a host's threads may still load kernels while it exits.
+  static auto& mutex = *new std::mutex;
+  static auto& unpacked = *new std::map<const EmbeddedModule::File*, std::string>;
+  const std::scoped_lock lock(mutex);
+  auto found = unpacked.find(&file);
+  if (found == unpacked.end()) found = unpacked.emplace(&file, unpack(module, file)).first;
+  return found->second;
 }
 
 }  // namespace
 
 std::span<const EmbeddedModule> embedded_modules() { return kModules; }
 
-Code code_of(const EmbeddedModule& image) {
-  // Never destroyed, since a host's threads may still load kernels while it exits.
-  static auto& mutex = *new std::mutex;
-  static auto& unpacked = *new std::map<const EmbeddedModule*, Unpacked>;
-  const std::scoped_lock lock(mutex);
-  auto found = unpacked.find(&image);
-  if (found == unpacked.end()) found = unpacked.emplace(&image, unpack(image)).first;
-  return {found->second.ptx.c_str(), found->second.cubin};
+const char* ptx_of(const EmbeddedModule& image) {
+  return content_of(image.module, image.ptx).c_str();
+}
+
+std::string_view cubin_of(const EmbeddedModule& image) {
+  return content_of(image.module, image.cubin);
 }
 
 }  // namespace oldflame::kernels

@@ -14,23 +14,24 @@ struct EmbeddedModule {
     uint32_t bytes;
   };
 
+  struct File {
+    Extent frame;  // the xz stream that holds it, among the embedded ones
+    uint32_t frame_content_bytes;
+    Extent within;  // the frame's content
+  };
+
   std::string_view module;
   int target;       // 35 for sm_35
   uint64_t digest;  // of the PTX
-  Extent frame;     // the module's zstd frame, among the embedded ones
-  Extent ptx;       // within the frame's content
-  Extent cubin;
-};
-
-// As the driver takes it. The text and bytes last as long as the process.
-struct Code {
-  const char* ptx;         // ends in a zero
-  std::string_view cubin;  // empty for sm_30, which ptxas 11.8 refuses
+  File ptx;
+  File cubin;
 };
 
 std::span<const EmbeddedModule> embedded_modules();
 
-// Decompresses the module the first time. Throws std::runtime_error if it is damaged.
-Code code_of(const EmbeddedModule& image);
+// As the driver takes them. Each is decompressed the first time, and lasts as long as the process.
+// They throw std::runtime_error if it is damaged.
+const char* ptx_of(const EmbeddedModule& image);         // ends in a zero
+std::string_view cubin_of(const EmbeddedModule& image);  // empty for sm_30: ptxas 11.8 refuses it
 
 }  // namespace oldflame::kernels

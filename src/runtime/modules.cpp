@@ -14,8 +14,8 @@ ModuleCache::ModuleCache(cuda::Context context, const DeviceInfo& info, bool ptx
 cuda::Function ModuleCache::function(const ModuleImage& image, const std::string& kernel) {
   const std::scoped_lock lock(mutex_);
   const driver::ContextScope scope(context_);
-  auto module = modules_.find(image.ptx);
-  if (module == modules_.end()) module = modules_.emplace(image.ptx, load(image)).first;
+  auto module = modules_.find(image.name);
+  if (module == modules_.end()) module = modules_.emplace(image.name, load(image)).first;
 
   cuda::Function function = nullptr;
   OLDFLAME_DRIVER_CALL(cuModuleGetFunction, &function, module->second.get(), kernel.c_str());
@@ -36,7 +36,7 @@ driver::OwnedModule ModuleCache::load(const ModuleImage& image) {
   cuda::Module module = nullptr;
   if (use_cubins_ && !image.cubin.empty()) {
     if (api.pair_images != nullptr) {
-      api.pair_images(image.cubin.data(), image.cubin.size(), image.ptx);
+      api.pair_images(image.cubin.data(), image.cubin.size(), image.ptx());
     }
     const cuda::Result result =
         api.cuModuleLoadDataEx(&module, image.cubin.data(), 0, nullptr, nullptr);
@@ -53,7 +53,7 @@ driver::OwnedModule ModuleCache::load(const ModuleImage& image) {
   std::array options = {cuda::JitOption::kErrorLogBuffer, cuda::JitOption::kErrorLogBufferBytes};
   std::array<void*, 2> values = {log.data(), reinterpret_cast<void*>(log.size() - 1)};
   try {
-    OLDFLAME_DRIVER_CALL(cuModuleLoadDataEx, &module, image.ptx, options.size(), options.data(),
+    OLDFLAME_DRIVER_CALL(cuModuleLoadDataEx, &module, image.ptx(), options.size(), options.data(),
                          values.data());
   } catch (const driver::Error& error) {
     throw driver::Error(error.result(),

@@ -1,6 +1,7 @@
 // Device code, loaded on first use: the cubin where the card and driver take it, else the PTX.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <mutex>
 #include <string>
@@ -14,8 +15,8 @@ namespace oldflame::runtime {
 // One module, compiled for one target. The text and bytes last as long as the process.
 struct ModuleImage {
   std::string_view name;
-  const char* ptx;
-  std::string_view cubin;  // empty if the target has none
+  std::function<const char*()> ptx;  // called only when needed, since it decompresses
+  std::string_view cubin;            // empty if the target has none
 };
 
 class ModuleCache {
@@ -37,7 +38,7 @@ class ModuleCache {
   const DeviceInfo& info_;
   bool use_cubins_;
   std::mutex mutex_;
-  std::map<const char*, driver::OwnedModule> modules_;  // by the address of their PTX
+  std::map<std::string_view, driver::OwnedModule> modules_;  // by name
   Loaded loaded_;
 };
 

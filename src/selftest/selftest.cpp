@@ -29,7 +29,7 @@ Result check_coverage(const ops::Context& context) {
   std::vector<std::string> missed;
   for (const kernels::EmbeddedModule& image : kernels::embedded_modules()) {
     if (image.target != context.info().target) continue;
-    const std::string_view ptx = kernels::code_of(image).ptx;
+    const std::string_view ptx = kernels::ptx_of(image);
     for (size_t at = ptx.find(kEntry); at != std::string_view::npos; at = ptx.find(kEntry, at)) {
       at += kEntry.size();
       std::string name = fmt::format("{}/{}", image.module, ptx.substr(at, ptx.find('(', at) - at));

@@ -21,8 +21,14 @@ BUILD_CONDA = [
 # For ptxas: 11.8 is the last that assembles for Kepler.
 BUILD_PIP = ["nvidia-cuda-nvcc-cu11==11.8.89"]
 
-# Linked statically, for the wheels and fat binaries that `inspect` reads.
-COMPRESSION_CONDA = ["lz4-c=1.9.4", "lz4-c-static=1.9.4", "zlib=1.3.2", "zstd-static=1.5.7"]
+# Linked statically, for our kernels and for the wheels and fat binaries that `inspect` reads.
+COMPRESSION_CONDA = [
+    "liblzma-static=5.8.3",
+    "lz4-c=1.9.4",
+    "lz4-c-static=1.9.4",
+    "zlib=1.3.2",
+    "zstd-static=1.5.7",
+]
 # For its tests: NVIDIA's own reader, and real libraries of CUDA 11.8, 12.9 and 13.
 CUDA_TOOLS_CONDA = ["cuda-cuobjdump=12.9.82"]
 CUDA_WHEELS_PIP = [

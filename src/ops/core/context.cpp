@@ -42,8 +42,8 @@ cuda::Function load_function(runtime::Device& device, const Kernel& kernel) {
   const std::string module = kernel.full_module_name();
   for (const kernels::EmbeddedModule& image : kernels::embedded_modules()) {
     if (image.module == module && image.target == device.info().target) {
-      const kernels::Code code = kernels::code_of(image);
-      return load_making_room(device, {image.module, code.ptx, code.cubin}, kernel.name);
+      const auto ptx = [&] { return kernels::ptx_of(image); };
+      return load_making_room(device, {image.module, ptx, kernels::cubin_of(image)}, kernel.name);
     }
   }
   throw std::logic_error(

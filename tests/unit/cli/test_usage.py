@@ -67,7 +67,7 @@ def test_a_wrong_variable_is_named():
     assert_refused(result, "OLDFLAME_SAFE", "use 1 or 0", status=2)
 
 
-ZSTD_MAGIC = bytes.fromhex("28b52ffd")
+XZ_MAGIC = b"\xfd7zXZ\0"
 AWKWARD_WORDS = ["-hf", "--", "--strict", "a b", "$(id); `id` *", "", "--help", "é\n"]
 
 
@@ -152,7 +152,7 @@ def test_a_missing_plug_in_is_named(installed, tmp_path):
         (None, "is missing"),
         (lambda whole: whole[: len(whole) // 2], "cannot read the kernels"),
         (lambda whole: whole.replace(b".oldflame_kernels", b".oldflame_KERNELS"), "not of this"),
-        (lambda whole: whole.replace(ZSTD_MAGIC, bytes(4)), "kernels are damaged"),
+        (lambda whole: whole.replace(XZ_MAGIC, bytes(6)), "kernels are damaged"),
     ],
     ids=["missing", "cut", "foreign", "damaged"],
 )

@@ -24,13 +24,12 @@ TEST(Images, HoldExactlyWhatWasCompiled) {
     ASSERT_TRUE(listing >> module >> target >> ptx >> cubin);
     ASSERT_EQ(image.module, module);
     ASSERT_EQ(image.target, target);
-    const kernels::Code code = kernels::code_of(image);
-    EXPECT_TRUE(code.ptx == compiled_file(ptx)) << ptx;
-    EXPECT_TRUE(code.cubin == compiled_file(cubin)) << cubin;
-    EXPECT_EQ(code.cubin.empty(), target == 30) << cubin;
-    EXPECT_TRUE(text_of_digest.emplace(image.digest, code.ptx).first->second == code.ptx) << ptx;
-    // The runtime knows a loaded module by this address.
-    EXPECT_EQ(kernels::code_of(image).ptx, code.ptx);
+    const char* const text = kernels::ptx_of(image);
+    EXPECT_TRUE(text == compiled_file(ptx)) << ptx;
+    EXPECT_TRUE(kernels::cubin_of(image) == compiled_file(cubin)) << cubin;
+    EXPECT_EQ(kernels::cubin_of(image).empty(), target == 30) << cubin;
+    EXPECT_TRUE(text_of_digest.emplace(image.digest, text).first->second == text) << ptx;
+    EXPECT_EQ(kernels::ptx_of(image), text) << "it was decompressed twice";
   }
   EXPECT_TRUE((listing >> std::ws).eof());
 }

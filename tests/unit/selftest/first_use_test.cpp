@@ -24,7 +24,7 @@ class FirstUse : public ::testing::Test {
           return each.module == module && each.target == v100.info().target;
         });
     if (image == kernels::embedded_modules().end()) return "there is no such module";
-    char* const ptx = const_cast<char*>(kernels::code_of(*image).ptx);
+    char* const ptx = const_cast<char*>(kernels::ptx_of(*image));
     const std::string sound = ptx;
     for (size_t at = 0; (at = sound.find("st.global", at)) != std::string::npos; ++at) {
       const size_t start = sound.rfind('\n', at) + 1;
