@@ -58,8 +58,8 @@ def main() -> None:
     arguments = parser.parse_args()
 
     modules = defaultdict(list)
-    for module, *image in map(str.split, arguments.listing.read_text().splitlines()):
-        modules[module].append(Image(*image))
+    for module, *fields in map(str.split, arguments.listing.read_text().splitlines()):
+        modules[module].append(Image(*fields))
     folder = arguments.listing.parent
     with ThreadPoolExecutor(THREADS) as pool:
         texts = pool.map(lambda group: _pack(folder, [i.ptx for i in group]), modules.values())
