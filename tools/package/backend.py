@@ -73,7 +73,7 @@ def build_wheel(
 ) -> str:
     adapters = _chosen_adapters(config_settings)
     _require_a_place_to_build()
-    print("Installing Oldflame's compilers and building it: about 10 CPU-minutes", flush=True)
+    print("Installing Oldflame's compilers and building it: about 20 CPU-minutes", flush=True)
     python = shlex.quote(sys.executable).replace("$", "$$")
     goal = "adapters" if adapters == "all" else "all"
     _require("make", f"PYTHON={python}", "BUILD_PART=toolchain", goal, "package-tools")
