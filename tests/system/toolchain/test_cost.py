@@ -221,6 +221,8 @@ def test_prefill_attention_skips_masked_tiles(report, target):
     # The mask costs as much with any engine, so it is held to a tenth of the FP32 multiply-adds.
     for_the_mask = causal["instructions"] - visible * whole["instructions"]
     assert for_the_mask <= 0.1 * visible * whole["multiply_adds"] / 32
+    if target != "sm_70":  # tensor cores take too few instructions for the mask to be a tenth
+        assert causal["instructions"] <= 1.1 * visible * whole["instructions"]
 
 
 @pytest.mark.parametrize(("target", "most"), [("sm_60", 0.8), ("sm_70", 0.2)])
