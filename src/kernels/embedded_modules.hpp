@@ -17,7 +17,7 @@ struct EmbeddedModule {
   struct File {
     Extent frame;  // the xz stream that holds it, among the embedded ones
     uint32_t frame_content_bytes;
-    Extent within;  // the frame's content
+    Extent within;  // where the file lies in the decompressed frame
   };
 
   std::string_view module;
@@ -29,8 +29,8 @@ struct EmbeddedModule {
 
 std::span<const EmbeddedModule> embedded_modules();
 
-// As the driver takes them. Each is decompressed the first time, and lasts as long as the process.
-// They throw std::runtime_error if it is damaged.
+// Each file is decompressed at its first use and lasts as long as the process. Both functions throw
+// std::runtime_error if the file is damaged.
 const char* ptx_of(const EmbeddedModule& image);         // ends in a zero
 std::string_view cubin_of(const EmbeddedModule& image);  // empty for sm_30: ptxas 11.8 refuses it
 

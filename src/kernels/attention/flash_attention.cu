@@ -33,13 +33,14 @@ class FlashForward {
     TileMask<Engine> mask(p_, start);
     Engine engine(p_, start);
     const int32_t end = start.end_key();
-    // A first step of keys is fetched before its mask is known. With tensor cores that is a whole
-    // tile, so they do it only after a clear tile, when the next is seldom hidden.
-    constexpr bool kWary = kEngine == AttentionEngine::kTensorCore;
-    bool ahead = !kWary;
+    // A tile's first keys are prefetched before its mask is known. The tensor-core engine
+    // prefetches the whole tile, so it does that only after an unmasked tile, when the next is
+    // seldom hidden.
+    constexpr bool kAlwaysPrefetch = kEngine != AttentionEngine::kTensorCore;
+    bool prefetch = kAlwaysPrefetch;
     const auto fetch = [&](int32_t first) INLINED {
       const Share now = share(first);
-      engine.fetch_keys(now, first, ahead ? end : first);
+      engine.fetch_keys(now, first, prefetch ? end : first);
       mask.fetch(now, first);
     };
     fetch(start.first_key());
@@ -47,12 +48,12 @@ class FlashForward {
       const auto fetch_next = [&]() INLINED { fetch(first + Engine::kTileKeys); };
       const Cover cover = mask.cover(share(first), first);
       if (__builtin_expect(cover == Cover::kHidden, 0)) {
-        ahead = !kWary;
+        prefetch = kAlwaysPrefetch;
         fetch_next();
         continue;
       }
-      if (__builtin_expect(!ahead, 0)) engine.fetch_keys(share(first), first, end);
-      ahead = !kWary || cover == Cover::kClear;
+      if (__builtin_expect(!prefetch, 0)) engine.fetch_keys(share(first), first, end);
+      prefetch = kAlwaysPrefetch || cover == Cover::kClear;
       move_sums<true>();
       Scores scores = {};
       engine.find_dots(first, end, scores);
