@@ -16,13 +16,32 @@ READY_MADE = {
     "minilm-int8": ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
 }
 EXPORTED = ("resnet-50", "vit", "gpt2", "whisper-tiny", "detr", "unet-f16")
+_VOICE = ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
+# What the well-known programs read, by the name that it gets here.
+PROGRAM_FILES = {
+    "piper.onnx": _VOICE,
+    "piper.onnx.json": (_VOICE[0], f"{_VOICE[1]}.json"),
+    "kokoro.onnx": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
+    **{
+        f"minilm/{name}.json": ("Xenova/all-MiniLM-L6-v2", f"{name}.json")
+        for name in ("config", "special_tokens_map", "tokenizer", "tokenizer_config")
+    },
+}
 FOLDER = layout.MODELS / "onnx"
 
 
 def python_path(runtime: str) -> str:
-    """For the tools' Python. `runtime` is a key of pins.ONNX_RUNTIMES_PIP."""
+    """For the tools' Python. `runtime` is "gpu", or a key of pins.ONNX_RUNTIMES_PIP."""
     folders = (layout.ONNX_RUNTIMES / runtime, layout.ONNX_PACKAGES, layout.ROOT)
     return os.pathsep.join(map(str, folders))
+
+
+def program_file(name: str) -> Path:
+    """Raises FetchError."""
+    path = FOLDER / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{path}.lock"):
+        return path if path.exists() else download(*PROGRAM_FILES[name]).replace(path)
 
 
 def model_file(name: str) -> Path:

@@ -99,6 +99,11 @@ def install_onnx_models() -> None:
     onnx.install_exporter()
 
 
+def install_onnx_programs() -> None:
+    install_onnx_models()
+    onnx.install_programs()
+
+
 def install_full() -> None:
     install_build()
     install_hosts()
@@ -108,7 +113,7 @@ def install_full() -> None:
     conda_packages(layout.SPEECH, "speech", pins.SPEECH_CONDA)
     llama_python.install()
     llama_tests.install()
-    install_onnx_models()
+    install_onnx_programs()
     torch_programs.install()
     install_package_tests()
     torch.install_for_running()
@@ -136,6 +141,7 @@ PARTS = {
     "grpc": containers.install_grpc,
     "debian": install_debian,
     "onnx-models": install_onnx_models,
+    "onnx-programs": install_onnx_programs,
     "cuda-samples": binaries.install_samples,
     "peer-kernels": peer_kernels.install,
     "torch": torch.install_oldest,

@@ -14,6 +14,11 @@ def install_hosts() -> None:
         pip_folder.ensure(layout.ONNX_RUNTIMES / name, [requirement])
 
 
+def install_programs() -> None:
+    pip_folder.ensure(layout.ONNX_RUNTIMES / "gpu", pins.ONNX_GPU_PIP)
+    pip_folder.ensure(layout.ONNX_PROGRAMS, pins.ONNX_PROGRAM_PIP)
+
+
 def install_exporter() -> None:
     """What PyTorch's own Python needs in order to write ONNX files."""
     pip_folder.ensure(layout.ONNX_EXPORT, pins.ONNX_EXPORT_PIP, layout.TORCH / "bin" / "python")

@@ -133,11 +133,39 @@ CHECKS_PIP = [
 # The plug-in is built against the headers of 1.24. This library is too old, and tests the refusal.
 ONNX_C_CONDA = ["onnxruntime-cpp ==1.24.2 *cpu"]
 ONNX_RUNTIMES_PIP = {
+    "python310": "onnxruntime==1.23.2",  # the last for Python 3.10
     "oldest": "onnxruntime==1.24.4",
     "newest": "onnxruntime==1.32.0",
 }
 ONNX_PIP = ["ml_dtypes==0.7.0", "onnx==1.22.0", "protobuf==7.37.1"]
 ONNX_EXPORT_PIP = [*ONNX_PIP, "timm==1.0.32"]  # DETR's backbone
+# For `make test-full`: the release that Frigate pins, and well-known programs with all that they
+# need beyond ONNX Runtime and the tools' own packages.
+ONNX_GPU_PIP = ["onnxruntime-gpu==1.24.4"]
+ONNX_PROGRAM_PIP = [
+    "attrs==26.1.0",
+    "cloudpickle==3.1.3",
+    "colorlog==6.12.0",
+    "dlinfo==2.0.0",
+    "espeakng-loader==0.2.4",
+    "fastembed==0.10.0",
+    "joblib==1.6.0",
+    "kokoro-onnx==0.6.1",
+    "loguru==0.8.0",
+    "mmh3==5.3.2",
+    "omegaconf==2.4.0",
+    "opencv-python-headless==5.1.0.95",
+    "pathvalidate==3.3.1",
+    "phonemizer==3.6.0",
+    "pillow==13.0.0",
+    "piper-tts==1.8.0",
+    "py_rust_stemmers==0.1.8",
+    "pyclipper==1.4.0",
+    "rapidocr==3.10.0",
+    "shapely==2.2.0",
+    "six==1.17.0",
+    "tokenizers==0.23.3",
+]
 
 # For `make device-plugin` alone.
 GRPC_CONDA = ["libgrpc=1.83.1"]
