@@ -39,6 +39,11 @@ void Call::set(size_t output, Value value) {
   pass_.values[node.outputs[output]] = std::move(value);
 }
 
+void Call::never_replay() {
+  origin_ = Origin::kData;
+  pass_.repeatable = false;
+}
+
 Value Call::fetch(Value value) {
   Storage& storage = *value.storage;
   if (storage.input >= 0) {
