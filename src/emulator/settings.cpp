@@ -47,6 +47,8 @@ Settings read_settings() {
       .peer_loss =
           static_cast<uint64_t>(std::min(std::ceil(number("OLDFLAME_EMULATOR_PEER_LOSS", 0)), 1e9)),
       .profile = number("OLDFLAME_EMULATOR_PROFILE", 0),
+      .profile_blocks =
+          static_cast<uint64_t>(std::min(number("OLDFLAME_EMULATOR_PROFILE_BLOCKS", 6), 1e9)),
   };
 }
 

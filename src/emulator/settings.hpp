@@ -14,8 +14,9 @@ struct Settings {
   double watchdog_seconds;
   bool no_graphs;
   int compute_mode;
-  uint64_t peer_loss;  // direct copies between cards lose one page in this many; 0 for none
-  double profile;      // the instructions to sample of each launch that is counted; 0 for all
+  uint64_t peer_loss;       // direct copies between cards lose one page in this many; 0 for none
+  double profile;           // the instructions to sample of each launch that is counted; 0 for all
+  uint64_t profile_blocks;  // the fewest blocks in a sample
 };
 
 // Throws Error if a variable has a value that makes no sense.

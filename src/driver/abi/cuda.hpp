@@ -148,6 +148,8 @@
     410)                                                                                   \
   X(cuGraphInstantiate,                                                                    \
     (GraphExec * exec, Graph graph, GraphNode * failed, char* log, size_t log_bytes), 410) \
+  X(cuGraphExecKernelNodeSetParams,                                                        \
+    (GraphExec exec, GraphNode node, const KernelNodeParams* params), 418)                 \
   X(cuGraphExecDestroy, (GraphExec exec), 410)                                             \
   X(cuGraphLaunch, (GraphExec exec, Stream stream), 410)
 

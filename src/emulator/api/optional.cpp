@@ -61,20 +61,22 @@ Result cuGraphDestroy(Graph graph) {
   return call([&](Machine& machine) { machine.current().graphs.remove(graph); });
 }
 
+emulator::Launch launch_of(const emulator::Context& context, const KernelNodeParams* params) {
+  const KernelNodeParams& kernel = required(params);
+  if (kernel.extra != nullptr) {
+    emulator::refuse(Result::kNotSupported, "the emulator takes no packed arguments");
+  }
+  return context.kernel(kernel.function)
+      .prepare(context.card, kernel.grid, kernel.block, kernel.shared_bytes, kernel.arguments);
+}
+
 Result cuGraphAddKernelNode(GraphNode* node, Graph graph, const GraphNode* dependencies,
                             size_t count, const KernelNodeParams* params) {
   return call([&](Machine& machine) {
     emulator::Context& context = machine.current();
     GraphNode& result = required(node);
-    const KernelNodeParams& kernel = required(params);
     if (count != 0) required(dependencies);
-    if (kernel.extra != nullptr) {
-      emulator::refuse(Result::kNotSupported, "the emulator takes no packed arguments");
-    }
-    result = context.graphs.at(graph).add(context.kernel(kernel.function)
-                                              .prepare(context.card, kernel.grid, kernel.block,
-                                                       kernel.shared_bytes, kernel.arguments),
-                                          {dependencies, count});
+    result = context.graphs.at(graph).add(launch_of(context, params), {dependencies, count});
   });
 }
 
@@ -84,8 +86,16 @@ Result cuGraphInstantiate(GraphExec* exec, Graph graph, GraphNode* /*failed*/, c
     emulator::Context& context = machine.current();
     GraphExec& result = required(exec);
     if (emulator::settings().no_graphs) throw emulator::Error(Result::kNotSupported);
-    result = context.graph_execs.add(std::make_shared<emulator::GraphExec>(
-        std::make_shared<std::vector<emulator::Launch>>(context.graphs.at(graph).schedule())));
+    result = context.graph_execs.add(
+        std::make_shared<emulator::GraphExec>(context.graphs.at(graph).instantiate()));
+  });
+}
+
+Result cuGraphExecKernelNodeSetParams(GraphExec exec, GraphNode node,
+                                      const KernelNodeParams* params) {
+  return call([&](Machine& machine) {
+    emulator::Context& context = machine.current();
+    context.graph_execs.at(exec).replace(node, launch_of(context, params));
   });
 }
 

@@ -72,6 +72,7 @@ std::shared_ptr<const Program> compile(const ptx::Outline& outline, const ptx::E
   auto program = std::make_shared<Program>();
   program->serial = ++programs_made;
   program->name = entry.name;
+  for (const char byte : entry.body) program->checksum += static_cast<unsigned char>(byte);
   const ptx::Body body = ptx::parse_body(entry);
   Flow flow =
       Builder(entry, body, lay_out_symbols(outline, entry, body, globals, *program), *program)

@@ -7,6 +7,18 @@
 
 namespace oldflame::emulator {
 
+void GraphExec::replace(cuda::GraphNode node, Launch launch) {
+  const auto place = places.find(node);
+  if (source.expired() || place == places.end()) {
+    refuse(Result::kInvalidValue, "the node is not of the live graph that was instantiated");
+  }
+  if ((*launches)[place->second].program != launch.program) {
+    refuse(Result::kInvalidValue, "older drivers cannot change a node's function");
+  }
+  if (launches.use_count() > 1) launches = std::make_shared<std::vector<Launch>>(*launches);
+  (*launches)[place->second] = std::move(launch);
+}
+
 cuda::GraphNode Graph::add(Launch launch, std::span<const cuda::GraphNode> dependencies) {
   auto node = std::make_unique<Node>(std::move(launch));
   for (const cuda::GraphNode handle : dependencies) {
@@ -19,8 +31,8 @@ cuda::GraphNode Graph::add(Launch launch, std::span<const cuda::GraphNode> depen
   return reinterpret_cast<cuda::GraphNode>(nodes_.emplace_back(std::move(node)).get());
 }
 
-std::vector<Launch> Graph::schedule() const {
-  std::vector<Launch> order;
+GraphExec Graph::instantiate() const {
+  GraphExec exec = {.source = life_};
   std::vector<bool> done(nodes_.size());
   std::vector<size_t> wanted(nodes_.size());
   std::iota(wanted.begin(), wanted.end(), 0);
@@ -33,10 +45,13 @@ std::vector<Launch> Graph::schedule() const {
       continue;
     }
     wanted.pop_back();
-    if (!done[index]) order.push_back(nodes_[index]->launch);
+    if (!done[index]) {
+      exec.places[reinterpret_cast<cuda::GraphNode>(nodes_[index].get())] = exec.launches->size();
+      exec.launches->push_back(nodes_[index]->launch);
+    }
     done[index] = true;
   }
-  return order;
+  return exec;
 }
 
 }  // namespace oldflame::emulator

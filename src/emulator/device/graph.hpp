@@ -1,6 +1,7 @@
 // CUDA graphs of kernel launches.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
@@ -10,13 +11,23 @@
 
 namespace oldflame::emulator {
 
+// Queued runs share the launches, so the handle may be destroyed before they are done.
+struct GraphExec {
+  // Runs that are queued already do not change.
+  void replace(cuda::GraphNode node, Launch launch);
+
+  std::shared_ptr<std::vector<Launch>> launches = std::make_shared<std::vector<Launch>>();
+  std::map<cuda::GraphNode, size_t> places;  // in `launches`
+  std::weak_ptr<const void> source;          // expires with the graph that it was made from
+};
+
 class Graph {
  public:
   // The launch's arguments have been copied, as the driver copies them.
   cuda::GraphNode add(Launch launch, std::span<const cuda::GraphNode> dependencies);
   // Of the orders that the dependencies allow, one that runs old nodes as late as it can, so that a
   // missing dependency gives wrong results.
-  [[nodiscard]] std::vector<Launch> schedule() const;
+  [[nodiscard]] GraphExec instantiate() const;
 
  private:
   struct Node {
@@ -25,11 +36,7 @@ class Graph {
   };
 
   std::vector<std::unique_ptr<Node>> nodes_;
-};
-
-// Queued runs share the launches, so the handle may be destroyed before they are done.
-struct GraphExec {
-  std::shared_ptr<std::vector<Launch>> launches;
+  std::shared_ptr<const void> life_ = std::make_shared<char>();
 };
 
 }  // namespace oldflame::emulator

@@ -13,7 +13,6 @@ namespace {
 
 // A block that does less than this share of the longest one's work has found none to do.
 constexpr double kIdleShare = 0.05;
-constexpr size_t kFewestSamples = 6;
 
 }  // namespace
 
@@ -25,7 +24,8 @@ Profile::Profile(const Launch& launch)
 std::optional<uint64_t> Profile::begin_block() {
   if (samples_.size() == blocks_) return {};
   if (samples_.size() < 2) return block_ = samples_.empty() ? 0 : blocks_ - 1;
-  if (samples_.size() >= kFewestSamples && instructions_ >= settings().profile) return {};
+  if (samples_.size() >= settings().profile_blocks && instructions_ >= settings().profile)
+    return {};
   const Gap gap = gaps_.top();
   gaps_.pop();
   const double cut = static_cast<double>(gap.after - gap.before) / std::numbers::phi;
@@ -97,7 +97,9 @@ void Profile::print(const cuda::Counts& counts) const {
                                   static_cast<double>(longest.visits[i]) / warps};
     }
   }
-  const nlohmann::json json = {{"blocks", blocks_},
+  const nlohmann::json json = {{"name", program.name},
+                               {"checksum", program.checksum},
+                               {"blocks", blocks_},
                                {"threads", volume(launch_.block)},
                                {"dynamic_shared_bytes", launch_.dynamic_shared_bytes},
                                {"memory_bytes", memory_bytes()},

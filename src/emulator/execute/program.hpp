@@ -102,6 +102,7 @@ enum class Coherence : uint8_t {
 struct Program {
   uint64_t serial = 0;  // unique in the process
   std::string name;
+  uint64_t checksum = 0;  // the sum of the bytes of its PTX body, which tells namesakes apart
   std::vector<Instruction> code;
   std::vector<int> lines;             // in the PTX, for each instruction
   std::vector<Coherence> coherences;  // likewise

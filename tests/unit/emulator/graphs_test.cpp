@@ -46,6 +46,31 @@ TEST(Graphs, RunInTheOrderOfTheirDependencies) { EXPECT_EQ(after_two_launches(tr
 
 TEST(Graphs, AMissingDependencyGivesAWrongResult) { EXPECT_EQ(after_two_launches(false), 3U); }
 
+TEST(Graphs, NewParametersServeOnlyLaterRuns) {
+  GraphGpu gpu;
+  const DevicePtr first = gpu.upload({0});
+  const DevicePtr second = gpu.upload({10});
+  DevicePtr data = first;
+  void* argument = &data;
+  const KernelNodeParams params = {
+      gpu.changing("add.u32 %r0, %r0, 1;"), {1, 1, 1}, {1, 1, 1}, 0, &argument};
+  Graph graph = nullptr;
+  GraphNode node = nullptr;
+  GraphExec exec = nullptr;
+  must(gpu.cuGraphCreate(&graph, 0));
+  must(gpu.cuGraphAddKernelNode(&node, graph, nullptr, 0, &params));
+  must(gpu.cuGraphInstantiate(&exec, graph, nullptr, nullptr, 0));
+  must(gpu.cuGraphLaunch(exec, gpu.stream));
+  data = second;
+  must(gpu.cuGraphExecKernelNodeSetParams(exec, node, &params));
+  must(gpu.cuGraphLaunch(exec, gpu.stream));
+  EXPECT_EQ(gpu.download(first, 1)[0], 1U);
+  EXPECT_EQ(gpu.download(second, 1)[0], 11U);
+
+  must(gpu.cuGraphDestroy(graph));
+  EXPECT_EQ(gpu.cuGraphExecKernelNodeSetParams(exec, node, &params), Result::kInvalidValue);
+}
+
 TEST(Graphs, CanBeRefused) {
   GraphGpu gpu("k80", {{"OLDFLAME_EMULATOR_NO_GRAPHS", "1"}});
   GraphExec exec = nullptr;
