@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "runtime/buffer.hpp"
+#include "runtime/capture.hpp"
 #include "runtime/stats.hpp"
 #include "sharing/account.hpp"
 
@@ -33,6 +34,30 @@ Block::~Block() {
   memory = {};  // before another process is told that there is room
   account.remove(bytes);
   count_card_bytes(-static_cast<int64_t>(bytes));
+}
+
+Pool::~Pool() {
+  if (idle_.empty()) return;
+  try {
+    for (const auto& [bytes, block] : idle_) device_.allocator().pooled_bytes_ -= bytes;
+    device_.synchronize();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a lost context has no work
+  }
+}
+
+std::unique_ptr<Block> Pool::take(size_t least, size_t most) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = idle_.lower_bound(least);
+  if (found == idle_.end() || found->first > most) return nullptr;
+  device_.allocator().pooled_bytes_ -= found->first;
+  return std::move(idle_.extract(found).mapped());
+}
+
+void Pool::keep(std::unique_ptr<Block> block) {
+  const std::scoped_lock lock(mutex_);
+  const size_t bytes = block->bytes;
+  idle_.emplace(bytes, std::move(block));
+  device_.allocator().pooled_bytes_ += bytes;
 }
 
 Allocator::Allocator(cuda::Context context, const DeviceInfo& card, sharing::Account& account)
@@ -65,6 +90,29 @@ std::unique_ptr<Block> Allocator::try_to_allocate(size_t bytes) {
 
 std::unique_ptr<Block> Allocator::take(const Stream& stream, size_t bytes) {
   bytes = size_class(bytes);
+  const Capture* const capture = stream.capture();
+  return capture != nullptr ? take_pooled(stream, capture->pool(), bytes)
+                            : take_cached(stream, bytes);
+}
+
+// A pool cannot give blocks up to make room, so it lends larger ones than are asked for.
+std::unique_ptr<Block> Allocator::take_pooled(const Stream& stream,
+                                              const std::shared_ptr<Pool>& pool, size_t bytes) {
+  std::unique_ptr<Block> block = pool->take(bytes, 2 * bytes);
+  if (block) return block;
+  try {
+    block = take_cached(stream, bytes);
+  } catch (const OutOfMemory&) {
+    block = pool->take(bytes, SIZE_MAX);
+    if (!block) throw;
+    return block;
+  }
+  block->pool = pool;
+  pool->bytes_ += block->bytes;
+  return block;
+}
+
+std::unique_ptr<Block> Allocator::take_cached(const Stream& stream, size_t bytes) {
   {
     const std::scoped_lock lock(mutex_);
     for (auto [entry, end] = cache_.equal_range(bytes); entry != end; ++entry) {
@@ -79,6 +127,11 @@ std::unique_ptr<Block> Allocator::take(const Stream& stream, size_t bytes) {
 }
 
 void Allocator::give_back(Stream& stream, std::unique_ptr<Block> block) {
+  if (block->pool) {
+    if (const std::shared_ptr<Pool> pool = block->pool->lock()) return pool->keep(std::move(block));
+    // A graph's results are read on any stream, with no word to the allocator.
+    return stream.device().synchronize();
+  }
   if (!block->last_use) block->last_use.emplace(stream.device());
   stream.record(*block->last_use);
   block->last_stream = &stream;

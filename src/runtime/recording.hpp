@@ -1,11 +1,9 @@
-// A run of launches, kept so that it can be queued again at almost no cost to the host.
+// A run of launches, noted while it runs so that it can be queued again.
 #pragma once
 
-#include <cstddef>
 #include <functional>
-#include <vector>
 
-#include "driver/handles.hpp"
+#include "runtime/launch_graph.hpp"
 #include "runtime/stream.hpp"
 
 namespace oldflame::runtime {
@@ -21,7 +19,7 @@ class Recording {
   // False if the work queued anything but launches. It then cannot be replayed.
   bool is_whole() const { return whole_; }
   // False if the driver or the card has no CUDA graphs, or no memory for this one.
-  bool is_graph() const { return graph_.get() != nullptr; }
+  bool is_graph() const { return launches_.is_graph(); }
 
   // As one CUDA graph, or else launch by launch. It waits only for a turn on the card.
   void replay();
@@ -29,19 +27,9 @@ class Recording {
  private:
   friend class Stream;
 
-  struct Entry {
-    Launch launch;
-    std::vector<std::byte> params;  // what launch.params points at
-  };
-
-  void add(const Launch& launch);
-  void build_graph();
-
   Stream& stream_;
   bool whole_ = true;
-  std::vector<Entry> entries_;
-  double seconds_ = 0;  // of all entries, estimated
-  driver::OwnedGraphExec graph_;
+  LaunchGraph launches_;
 };
 
 }  // namespace oldflame::runtime

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "runtime/capture.hpp"
 #include "runtime/recording.hpp"
 #include "runtime/stats.hpp"
 #include "runtime/tenancy.hpp"
@@ -77,6 +78,8 @@ Stream::~Stream() {
 
 void Stream::upload(DevicePtr to, const void* from, size_t bytes) {
   if (bytes == 0) return;
+  if (Capture* const open = capture_)
+    return open->add([=](Stream& s) { s.upload(to, from, bytes); });
   spoil_recording();
   const ContextScope scope(context_);
   OLDFLAME_DRIVER_CALL(cuMemcpyHtoDAsync_v2, to, from, bytes, stream_.get());
@@ -84,6 +87,8 @@ void Stream::upload(DevicePtr to, const void* from, size_t bytes) {
 
 void Stream::download(void* to, DevicePtr from, size_t bytes) {
   if (bytes == 0) return;
+  if (Capture* const open = capture_)
+    return open->add([=](Stream& s) { s.download(to, from, bytes); });
   spoil_recording();
   const ContextScope scope(context_);
   OLDFLAME_DRIVER_CALL(cuMemcpyDtoHAsync_v2, to, from, bytes, stream_.get());
@@ -112,7 +117,7 @@ void Stream::download(void* to, DevicePtr from, const Runs& runs) {
 bool Stream::copy_at_once(const cuda::Copy2D& copy) {
   const auto [least, most] = std::minmax(copy.from.pitch, copy.to.pitch);
   if (driver::api().cuMemcpy2DAsync_v2 == nullptr || least < copy.row_bytes ||
-      most > cuda::kMaxPitch) {
+      most > cuda::kMaxPitch || capture_ != nullptr) {
     return false;
   }
   spoil_recording();
@@ -123,6 +128,7 @@ bool Stream::copy_at_once(const cuda::Copy2D& copy) {
 
 void Stream::copy(DevicePtr to, DevicePtr from, size_t bytes) {
   if (bytes == 0) return;
+  if (Capture* const open = capture_) return open->add([=](Stream& s) { s.copy(to, from, bytes); });
   spoil_recording();
   const ContextScope scope(context_);
   gate_.enter(stream_.get(), seconds_to_move(2 * bytes, device_.info()));
@@ -132,6 +138,8 @@ void Stream::copy(DevicePtr to, DevicePtr from, size_t bytes) {
 
 void Stream::fill(DevicePtr to, uint8_t value, size_t bytes) {
   if (bytes == 0) return;
+  if (Capture* const open = capture_)
+    return open->add([=](Stream& s) { s.fill(to, value, bytes); });
   spoil_recording();
   const ContextScope scope(context_);
   gate_.enter(stream_.get(), seconds_to_move(bytes, device_.info()));
@@ -140,6 +148,7 @@ void Stream::fill(DevicePtr to, uint8_t value, size_t bytes) {
 }
 
 void Stream::launch(const Launch& launch) {
+  if (Capture* const open = capture_) return open->add(launch);
   const ContextScope scope(context_);
   uint32_t first_block = launch.first_block;
   std::array<void*, 2> arguments = {const_cast<std::byte*>(launch.params.data()), &first_block};
@@ -156,11 +165,18 @@ void Stream::launch(const Launch& launch) {
     left -= blocks;
   } while (left > 0);
   count_launches(device().info().pci_address, 1);
-  if (recording_ != nullptr) recording_->add(launch);
+  if (recording_ != nullptr) recording_->launches_.add(launch);
 }
 
 void Stream::spoil_recording() {
   if (recording_ != nullptr) recording_->whole_ = false;
+}
+
+void Stream::refuse_if_capturing() const {
+  if (Capture* const open = capture_) {
+    open->refuse("waiting for the card",
+                 "Read results, and run whatever takes its shape from them, outside the capture.");
+  }
 }
 
 void Stream::record(Event& event) {
@@ -176,6 +192,7 @@ void Stream::wait(const Event& event) {
 }
 
 bool Stream::idle() {
+  refuse_if_capturing();
   const ContextScope scope(context_);
   const cuda::Result result = driver::api().cuStreamQuery(stream_.get());
   if (result == cuda::Result::kNotReady) return false;
@@ -184,6 +201,7 @@ bool Stream::idle() {
 }
 
 void Stream::synchronize() {
+  refuse_if_capturing();
   const ContextScope scope(context_);
   gate_.before_wait(stream_.get());
   OLDFLAME_DRIVER_CALL(cuStreamSynchronize, stream_.get());

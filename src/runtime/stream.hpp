@@ -1,6 +1,7 @@
 // Queues of work on a card, and marks in them. Failures throw std::runtime_error.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -12,6 +13,7 @@ namespace oldflame::runtime {
 
 using cuda::DevicePtr;
 
+class Capture;
 class Recording;
 
 // Every kernel takes a parameter struct, then the index of the launch's first block.
@@ -84,11 +86,17 @@ class Stream {
   bool idle();
   void synchronize();
 
+  // What now holds back this stream's work, or null. Meanwhile idle() and synchronize() throw.
+  Capture* capture() const { return capture_; }
+
  private:
+  friend class Capture;
+  friend class LaunchGraph;
   friend class Link;
   friend class Recording;
   friend class WholeLaunches;
   void spoil_recording();
+  void refuse_if_capturing() const;
   // False, with nothing queued, if the driver cannot take these runs in one call.
   bool copy_at_once(const cuda::Copy2D& copy);
 
@@ -97,6 +105,7 @@ class Stream {
   Gate& gate_;
   driver::OwnedStream stream_;
   Recording* recording_ = nullptr;
+  std::atomic<Capture*> capture_ = nullptr;
   bool whole_launches_ = false;
 };
 
