@@ -21,8 +21,12 @@ DEVICE Word4 philox(uint64_t seed, uint64_t position, uint64_t stream = 0) {
   return counter;
 }
 
+DEVICE uint64_t stream_of(const RandomSource& source) {
+  return source.stream + (source.stream_base != 0 ? load<uint64_t>(source.stream_base) : 0);
+}
+
 DEVICE Word4 draw(const RandomSource& source, uint32_t index) {
-  return philox(source.seed, source.first_draw + index, source.stream);
+  return philox(source.seed, source.first_draw + index, stream_of(source));
 }
 
 // In [0, 1), from the top 24 or 53 bits.

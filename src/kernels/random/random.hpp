@@ -26,6 +26,7 @@ enum class Distribution : int32_t {
 // Draw i of a launch has the counter (first_draw + i, stream).
 struct RandomSource {
   uint64_t seed, stream, first_draw;
+  Address stream_base = 0;  // if given, of 64 bits that are added to `stream`
 };
 
 struct RandomParams {

@@ -14,7 +14,7 @@ class Draws {
   // Sets u and v, which are in (0, 1).
   DEVICE void next() {
     const Word4 bits = philox(
-        source_.seed, source_.first_draw + index_ + (uint64_t{count_++} << 40), source_.stream);
+        source_.seed, source_.first_draw + index_ + (uint64_t{count_++} << 40), stream_of(source_));
     u = unit_interval(bit_cast<uint64_t>(Word2(bits.xy)) | 1 << 11);
     v = unit_interval(bit_cast<uint64_t>(Word2(bits.zw)) | 1 << 11);
   }

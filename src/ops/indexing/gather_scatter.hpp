@@ -33,7 +33,7 @@ using kernels::BadIndexReport;
 
 // For work that is replayed: the host reads the report when all of it has finished.
 struct ReportBadIndex {
-  Index index;       // with none ignored
+  Index index;
   DevicePtr report;  // a BadIndexReport
   uint32_t check;    // not 0
 };

@@ -75,7 +75,7 @@ void run(Context& context, const Random& op) {
     return layout::broadcast(tensor != nullptr ? *tensor : Tensor(), op.out.extent);
   };
 
-  kernels::RandomSource source = {op.key.seed, op.key.stream, 0};
+  kernels::RandomSource source = {op.key.seed, op.key.stream, 0, op.key.stream_base};
   const std::array tensors = {op.out, tensor_of(op.a), tensor_of(op.b)};
   for_each_piece(context, tensors, {}, [&](const auto& piece) {
     const auto& [out, a, b] = piece;
@@ -128,7 +128,8 @@ void run(Context& context, const Dropout& op) {
                                   is_vector_aligned(op.in),
                        .threshold = static_cast<uint32_t>(std::min(op.chance * 0x1p32, 0x1p32 - 1)),
                        .scale = static_cast<float>(op.chance < 1 ? 1 / (1 - op.chance) : 0),
-                       .source = {op.key.seed, op.key.stream, static_cast<uint64_t>(first / 4)}});
+                       .source = {op.key.seed, op.key.stream, static_cast<uint64_t>(first / 4),
+                                  op.key.stream_base}});
   }
 }
 

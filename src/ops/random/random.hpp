@@ -13,6 +13,8 @@ using kernels::Distribution;
 struct RandomKey {
   uint64_t seed = 0;
   uint64_t stream = 0;
+  // If given, an I64 on the card that is added to `stream`, so that a recording can move it on.
+  DevicePtr stream_base = 0;
 };
 
 // Fills a tensor of any plain type, strides and size. The parameters are numbers; from kBernoulli

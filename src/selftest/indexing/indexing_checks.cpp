@@ -28,9 +28,12 @@ void check_gathers(Lab& lab) {
                 {table.at(23, 0), table.at(0, 1), table.at(7, 2)});
   lab.expect(find_bad_index(lab.context(), elements.indices) ? 1 : 0, 0, 0);
 
-  // The first check finds nothing, and the third comes too late.
+  // The first two checks find nothing, and the last comes too late.
   const Tensor report = lab.given(DType::kI64, {2}, {0, 0}).tensor;
   run(lab.context(), ops::ReportBadIndex{elements.indices[0], report.data, 1});
+  const Tensor padded = lab.given(DType::kI64, {2}, {-100, 3}).tensor;
+  run(lab.context(),
+      ops::ReportBadIndex{{.indices = padded, .size = 4, .ignored = -100}, report.data, 1});
   run(lab.context(), ops::ReportBadIndex{{indices.tensor, 6}, report.data, 2});
   run(lab.context(), ops::ReportBadIndex{{chosen, 23}, report.data, 3});
   const Values reported = lab.values_of(report);

@@ -46,7 +46,9 @@ void check_philox(Lab& lab) {
                {0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1});
 
   const Tensor out = lab.blank(DType::kI64, {2, 40});
-  run(lab.context(), ops::Random{Distribution::kIntegers, out, kCheckedKey});
+  const ops::RandomKey partly_on_card = {kCheckedKey.seed, kCheckedKey.stream - 5,
+                                         lab.given(DType::kI64, {1}, {5}).tensor.data};
+  run(lab.context(), ops::Random{Distribution::kIntegers, out, partly_on_card});
   const Bytes bytes = lab.bytes_of(out);
   for (int draw = 0; draw < 40; ++draw) {
     PhiloxWords words;
