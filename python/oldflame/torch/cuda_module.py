@@ -31,7 +31,7 @@ KEPT = {
 KEPT_MODULES = {"amp", "comm", "nvtx", "profiler", "sparse"}
 # By a word in the full name. The first that fits is given.
 REMEDIES = {
-    "graph": "Turn CUDA graphs off in the script's settings.",
+    "graph": "Its graphs can only be captured and replayed.",
     "jiterator": "Write the function with PyTorch's own operators.",
     "nccl": "Use torch.distributed, or torch.cuda.comm within one process.",
     "tunable": "Run `oldflame tune` instead.",
@@ -128,7 +128,6 @@ def _replacements() -> dict[str, Any]:
         "get_arch_list": _get_arch_list,
         "get_sync_debug_mode": lambda: 0,
         "set_sync_debug_mode": _set_sync_debug_mode,
-        "is_current_stream_capturing": _denial(),
         "is_tf32_supported": _denial(),
     }
 
@@ -155,7 +154,13 @@ def _public_names(module: ModuleType) -> list[str]:
 
 def _redirect(module: ModuleType, own: dict[str, Any], refusals: dict[Any, Any]) -> None:
     members = vars(module)
-    is_core = module.__name__.rpartition(".")[2] in ("cuda", "memory", "random", "streams")
+    is_core = module.__name__.rpartition(".")[2] in (
+        "cuda",
+        "graphs",
+        "memory",
+        "random",
+        "streams",
+    )
     replaced = own.keys() & members.keys() if is_core else set()
     for name in {*_public_names(module), *PRIVATE_REFUSED} & members.keys() - replaced:
         original = members[name]

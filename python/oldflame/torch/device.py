@@ -7,7 +7,14 @@ from dataclasses import dataclass
 import torch
 
 from oldflame import settings, survey
-from oldflame.torch import initialization, memory, random  # noqa: F401
+from oldflame.torch import graphs, initialization, memory, random  # noqa: F401
+from oldflame.torch.graphs import (  # noqa: F401
+    CUDAGraph,
+    graph,
+    graph_pool_handle,
+    is_current_stream_capturing,
+    make_graphed_callables,
+)
 from oldflame.torch.initialization import init, is_initialized  # noqa: F401
 from oldflame.torch.memory import (  # noqa: F401
     caching_allocator_alloc,
@@ -150,6 +157,11 @@ def is_bf16_supported(including_emulation: bool = True) -> bool:
 def launches() -> int:
     """The kernels that this process has run."""
     return int(_adapter.launches())
+
+
+def replays() -> int:
+    """The CUDA graphs that this process has launched."""
+    return int(_adapter.replays())
 
 
 def fallbacks() -> dict[str, int]:

@@ -24,11 +24,12 @@ class Event(torch.Event):
         enable_timing: bool = False,
         blocking: bool = False,
         interprocess: bool = False,
-        external: bool = False,  # matters only in a CUDA graph
+        external: bool = False,
     ) -> Any:
         if interprocess:
             raise NotImplementedError(NO_SHARED_EVENTS)
-        event = super().__new__(cls, NAME, enable_timing=enable_timing, blocking=blocking)
+        kind = _ExternalEvent if external and cls is Event else cls
+        event = super().__new__(kind, NAME, enable_timing=enable_timing, blocking=blocking)
         event._is_timed = enable_timing
         return event
 
@@ -59,6 +60,26 @@ class Event(torch.Event):
     @property
     def _as_parameter_(self) -> ctypes.c_void_p:
         return ctypes.c_void_p(self.cuda_event)
+
+
+class _ExternalEvent(Event):
+    """CUDA would make it a node of the graph. Outside a capture it is like any other."""
+
+    def record(self, stream: torch.Stream | None = None) -> None:
+        self._refuse_if_capturing()
+        super().record(current_stream() if stream is None else stream)
+
+    def wait(self, stream: torch.Stream | None = None) -> None:
+        self._refuse_if_capturing()
+        super().wait(current_stream() if stream is None else stream)
+
+    @staticmethod
+    def _refuse_if_capturing() -> None:
+        if _adapter.is_capturing():
+            raise NotImplementedError(
+                "an external event cannot be captured on this card. Record it, or wait for it, "
+                "before or after replay()."
+            )
 
 
 class Stream(torch.Stream):
@@ -116,6 +137,11 @@ def current_stream(device: Place = None) -> Stream:
 
 def default_stream(device: Place = None) -> Stream:
     return _like(current_stream(device), 0)
+
+
+def replay_stream(device: Place = None) -> Stream:
+    """The one that torch.compile captures on."""
+    return _like(current_stream(device), _adapter.replay_stream())
 
 
 def find_stream(handle: int, device: Place = None) -> Stream | None:

@@ -202,8 +202,9 @@ class CardAllocator final : public DeviceAllocator {
     if (!card(index).in_use()) return;
     DeviceStats& stats = stats_[index];
     Stat& reserved = stats.reserved_bytes[kAllSizes];
+    runtime::Allocator& blocks = card(index).device().allocator();
     const int64_t change = stats.active_bytes[kAllSizes].current - reserved.current +
-                           static_cast<int64_t>(card(index).device().allocator().cached_bytes());
+                           static_cast<int64_t>(blocks.cached_bytes() + blocks.pooled_bytes());
     change > 0 ? reserved.increase(change) : reserved.decrease(-change);
   }
 

@@ -7,6 +7,7 @@
 #include "torch/card.hpp"
 #include "torch/collectives.hpp"
 #include "torch/generator.hpp"
+#include "torch/graphs/graph.hpp"
 #include "torch/late_checks.hpp"
 #include "torch/native.hpp"
 #include "torch/pinned.hpp"
@@ -36,7 +37,9 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     return before;
   }
   void synchronizeDevice(c10::DeviceIndex index) const override {
+    refuse_to_wait_for_capture(index);
     finish_collectives();
+    fetch_late_reports(card(index));
     card(index).synchronize();
     runtime::flush_stats_if_due();
     raise_late_failure();
@@ -69,8 +72,12 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     return queue_of(which).stream().idle();
   }
   void synchronizeStream(const c10::Stream& which) const override {
+    fetch_late_reports(queue_of(which));
     queue_of(which).stream().synchronize();
     raise_late_failure();
+  }
+  bool isStreamCapturing(const c10::Stream& which) const OLDFLAME_OVERRIDE_SINCE_2_12 {
+    return graph_of(queue_of(which)) != nullptr;
   }
   void* getStreamNativeHandle(c10::Stream which) const OLDFLAME_OVERRIDE_SINCE_2_11 {
     return queue_of(which).stream().handle();
@@ -89,29 +96,39 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
       *handle =
           new runtime::Event(queue.context.device(), (static_cast<int>(flag) & kTimedEvent) != 0);
     }
+    fetch_late_reports(queue);
     queue.stream().record(event(*handle));
+    note_recorded(event(*handle), queue);
   }
   void block(void* handle, const c10::Stream& which) const override {
-    if (handle != nullptr) queue_of(which).stream().wait(event(handle));
+    if (handle == nullptr) return;
+    note_awaited(event(handle), queue_of(which));
+    queue_of(which).stream().wait(event(handle));
   }
   void waitStream(const c10::Stream& waiter,
                   const c10::Stream& source) const OLDFLAME_OVERRIDE_SINCE_2_16 {
     Queue& queue = queue_of(source);
+    if (Graph* const graph = graph_of(queue)) graph->join(queue_of(waiter));
+    fetch_late_reports(queue);
     runtime::Event mark(queue.context.device());
     queue.stream().record(mark);
     queue_of(waiter).stream().wait(mark);
   }
-  bool queryEvent(void* handle) const override { return handle == nullptr || event(handle).done(); }
+  bool queryEvent(void* handle) const override {
+    return handle == nullptr || real_event(handle).done();
+  }
   void synchronizeEvent(void* handle) const override {
-    if (handle != nullptr) event(handle).synchronize();
+    if (handle != nullptr) real_event(handle).synchronize();
     raise_late_failure();
   }
   double elapsedTime(void* start, void* end, c10::DeviceIndex /*index*/) const override {
     TORCH_CHECK(start != nullptr && end != nullptr, "record both events before timing them");
-    return 1e3 * event(end).seconds_since(event(start));
+    return 1e3 * real_event(end).seconds_since(real_event(start));
   }
   void destroyEvent(void* handle, c10::DeviceIndex /*index*/) const noexcept override {
-    if (!in_bad_fork()) delete static_cast<runtime::Event*>(handle);
+    if (in_bad_fork() || handle == nullptr) return;
+    forget_event(event(handle));
+    delete &event(handle);
   }
 
  private:
@@ -120,6 +137,10 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     return c10::Stream(c10::Stream::UNSAFE, {kDeviceType, index}, id);
   }
   static runtime::Event& event(void* handle) { return *static_cast<runtime::Event*>(handle); }
+  static runtime::Event& real_event(void* handle) {
+    refuse_if_captured(event(handle));
+    return event(handle);
+  }
 };
 
 class Hooks final : public at::PrivateUse1HooksInterface {

@@ -52,7 +52,7 @@ Queue& Card::queue(c10::StreamId id) {
 c10::StreamId Card::new_stream() {
   const c10::StreamId given = streams_given_++;
   if (given == 0) synchronize();
-  return 1 + given % (kStreams - 1);
+  return 1 + given % (kReplayStream - 1);
 }
 
 std::optional<c10::StreamId> Card::find_stream(cuda::Stream handle) const {
@@ -65,7 +65,15 @@ std::optional<c10::StreamId> Card::find_stream(cuda::Stream handle) const {
 
 void Card::synchronize() {
   for (Queue* const ready : ready_) {
-    if (ready != nullptr) ready->stream().synchronize();
+    if (ready == nullptr) continue;
+    // Another thread may start to capture on the replay stream at any moment.
+    if (ready != ready_[kReplayStream] && ready->stream().capture() == nullptr) {
+      ready->stream().synchronize();
+      continue;
+    }
+    runtime::Event reached(device());
+    ready->stream().record(reached);
+    reached.synchronize();
   }
 }
 

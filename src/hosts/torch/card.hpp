@@ -34,6 +34,9 @@ struct Queue {
 // Thread-safe. Cards and their queues last for the process.
 class Card : public hosts::Card {
  public:
+  // torch.compile captures on this stream, which no script is given.
+  static constexpr c10::StreamId kReplayStream = 9;
+
   explicit Card(runtime::Device& device) : hosts::Card(device, selftest::Scope::kTensors) {}
 
   bool has_side_streams() const { return streams_given_ > 0; }
@@ -43,10 +46,11 @@ class Card : public hosts::Card {
   // As with CUDA, new streams come from a pool, in turn.
   c10::StreamId new_stream();
   std::optional<c10::StreamId> find_stream(cuda::Stream handle) const;
+  // What a capture holds back is not waited for.
   void synchronize();
 
  private:
-  static constexpr int kStreams = 9;
+  static constexpr int kStreams = kReplayStream + 1;
 
   std::mutex mutex_;
   std::array<std::unique_ptr<Queue>, kStreams> queues_;

@@ -6,6 +6,7 @@
 #include "runtime/settings.hpp"
 #include "runtime/stats.hpp"
 #include "torch/generator.hpp"
+#include "torch/graphs/graph.hpp"
 #include "torch/native.hpp"
 
 namespace oldflame::pytorch {
@@ -22,6 +23,10 @@ at::Generator cpu_generator(const c10::IValue& given) {
 }  // namespace
 
 void note_fallback(const std::string& name, const std::string& reason) {
+  if (Graph* const graph = current_graph()) {
+    graph->refuse(name + ", which runs on the CPU (" + reason + "),",
+                  "Call it outside the capture.");
+  }
   runtime::count_fallback(name, reason);
   TORCH_CHECK(!runtime::settings().strict, runtime::strict_refusal(name + " (" + reason + ")"));
 }

@@ -155,6 +155,7 @@ OLDFLAME_REGISTER(query_operators) {
   });
   library.def("seed_all", [](int64_t seed) { seed_all(seed); });
   library.def("launches", [] { return runtime::stats().launches; });
+  library.def("replays", [] { return runtime::stats().replays; });
   library.def("fallbacks", [] { return counts_of(runtime::stats().fallbacks); });
   library.def("limits", &card_limits);
   library.def("redirect_torchscript", [] { redirect_torchscript(); });

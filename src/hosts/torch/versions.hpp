@@ -21,6 +21,11 @@
 #else
 #define OLDFLAME_OVERRIDE_SINCE_2_11
 #endif
+#if TORCH_VERSION_MINOR >= 12
+#define OLDFLAME_OVERRIDE_SINCE_2_12 override
+#else
+#define OLDFLAME_OVERRIDE_SINCE_2_12
+#endif
 #if TORCH_VERSION_MINOR >= 16
 #define OLDFLAME_OVERRIDE_SINCE_2_16 override
 #else

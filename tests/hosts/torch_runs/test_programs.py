@@ -32,6 +32,21 @@ def test_a_script_cannot_tell_the_card_from_cudas(program, build):
     assert "Exception in RecordFunction" not in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("cards", "build"),
+    [
+        ("k80,k80", layout.TORCH),
+        pytest.param("p40@418", layout.TORCH, marks=full),
+        pytest.param("k80,k80", layout.PYPI_TORCH, marks=full),
+    ],
+    ids=["k80", "driver 418", "pypi"],
+)
+def test_the_recipes_for_cuda_graphs_give_the_results_of_eager_mode(cards, build):
+    script = PROGRAMS / "cuda_graphs.py"
+    result, _ = run_with_stats(cards, *python(build), script, flags=["--as-cuda"], timeout=300)
+    assert "all is well" in result.stdout
+
+
 @full
 def test_tensors_reach_a_child_under_the_devices_own_name():
     script = PROGRAMS / "child_processes.py"

@@ -37,6 +37,11 @@ def test_a_script_cannot_tell_the_card_from_cudas(release):
     assert_all_is_well(release, "disguise.py")
 
 
+@every_release
+def test_cuda_graphs_are_captured_and_replayed(release):
+    assert_all_is_well(release, "cuda_graphs.py")
+
+
 @pytest.mark.parametrize("release", WITH_OWN_CUPTI)
 def test_all_of_torch_cuda_works_or_gives_a_remedy(release):
     assert_all_is_well(release, "cuda_surface.py")

@@ -33,8 +33,11 @@ def _kernel(rule: Callable[..., Any]) -> Callable[..., Any]:
 
 def _assert(condition: torch.Tensor, message: str = "") -> None:
     """On the host, since a failed assertion on the card would end the context."""
-    if not condition:
-        raise RuntimeError(message or "Expected Tensor with single nonzero value, but got zero")
+    message = message or "Expected Tensor with single nonzero value, but got zero"
+    if torch.ops.oldflame.is_capturing():
+        torch.ops.oldflame.check_later(condition.reshape(()), message)
+    elif not condition:
+        raise RuntimeError(message)
 
 
 def _add_rules(rules: Mapping[str, Callable[..., Any]], key: str) -> None:

@@ -101,11 +101,9 @@ auto fused_attention(const Tensor& query, const Tensor& key, const Tensor& value
   const Tensor out = empty_heads(query, job.v.size(3));
   const Tensor totals = at::empty(query.sizes().slice(0, 3), wide_options(query));
   run_or_raise(ops::Sdpa{view_of(out), job.in, view_of(totals)});
-  const auto on_host = [](uint64_t number) {
-    return at::scalar_tensor(static_cast<int64_t>(number), at::kLong);
-  };
+  const SavedRandom saved = save_random(random);
   return std::tuple(unpadded(out, value), totals, Tensor(), Tensor(), query.size(2), key.size(2),
-                    on_host(random.seed), on_host(random.offset), Tensor());
+                    saved.seed, saved.offset, Tensor());
 }
 
 auto fused_attention_backward(const Tensor& given_gradient, const Tensor& query, const Tensor& key,
@@ -120,8 +118,9 @@ auto fused_attention_backward(const Tensor& given_gradient, const Tensor& query,
   if (!given_gradient.defined()) return std::tuple(Tensor(), Tensor(), Tensor(), Tensor());
   SdpaInputs job(query, key, value, mask, causal, scale);
   job.in.dropout = dropout;
-  job.in.seed = seed.item<int64_t>();
-  job.in.offset = offset.item<int64_t>();
+  const RandomState random = dropout > 0 ? load_random({seed, offset}) : RandomState{};
+  job.in.seed = random.seed;
+  job.in.offset = random.offset;
   const Tensor gradient = in_fours(given_gradient);
   const Tensor out = in_fours(given_out);
   const Tensor totals = given_totals.contiguous();

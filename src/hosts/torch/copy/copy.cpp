@@ -8,6 +8,7 @@
 #include "torch/complex.hpp"
 #include "torch/copy/float8.hpp"
 #include "torch/fallback.hpp"
+#include "torch/graphs/graph.hpp"
 #include "torch/late_checks.hpp"
 #include "torch/native.hpp"
 #include "torch/pinned.hpp"
@@ -28,6 +29,10 @@ bool is_same_dense_layout(const at::Tensor& a, const at::Tensor& b) {
 void upload_bytes(const at::Tensor& to, const at::Tensor& from, bool non_blocking) {
   Queue& queue = current_queue(to.device().index());
   const void* const source = from.const_data_ptr();
+  if (Graph* const graph = graph_of(queue)) {
+    const at::Tensor pinned = graph->upload_source(from, non_blocking);
+    return queue.stream().upload(card_address(to), pinned.const_data_ptr(), to.nbytes());
+  }
   if (is_pinned(source)) {
     queue.stream().upload(card_address(to), source, to.nbytes());
     return non_blocking ? hold_pinned(source, queue) : queue.stream().synchronize();
@@ -43,8 +48,11 @@ void upload_bytes(const at::Tensor& to, const at::Tensor& from, bool non_blockin
 void download_bytes(const at::Tensor& to, const at::Tensor& from, bool non_blocking) {
   Queue& queue = current_queue(from.device().index());
   void* const target = to.mutable_data_ptr();
+  if (Graph* const graph = graph_of(queue)) graph->keep_download_target(to, non_blocking);
+  const bool waits = !non_blocking || !is_pinned(target);
+  if (waits) fetch_late_reports(queue);
   queue.stream().download(target, card_address(from), to.nbytes());
-  if (non_blocking && is_pinned(target)) return hold_pinned(target, queue);
+  if (!waits) return hold_pinned(target, queue);
   queue.stream().synchronize();
   runtime::flush_stats_if_due();
   raise_late_failure();
@@ -53,6 +61,9 @@ void download_bytes(const at::Tensor& to, const at::Tensor& from, bool non_block
 void send_bytes(const at::Tensor& to, const at::Tensor& from) {
   Queue& source = current_queue(from.device().index());
   Queue& target = current_queue(to.device().index());
+  for (Graph* const graph : {graph_of(source), graph_of(target)}) {
+    if (graph != nullptr) graph->refuse("copying between cards", "Capture a graph for each card.");
+  }
   const std::scoped_lock lock(source.mutex, target.mutex);
   try {
     source.links
@@ -75,8 +86,9 @@ void copy_between_devices(const at::Tensor& to, const at::Tensor& from, bool non
     const at::Tensor codes = at::empty_like(to, to.options().dtype(from.dtype()));
     copy_between_devices(codes, from, non_blocking);
     cast_float8(to, codes);
-    if (!non_blocking && card(to.device().index()).has_side_streams()) {
-      current_queue(to.device().index()).stream().synchronize();
+    const c10::DeviceIndex index = to.device().index();
+    if (!non_blocking && card(index).has_side_streams() && current_graph(index) == nullptr) {
+      current_queue(index).stream().synchronize();
     }
     return;
   }

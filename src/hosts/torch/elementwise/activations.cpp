@@ -5,6 +5,8 @@
 #include <ATen/native/UnaryOps.h>
 
 #include "torch/elementwise/tensor_iterator.hpp"
+#include "torch/graphs/graph.hpp"
+#include "torch/late_checks.hpp"
 
 namespace oldflame::pytorch {
 namespace {
@@ -145,10 +147,11 @@ OLDFLAME_REGISTER(smooth_activations) {
 Tensor cross_entropy_of_probabilities(const Tensor& self, const Tensor& target,
                                       const std::optional<Tensor>& weight, int64_t reduction) {
   // The check waits for the card, but a probability outside the range would give a quiet NaN.
-  const auto strays = [](const Tensor& t) { return t.clamp(0, 1).ne(t).any(); };
-  const Tensor bad = at::stack({strays(self), strays(target)}).cpu();
-  TORCH_CHECK(!bad[0].item<bool>(), "all elements of input should be between 0 and 1");
-  TORCH_CHECK(!bad[1].item<bool>(), "all elements of target should be between 0 and 1");
+  const auto fits = [](const Tensor& t) { return t.clamp(0, 1).eq(t).all(); };
+  const Tensor both = at::stack({fits(self), fits(target)});
+  const Tensor good = current_graph() != nullptr ? both : both.cpu();
+  check_soon(good[0], "all elements of input should be between 0 and 1");
+  check_soon(good[1], "all elements of target should be between 0 and 1");
   const Tensor loss = at::empty_like(self);
   const Tensor goal = target.reshape(self.sizes());
   if (weight && weight->defined()) {

@@ -3,6 +3,7 @@
 #include <ATen/MemoryOverlap.h>
 
 #include "torch/indexing/gather_scatter.hpp"
+#include "torch/late_checks.hpp"
 #include "torch/native.hpp"
 
 namespace oldflame::pytorch::subscripts {
@@ -117,7 +118,8 @@ class Selection {
       if (on_host && used) {
         for (const Tensor& end : {s.indices.min(), s.indices.max()}) {
           const auto index = end.item<int64_t>();
-          TORCH_CHECK_INDEX(index >= -size && index < size, out_of_bounds(index, s.dim, size));
+          TORCH_CHECK_INDEX(index >= -size && index < size,
+                            with_value(out_of_bounds(s.dim, size), index));
         }
       }
       s.indices = s.indices.to(self.device());
@@ -129,9 +131,10 @@ class Selection {
       unchecked.push_back(places_.indices.back());
       unchecked_dims.push_back(s.dim);
     }
-    const auto bad = first_bad_index(unchecked);
-    TORCH_CHECK_INDEX(
-        !bad, out_of_bounds(bad->value, unchecked_dims[bad->which], unchecked[bad->which].size));
+    const auto complaint = complain_of(unchecked, [&](size_t which) {
+      return out_of_bounds(unchecked_dims[which], unchecked[which].size);
+    });
+    TORCH_CHECK_INDEX(!complaint, *complaint);
   }
 
   std::vector<Subscript> subscripts_;

@@ -1,6 +1,8 @@
 // Embeddings and bags of them. The plain lookup reaches us as index_select.
 #include "ops/indexing/embedding_bag.hpp"
+#include "torch/graphs/graph.hpp"
 #include "torch/indexing/gather_scatter.hpp"
+#include "torch/late_checks.hpp"
 #include "torch/native.hpp"
 
 namespace oldflame::pytorch::embeddings {
@@ -49,6 +51,10 @@ BagPooling pooling_of(int64_t mode) {
 }
 
 void check_offsets(const Tensor& offsets, int64_t indices) {
+  if (current_graph() != nullptr && offsets.numel() > 0) {
+    return check_later(offsets.diff().ge(0).all() & offsets[0].eq(0) & offsets[-1].le(indices),
+                       "embedding_bag: the offsets must rise from 0 to at most the input's length");
+  }
   const Tensor host = offsets.to(at::kCPU).to(at::kLong).contiguous();
   const std::span values(host.const_data_ptr<int64_t>(), host.numel());
   if (values.empty()) return;
@@ -83,8 +89,9 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> pool_bags(const Tensor& weight,
                 "the dtype of the weight");
   }
   check_offsets(offsets, indices.numel());
-  const auto bad = first_bad_index(indices, weight.size(0));
-  TORCH_CHECK(!bad, "embedding_bag: ", out_of_bounds(*bad, 0, weight.size(0)));
+  const auto complaint =
+      complain_of(indices, weight.size(0), "embedding_bag: " + out_of_bounds(0, weight.size(0)));
+  TORCH_CHECK(!complaint, *complaint);
 
   const Tensor out = at::empty({bags, weight.size(1)}, weight.options());
   const Tensor sizes = at::zeros({bags}, indices.options());

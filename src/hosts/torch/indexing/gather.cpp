@@ -58,9 +58,8 @@ void gather_into(const Tensor& self, int64_t dim, const Tensor& index, bool spar
   if (index.numel() == 0) return;
   const ops::Places places =
       ops::elements_at(view_of(self), axis_of(self, dim), view_of(index), false);
-  const auto bad = first_bad_index(places.indices);
-  TORCH_CHECK(
-      !bad, out_of_bounds(bad->value, at::maybe_wrap_dim(dim, self.dim()), places.indices[0].size));
+  const auto complaint = complain_of(places, at::maybe_wrap_dim(dim, self.dim()));
+  TORCH_CHECK(!complaint, *complaint);
   run(ops::Gather{view_of(out), places});
 }
 

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "torch/graphs/graph.hpp"
+#include "torch/late_checks.hpp"
 #include "torch/native.hpp"
 
 namespace oldflame::pytorch {
@@ -12,6 +14,16 @@ thread_local int trusting_scopes = 0;
 void compose_trusting_indices(const c10::OperatorHandle& op, c10::Stack* stack) {
   const TrustedIndices trusted;
   op.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
+}
+
+at::Tensor as_indices(const at::Tensor& tensor) {
+  return tensor.scalar_type() == at::kInt ? tensor : tensor.to(at::kLong);
+}
+
+std::optional<ops::BadIndex> wait_for_bad_index(std::span<const ops::Index> indices) {
+  std::optional<ops::BadIndex> bad;
+  with_context([&](ops::Context& context) { bad = find_bad_index(context, indices); });
+  return bad;
 }
 
 // The first is the gradient of max, topk, sort and their kin.
@@ -31,28 +43,50 @@ TrustedIndices::TrustedIndices() { ++trusting_scopes; }
 TrustedIndices::~TrustedIndices() { --trusting_scopes; }
 bool TrustedIndices::apply() { return trusting_scopes > 0; }
 
-std::optional<ops::BadIndex> first_bad_index(std::span<const ops::Index> indices) {
-  std::optional<ops::BadIndex> bad;
-  with_context([&](ops::Context& context) { bad = find_bad_index(context, indices); });
-  return bad;
-}
-
 std::optional<int64_t> first_bad_index(const at::Tensor& indices, int64_t size,
                                        std::optional<int64_t> ignored) {
-  const at::Tensor whole = indices.scalar_type() == at::kInt ? indices : indices.to(at::kLong);
+  const at::Tensor whole = as_indices(indices);
   const ops::Index index = {.indices = view_of(whole), .size = size, .ignored = ignored};
-  const auto bad = first_bad_index({&index, 1});
+  const auto bad = wait_for_bad_index({&index, 1});
   return bad ? std::optional(bad->value) : std::nullopt;
 }
 
-std::string out_of_bounds(int64_t index, int64_t dim, int64_t size) {
-  return c10::str("index ", index, " is out of bounds for dimension ", dim, " with size ", size);
+std::optional<std::string> complain_of(std::span<const ops::Index> indices,
+                                       const std::function<std::string(size_t)>& complaint) {
+  if (current_graph() == nullptr) {
+    const auto bad = wait_for_bad_index(indices);
+    return bad ? std::optional(with_value(complaint(bad->which), bad->value)) : std::nullopt;
+  }
+  for (size_t which = 0; which < indices.size(); ++which) {
+    const LateReport report = late_report(complaint(which));
+    run(ops::ReportBadIndex{indices[which], report.address, report.check});
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> complain_of(const at::Tensor& indices, int64_t size,
+                                       const std::string& complaint,
+                                       std::optional<int64_t> ignored) {
+  const at::Tensor whole = as_indices(indices);
+  const ops::Index index = {.indices = view_of(whole), .size = size, .ignored = ignored};
+  return complain_of({&index, 1}, [&](size_t) { return complaint; });
+}
+
+std::optional<std::string> complain_of(const ops::Places& places, int64_t dim,
+                                       std::string_view prefix) {
+  return complain_of(places.indices, [&](size_t) {
+    return c10::str(prefix, out_of_bounds(dim, places.indices[0].size));
+  });
+}
+
+std::string out_of_bounds(int64_t dim, int64_t size) {
+  return c10::str("index {} is out of bounds for dimension ", dim, " with size ", size);
 }
 
 void check_indices(const ops::Places& places, int64_t dim, std::string_view prefix) {
   if (TrustedIndices::apply()) return;
-  const auto bad = first_bad_index(places.indices);
-  TORCH_CHECK_INDEX(!bad, prefix, out_of_bounds(bad->value, dim, places.indices[0].size));
+  const auto complaint = complain_of(places, dim, prefix);
+  TORCH_CHECK_INDEX(!complaint, *complaint);
 }
 
 uint64_t element_bits(const at::Scalar& value, at::ScalarType type) {

@@ -20,13 +20,23 @@ at::Tensor select_elements(const at::Tensor& table, int64_t dim, const at::Tenso
 // Runs it in order if PyTorch asks for determinism, or if it adds whole slices of halves.
 void run_scatter(ops::Scatter op);
 
-// Checking indices before they are used. Each waits for the card.
-std::optional<ops::BadIndex> first_bad_index(std::span<const ops::Index> indices);
-// The first element that is neither from 0 to size - 1 nor `ignored`.
+// The first element that is neither from 0 to size - 1 nor `ignored`. It waits for the card.
 std::optional<int64_t> first_bad_index(const at::Tensor& indices, int64_t size,
                                        std::optional<int64_t> ignored = std::nullopt);
 
-std::string out_of_bounds(int64_t index, int64_t dim, int64_t size);
+// Checking indices before they are used. Each waits for the card, and gives the complaint with the
+// first bad index in place of its "{}". In a capture they give nothing, and a replay raises late.
+std::optional<std::string> complain_of(std::span<const ops::Index> indices,
+                                       const std::function<std::string(size_t which)>& complaint);
+std::optional<std::string> complain_of(const at::Tensor& indices, int64_t size,
+                                       const std::string& complaint,
+                                       std::optional<int64_t> ignored = std::nullopt);
+// For the one tensor of indices that these places have.
+std::optional<std::string> complain_of(const ops::Places& places, int64_t dim,
+                                       std::string_view prefix = "");
+
+// PyTorch's complaint.
+std::string out_of_bounds(int64_t dim, int64_t size);
 
 // While one lives, this thread's indices come from our own kernels, and need no check.
 class TrustedIndices {

@@ -36,8 +36,8 @@ struct Target {
       if (kind == kSlices) {
         check_indices(places, named, "index out of range in self: ");
       } else {
-        const auto bad = first_bad_index(places.indices);
-        TORCH_CHECK(!bad, out_of_bounds(bad->value, named, places.indices[0].size));
+        const auto complaint = complain_of(places, named);
+        TORCH_CHECK(!complaint, *complaint);
       }
     }
     if (!out.is_same(self)) out.copy_(self);

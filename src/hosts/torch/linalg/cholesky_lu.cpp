@@ -91,9 +91,11 @@ void solve_by_lu(const Tensor& lu, const Tensor& pivots, const Tensor& b, Transp
 void permute_by_pivots(at::TensorIterator& iterator, int64_t steps, int64_t rows) {
   if (iterator.numel() == 0 || steps == 0) return;
   const Tensor pivots = iterator.input().reshape({-1, steps}).contiguous();
-  TORCH_CHECK(!first_bad_index(pivots - 1, rows),
-              "pivots passed to lu_unpack must be between 1 and LU.size(-2) inclusive. Did you "
-              "properly pass the result of lu_factor?");
+  const auto complaint =
+      complain_of(pivots - 1, rows,
+                  "pivots passed to lu_unpack must be between 1 and LU.size(-2) inclusive. Did you "
+                  "properly pass the result of lu_factor?");
+  TORCH_CHECK(!complaint, *complaint);
   run(ops::ExchangeRows{matrices_of(iterator.output().view(at::kDouble).unsqueeze(-1)),
                         view_of(pivots)});
 }

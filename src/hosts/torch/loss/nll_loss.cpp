@@ -44,9 +44,12 @@ void run_nll_loss(const Tensor& self, const Tensor& target, const Optional& weig
                   int64_t reduction, int64_t ignored, const Tensor& out,
                   const Tensor& total_weight) {
   const NllInputs inputs(self, target, weight, reduction, ignored);
-  const auto bad = first_bad_index(target.to(at::kLong), count_classes(self), ignored);
-  TORCH_CHECK_INDEX(!bad, "Target ", *bad, " is out of bounds. It must be from 0 to ",
-                    count_classes(self) - 1, ", or the ignore_index of ", ignored, ".");
+  const auto complaint =
+      complain_of(target, count_classes(self),
+                  c10::str("Target {} is out of bounds. It must be from 0 to ",
+                           count_classes(self) - 1, ", or the ignore_index of ", ignored, "."),
+                  ignored);
+  TORCH_CHECK_INDEX(!complaint, *complaint);
   write_contiguous(out, [&](const Tensor& to) {
     run(ops::NllLoss{view_of(inputs.as_losses(to)), view_of(inputs.scores), inputs.targets,
                      view_of(total_weight)});

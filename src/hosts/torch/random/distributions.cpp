@@ -9,6 +9,8 @@
 
 #include "torch/elementwise/tensor_iterator.hpp"
 #include "torch/generator.hpp"
+#include "torch/graphs/graph.hpp"
+#include "torch/late_checks.hpp"
 
 // NOLINTBEGIN(performance-unnecessary-value-param): the stubs take their generators by value
 namespace oldflame::pytorch {
@@ -64,8 +66,8 @@ void draw_by_chances(const at::TensorBase& self, const at::TensorBase& chances,
                      MaybeGenerator generator) {
   const Tensor p = Tensor(chances).to(self.device());
   TORCH_CHECK(p.is_floating_point(), "bernoulli needs floating-point chances, but got ", p.dtype());
-  TORCH_CHECK(!p.clamp(0, 1).ne(p).any().item<bool>(),
-              "Expected p_in >= 0 && p_in <= 1 to be true, but got false.");
+  check_soon(p.clamp(0, 1).eq(p).all(),
+             "Expected p_in >= 0 && p_in <= 1 to be true, but got false.");
   at::TensorIterator iterator = iterate(Tensor(self), {p});
   draw_into(iterator, Distribution::kBernoulli, generator);
 }
@@ -100,8 +102,7 @@ Tensor dirichlet_samples(const Tensor& concentration, const MaybeGenerator& gene
 }
 
 Tensor poisson_samples(const Tensor& mean, const MaybeGenerator& generator) {
-  TORCH_CHECK(mean.ge(0).all().item<bool>(),
-              "invalid Poisson rate, expected rate to be non-negative");
+  check_soon(mean.ge(0).all(), "invalid Poisson rate, expected rate to be non-negative");
   return draw_like(Distribution::kPoisson, {mean}, generator);
 }
 
@@ -158,11 +159,11 @@ void random_permutation(int64_t count, const MaybeGenerator& generator, const Te
 
 void check_weights(const Tensor& weights) {
   const auto [least, most] = at::aminmax(weights, -1);
-  const Tensor ranges = at::stack({least, most}).cpu();
-  TORCH_CHECK(ranges.ge(0).all().item<bool>() && ranges.isfinite().all().item<bool>(),
-              "probability tensor contains either `inf`, `nan` or element < 0");
-  TORCH_CHECK(ranges[1].gt(0).all().item<bool>(),
-              "invalid multinomial distribution (sum of probabilities <= 0)");
+  const Tensor both = at::stack({least, most});
+  const Tensor ranges = current_graph() != nullptr ? both : both.cpu();
+  check_soon(ranges.ge(0).logical_and_(ranges.isfinite()).all(),
+             "probability tensor contains either `inf`, `nan` or element < 0");
+  check_soon(ranges[1].gt(0).all(), "invalid multinomial distribution (sum of probabilities <= 0)");
 }
 
 Tensor choose_by_weights(const Tensor& weights, int64_t samples, bool replacement,

@@ -67,9 +67,11 @@ Tensor roi_align(const Tensor& input, const Tensor& rois, double scale, int64_t 
                  int64_t width, int64_t samples, bool aligned) {
   TORCH_CHECK(input.dim() == 4, "input must have shape as Tensor[N, C, H, W]");
   const ops::Rois regions = regions_of(rois, scale, samples, aligned);
-  const auto bad = first_bad_index(rois.select(1, 0), input.size(0));
-  TORCH_CHECK_INDEX(!bad, "roi_align: a box names image ", *bad, ", but the batch has ",
-                    input.size(0), ". The first column of the boxes is the index of their image.");
+  const auto complaint =
+      complain_of(rois.select(1, 0), input.size(0),
+                  c10::str("roi_align: a box names image {}, but the batch has ", input.size(0),
+                           ". The first column of the boxes is the index of their image."));
+  TORCH_CHECK_INDEX(!complaint, *complaint);
   Tensor out = at::empty({rois.size(0), input.size(1), height, width}, input.options());
   run(ops::RoiAlign{view_of(out), view_of(input), regions});
   return out;

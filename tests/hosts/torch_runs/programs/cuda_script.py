@@ -102,7 +102,7 @@ def recomputes_the_same_dropout():
 
 
 def refuses_what_would_do_nothing():
-    for call in (torch.cuda.CUDAGraph, lambda: torch.cuda.set_sync_debug_mode("error")):
+    for call in (torch.cuda.MemPool, lambda: torch.cuda.set_sync_debug_mode("error")):
         try:
             call()
         except NotImplementedError:

@@ -303,6 +303,7 @@ def refuses_the_rest():
     spelled = re.findall(r"\b((?:cuda|comm)(?:\.\w+)+)", source)
     tried = {name.rpartition(".")[2] for name in spelled} | {"cudaStatus"}
     tried.add("ipc_collect")  # by child_processes.py
+    tried |= {"CUDAGraph", "graph", "graph_pool_handle", "make_graphed_callables"}  # cuda_graphs.py
     refused, wrong = set(), []
     for module, name, value in public_names():
         is_error = inspect.isclass(value) and issubclass(value, Exception)
@@ -317,7 +318,7 @@ def refuses_the_rest():
             if not re.search(r"does not work on this card\. \w.*\.$", str(error)):
                 wrong.append(f"{module}.{name}: {error!r}")
     assert not wrong, wrong
-    assert {"CUDAGraph", "graph", "MemPool", "current_blas_handle", "all_reduce"} <= refused
+    assert {"MemPool", "current_blas_handle", "all_reduce"} <= refused
 
 
 warnings.simplefilter("ignore", FutureWarning)
