@@ -25,8 +25,8 @@ def installed(prefix, program):
 def onnx_runtime_variables(release):
     """What lets the tools' Python import it."""
     if not (layout.ONNX_RUNTIMES / release).exists():
-        unavailable("ONNX Runtime is missing; `make test` installs it")
-    return {"PYTHONPATH": python_path(release)}
+        unavailable("ONNX Runtime is missing; `make test` or `make test-full` installs it")
+    return {"PYTHONPATH": python_path(release), "ORT_DISABLE_TELEMETRY": "1"}
 
 
 def fetched(get, *arguments):

@@ -10,12 +10,14 @@ from filelock import FileLock
 from tools import layout
 from tools.files import atomically
 from tools.models.fetch import FetchError, download
+from tools.setup.torch_programs import environment_over
 
 READY_MADE = {
     "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     "minilm-int8": ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
 }
 EXPORTED = ("resnet-50", "vit", "gpt2", "whisper-tiny", "detr", "unet-f16")
+DETECTORS = ("yolo", "yolo-nms")
 _VOICE = ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
 # What the well-known programs read, by the name that it gets here.
 PROGRAM_FILES = {
@@ -31,7 +33,7 @@ FOLDER = layout.MODELS / "onnx"
 
 
 def python_path(runtime: str) -> str:
-    """For the tools' Python. `runtime` is "gpu", or a key of pins.ONNX_RUNTIMES_PIP."""
+    """For the tools' Python. `runtime` is a folder that tools/setup/onnx.py fills."""
     folders = (layout.ONNX_RUNTIMES / runtime, layout.ONNX_PACKAGES, layout.ROOT)
     return os.pathsep.join(map(str, folders))
 
@@ -59,12 +61,14 @@ def model_file(name: str) -> Path:
 
 
 def _export(name: str, path: Path, downloads: str) -> None:
-    if not layout.ONNX_EXPORT.exists():
-        raise FetchError("the exporter is missing; `make cost` or `make test-full` installs it")
-    script = Path(__file__).with_name("export.py")
+    prefix, script = layout.TORCH, Path(__file__).with_name("export.py")
+    if name in DETECTORS:
+        prefix, script = environment_over(layout.TORCH), script.with_name("export_yolo.py")
+    if not layout.ONNX_EXPORT.exists() or not prefix.exists():
+        raise FetchError("the exporter is missing; `make test-full` installs it")
     variables = {"PYTHONPATH": str(layout.ONNX_EXPORT), "HF_HUB_CACHE": downloads}
     result = subprocess.run(
-        [layout.TORCH / "bin" / "python", "-s", script, name, path],
+        [prefix / "bin" / "python", "-s", script, name, path],
         env=os.environ | variables,
         capture_output=True,
         text=True,

@@ -102,6 +102,7 @@ def install_onnx_models() -> None:
 def install_onnx_programs() -> None:
     install_onnx_models()
     onnx.install_programs()
+    torch_programs.install()  # Ultralytics exports the detector
 
 
 def install_full() -> None:
@@ -114,7 +115,7 @@ def install_full() -> None:
     llama_python.install()
     llama_tests.install()
     install_onnx_programs()
-    torch_programs.install()
+    onnx.install_for_image()
     install_package_tests()
     torch.install_for_running()
 
@@ -141,6 +142,7 @@ PARTS = {
     "grpc": containers.install_grpc,
     "debian": install_debian,
     "onnx-models": install_onnx_models,
+    "onnx-image": onnx.install_for_image,
     "onnx-programs": install_onnx_programs,
     "cuda-samples": binaries.install_samples,
     "peer-kernels": peer_kernels.install,

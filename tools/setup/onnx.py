@@ -15,8 +15,16 @@ def install_hosts() -> None:
 
 
 def install_programs() -> None:
-    pip_folder.ensure(layout.ONNX_RUNTIMES / "gpu", pins.ONNX_GPU_PIP)
+    pip_folder.ensure(layout.ONNX_RUNTIMES / "gpu", [pins.ONNX_GPU_PIP])
+    beside_torch = {"torch-gpu": pins.ONNX_GPU_PIP, "torch": pins.ONNX_RUNTIMES_PIP["newest"]}
+    for name, requirement in beside_torch.items():
+        pip_folder.ensure(layout.ONNX_RUNTIMES / name, [requirement], layout.TORCH / "bin/python")
     pip_folder.ensure(layout.ONNX_PROGRAMS, pins.ONNX_PROGRAM_PIP)
+
+
+def install_for_image() -> None:
+    conda.ensure(layout.ONNX_IMAGE, "python", pins.ONNX_IMAGE_CONDA)
+    pip_folder.ensure(layout.ONNX_IMAGE_PACKAGES, pins.ONNX_IMAGE_PIP)
 
 
 def install_exporter() -> None:

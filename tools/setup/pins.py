@@ -130,18 +130,23 @@ CHECKS_PIP = [
     "ruff==0.17.8",
 ]
 
-# The plug-in is built against the headers of 1.24. This library is too old, and tests the refusal.
+# The plug-in is built against the headers of 1.24.
 ONNX_C_CONDA = ["onnxruntime-cpp ==1.24.2 *cpu"]
 ONNX_RUNTIMES_PIP = {
+    "refused": "onnxruntime==1.22.1",
     "python310": "onnxruntime==1.23.2",  # the last for Python 3.10
     "oldest": "onnxruntime==1.24.4",
     "newest": "onnxruntime==1.32.0",
 }
-ONNX_PIP = ["ml_dtypes==0.7.0", "onnx==1.22.0", "protobuf==7.37.1"]
+PROTOBUF = "protobuf==7.37.1"
+ONNX_PIP = ["ml_dtypes==0.7.0", "onnx==1.22.0", PROTOBUF]
+# For `make image-onnxruntime`.
+ONNX_IMAGE_CONDA = [PYTHON, "pip", "packaging"]
+ONNX_IMAGE_PIP = [ONNX_RUNTIMES_PIP["newest"], "flatbuffers==26.12.11", "numpy==2.2.6", PROTOBUF]
 ONNX_EXPORT_PIP = [*ONNX_PIP, "timm==1.0.32"]  # DETR's backbone
 # For `make test-full`: the release that Frigate pins, and well-known programs with all that they
 # need beyond ONNX Runtime and the tools' own packages.
-ONNX_GPU_PIP = ["onnxruntime-gpu==1.24.4"]
+ONNX_GPU_PIP = "onnxruntime-gpu==1.24.4"
 ONNX_PROGRAM_PIP = [
     "attrs==26.1.0",
     "cloudpickle==3.1.3",
