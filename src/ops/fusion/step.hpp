@@ -14,6 +14,7 @@
 #include "ops/copy/gather_scatter_rows.hpp"
 #include "ops/copy/pad.hpp"
 #include "ops/elementwise/pointwise.hpp"
+#include "ops/fusion/opaque.hpp"
 #include "ops/gemm/mixed_gemm.hpp"
 #include "ops/moe/add_expert_bias.hpp"
 #include "ops/moe/moe_gemm_mul_mat_id.hpp"
@@ -40,7 +41,7 @@ using Step =
                  ScatterRows, AddExpertBias, Pad, Reduce, Scan, Sort, Im2col, Pool, Resize, SsmConv,
                  GatedDeltaRule, SolveTriangular, Gemm, Convolution, ConvolutionBackwardFilter,
                  MixedGemm, MixedConvolution, UnfoldBackward, ChannelNorm, SsmScan, Wkv,
-                 LightningIndexer, TopKMask, PagedAttention, Sinkhorn, MixStreams>;
+                 LightningIndexer, TopKMask, PagedAttention, Sinkhorn, MixStreams, Opaque>;
 
 Refusal refusal(const Step& step);
 void run(Context& context, const Step& step);
