@@ -87,10 +87,13 @@ TORCH_MODEL_PIP = [
     "peft==0.22.0",
     "transformers==5.27.1",
 ]
+BITSANDBYTES = "bitsandbytes==0.51.0"
+# In a folder of their own, since transformers and PEFT act differently beside them.
+TORCH_LOW_BIT_PIP = [BITSANDBYTES, "torchao==0.18.0"]
 # Well-known programs, for `make test-full`. The CUDA build lacks torchvision until then.
 TORCH_PROGRAM_PIP = [
     *TORCH_MODEL_PIP,
-    "bitsandbytes==0.51.0",
+    BITSANDBYTES,
     "lightning==2.6.6",
     "more-itertools==11.2.1",
     "numba==0.68.1",

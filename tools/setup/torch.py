@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import List, Tuple
 
 from tools import layout
-from tools.setup import conda, pins
+from tools.setup import conda, pins, pip_folder
 from tools.setup.steps import call, once
 
 NEEDED_TO_BUILD = (
@@ -32,6 +32,7 @@ def install_test_packages() -> None:
     install_oldest()
     _pip_packages(layout.TORCH, "tests", pins.TORCH_TEST_PIP + pins.TORCH_MODEL_PIP)
     _pip_packages(layout.TORCH, "data", pins.TORCH_DATA_PIP, "--no-deps")
+    pip_folder.ensure(layout.TORCH_LOW_BIT, pins.TORCH_LOW_BIT_PIP)
 
 
 def install_others() -> None:
