@@ -223,7 +223,7 @@ class Finder {
       const Strings parts = split(tool.version + ".0.0", ".");
       offer_plugin(tool, "2.8", "liboldflame-torch-" + parts[0] + '.' + parts[1] + ".so");
     } else if (tool.name == "ONNX Runtime") {
-      offer_plugin(tool, "1.24.4", "libonnxruntime-oldflame.so");
+      offer_plugin(tool, "1.23.2", "libonnxruntime-oldflame.so");
     } else {
       tool.plugin_note = "there is no plug-in for it";
     }

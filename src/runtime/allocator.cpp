@@ -67,6 +67,13 @@ std::unique_ptr<Block> Allocator::allocate(size_t bytes) {
   if (auto block = try_to_allocate(bytes)) return block;
   empty_cache();
   if (auto block = try_to_allocate(bytes)) return block;
+  std::unique_lock lock(mutex_);
+  const std::vector<std::function<void()>> releases = releases_;
+  lock.unlock();
+  for (const auto& release : releases) {
+    release();
+    if (auto block = try_to_allocate(bytes)) return block;
+  }
   const std::string cap =
       card_.is_capped()
           ? fmt::format(" under the cap of {} MiB that --memory (OLDFLAME_MEMORY) sets",
@@ -148,6 +155,11 @@ void Allocator::empty_cache() {
   }
   cache_.clear();
   cached_bytes_ = 0;
+}
+
+void Allocator::on_shortage(std::function<void()> release) {
+  const std::scoped_lock lock(mutex_);
+  releases_.push_back(std::move(release));
 }
 
 size_t Allocator::cached_bytes() {

@@ -4,11 +4,13 @@
 
 #include <atomic>
 #include <cstddef>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "driver/handles.hpp"
 #include "runtime/stream.hpp"
@@ -72,6 +74,9 @@ class Allocator {
   std::unique_ptr<Block> take(const Stream& stream, size_t bytes);
   void give_back(Stream& stream, std::unique_ptr<Block> block);
   void empty_cache();
+  // For a host that keeps memory which it can do without. `release` is the last resort of
+  // allocate(), in any thread. Both it and what it uses must last for the process.
+  void on_shortage(std::function<void()> release);
 
   size_t cached_bytes();
   size_t available_bytes();
@@ -94,6 +99,7 @@ class Allocator {
   std::multimap<size_t, std::unique_ptr<Block>> cache_;
   size_t cached_bytes_ = 0;
   std::atomic<size_t> pooled_bytes_ = 0;
+  std::vector<std::function<void()>> releases_;
 };
 
 }  // namespace oldflame::runtime

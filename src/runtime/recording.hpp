@@ -18,6 +18,10 @@ class Recording {
 
   // False if the work queued anything but launches. It then cannot be replayed.
   bool is_whole() const { return whole_; }
+  // Whether the work that is being recorded on `stream` has done so yet.
+  static bool is_spoiled_on(const Stream& stream) {
+    return stream.recording_ != nullptr && !stream.recording_->whole_;
+  }
   // False if the driver or the card has no CUDA graphs, or no memory for this one.
   bool is_graph() const { return launches_.is_graph(); }
 

@@ -3,7 +3,7 @@ oldflame_layer(oldflame_onnx_headers INTERFACE)
 add_library(oldflame_onnx MODULE
   arena.cpp arithmetic.cpp arrays.cpp attention.cpp card.cpp compile.cpp control_flow_memcpy.cpp
   factory.cpp graph.cpp index_checks.cpp operator.cpp options.cpp partition.cpp pass.cpp
-  program.cpp provider.cpp value.cpp
+  program.cpp provider.cpp stretch.cpp value.cpp
   fusion/epilogue.cpp fusion/fuser.cpp fusion/horizontal_gemm.cpp fusion/norm_gelu_attention.cpp
   fusion/qdq_int8.cpp
   operators/attention_contrib.cpp operators/attention_standard.cpp operators/concat_pad_tile.cpp

@@ -4,17 +4,13 @@
 
 #include <cstring>
 
+#include "runtime/allocator.hpp"
 #include "runtime/link.hpp"
 #include "runtime/log.hpp"
 #include "runtime/machine.hpp"
 
 namespace oldflame::onnx {
 namespace {
-
-bool is_host_memory(const OrtMemoryDevice* memory) {
-  return Ort::GetEpApi().MemoryDevice_GetDeviceType(memory) == OrtMemoryInfoDeviceType_CPU ||
-         Ort::GetEpApi().MemoryDevice_GetMemoryType(memory) == OrtDeviceMemoryType_HOST_ACCESSIBLE;
-}
 
 // A link with streams of its own, since any thread may be using a card's.
 struct CardLink {
@@ -54,6 +50,7 @@ Card::Card(runtime::Device& device, int index)
   };
   Free = [](OrtAllocator* self, void* address) { static_cast<Card*>(self)->free(address); };
   Info = [](const OrtAllocator* self) { return static_cast<const Card*>(self)->memory_info(); };
+  device.allocator().on_shortage([this] { arena_.release_if_idle(); });
 }
 
 ops::Context& Card::side() {
@@ -116,6 +113,11 @@ std::deque<Card>& all_cards() {
     return made;
   }();
   return all;
+}
+
+bool is_host_memory(const OrtMemoryDevice* memory) {
+  return Ort::GetEpApi().MemoryDevice_GetDeviceType(memory) == OrtMemoryInfoDeviceType_CPU ||
+         Ort::GetEpApi().MemoryDevice_GetMemoryType(memory) == OrtDeviceMemoryType_HOST_ACCESSIBLE;
 }
 
 Card* card_of(const OrtMemoryDevice* memory) {

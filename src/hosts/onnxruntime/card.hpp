@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "common/card.hpp"
+#include "onnxruntime/arena.hpp"
 #include "onnxruntime/ort.hpp"
 #include "ops/core/context.hpp"
 #include "ops/core/tensor.hpp"
@@ -26,6 +27,7 @@ class Card : public OrtAllocator, public hosts::Card {
   std::mutex& mutex() { return mutex_; }
   // For all that must stay out of a recording: transfers, and work on constants.
   ops::Context& side();
+  Arena& arena() { return arena_; }
 
   // A caller may bind another library's memory, such as a PyTorch tensor, and this version of the
   // interface does not pass synchronize_inputs() on. For such memory, this waits for the whole
@@ -44,6 +46,7 @@ class Card : public OrtAllocator, public hosts::Card {
   void free(void* address) noexcept;
 
   Ort::MemoryInfo memory_info_;
+  Arena arena_{*this};
   std::mutex mutex_;
   std::mutex memory_mutex_;  // for the two below
   std::optional<ops::Context> side_;
@@ -52,6 +55,7 @@ class Card : public OrtAllocator, public hosts::Card {
 
 // The machine's cards. They last for the process, since tensors may outlive the factory.
 std::deque<Card>& all_cards();
+bool is_host_memory(const OrtMemoryDevice* memory);
 // Null for memory that is not one of our cards'.
 Card* card_of(const OrtMemoryDevice* memory);
 

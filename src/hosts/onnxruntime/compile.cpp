@@ -32,10 +32,7 @@ void drop_unread_constants(Graph& graph) {
 }  // namespace
 
 Program::Program(Workspace& workspace, Graph graph)
-    : workspace_(workspace),
-      card_(workspace.card),
-      graph_(std::move(graph)),
-      repeatable_(!runtime::settings().safe) {
+    : workspace_(workspace), card_(workspace.card), graph_(std::move(graph)) {
   const bool has_dp4a = card_.device().info().kernel_set >= cards::KernelSet::kPascal;
   graph_.target = card_.device().info().target;
   if (!runtime::settings().safe && workspace.options.fuses_qdq()) fuse_qdq(graph_, has_dp4a);
@@ -46,7 +43,7 @@ Program::Program(Workspace& workspace, Graph graph)
   upload_weights();
   fold_constants();
   drop_unread_constants(graph_);
-  for (const Node& node : graph_.nodes) steps_.push_back({&node, find_operator(node.type)});
+  list_steps();
   mark_last_reads();
 }
 
@@ -75,7 +72,7 @@ void Program::upload_weights() {
       edge.constant.storage = std::move(same);
       continue;
     }
-    place_for_good(card_, workspace_.arena, storage);
+    place_for_good(card_, workspace_.allowance, storage);
     card_.upload(storage.address, storage.host, storage.bytes);
     storage.host = nullptr;
     storage.copy = std::vector<std::byte>();
@@ -86,6 +83,7 @@ void Program::upload_weights() {
 // ONNX Runtime leaves some nodes that read only constants, DequantizeLinear above all.
 void Program::fold_constants() {
   Pass pass = begin_pass();
+  std::ranges::transform(graph_.edges, pass.values.begin(), &Edge::constant);
   const auto varies = [&](EdgeId id) { return id != kAbsent && !pass.values[id]; };
   std::vector<Node> left;
   for (Node& node : graph_.nodes) {
@@ -100,6 +98,13 @@ void Program::fold_constants() {
   }
   card_.side().stream().synchronize();
   graph_.nodes = std::move(left);
+}
+
+void Program::list_steps() {
+  for (const Node& node : graph_.nodes) steps_.push_back({&node, find_operator(node.type)});
+  for (const EdgeId id : graph_.outputs) {
+    steps_.push_back({&endings_.emplace_back(Node{.inputs = {id}, .outputs = {id}}), nullptr});
+  }
 }
 
 void Program::mark_last_reads() {

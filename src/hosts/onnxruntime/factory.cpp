@@ -1,6 +1,7 @@
 // The plug-in's entry points, and its list of devices.
 #include <cstring>
 #include <mutex>
+#include <span>
 
 #include "onnxruntime/provider.hpp"
 #include "runtime/log.hpp"
@@ -34,13 +35,14 @@ class Factory : public OrtEpFactory {
   }
 
  private:
-  OrtEpDevice* describe(size_t index);
+  OrtEpDevice* describe(size_t index, const OrtHardwareDevice* cpu);
 
   std::vector<OrtHardwareDevice*> hardware_;
 };
 
-// ONNX Runtime's own list of hardware misses cards, so we make the entries.
-OrtEpDevice* Factory::describe(size_t index) {
+// ONNX Runtime's own list of hardware misses cards, so we make the entries. 1.23 has no call for
+// that, and there our devices belong to the CPU's entry.
+OrtEpDevice* Factory::describe(size_t index, const OrtHardwareDevice* cpu) {
   const OrtEpApi& api = Ort::GetEpApi();
   const runtime::DeviceInfo& info = all_cards()[index].device().info();
   Ort::KeyValuePairs facts;
@@ -48,10 +50,14 @@ OrtEpDevice* Factory::describe(size_t index) {
   facts.Add("name", info.name.c_str());
   facts.Add("pci_bus_id", info.pci_address.c_str());
   facts.Add("emulated", info.emulated ? "1" : "0");
-  OrtHardwareDevice* hardware = nullptr;
-  Ort::ThrowOnError(api.CreateHardwareDevice(OrtHardwareDeviceType_GPU, kNvidiaVendorId, index,
-                                             "NVIDIA", facts, &hardware));
-  hardware_.push_back(hardware);
+  const OrtHardwareDevice* hardware = cpu;
+  if (release.has_interface_24) {
+    OrtHardwareDevice* made = nullptr;
+    Ort::ThrowOnError(api.CreateHardwareDevice(OrtHardwareDeviceType_GPU, kNvidiaVendorId, index,
+                                               "NVIDIA", facts, &made));
+    hardware = hardware_.emplace_back(made);
+  }
+  require(hardware != nullptr, "ONNX Runtime lists no CPU");
   OrtEpDevice* device = nullptr;
   Ort::ThrowOnError(api.CreateEpDevice(this, hardware, facts, nullptr, &device));
   Ort::ThrowOnError(api.EpDevice_AddAllocatorInfo(device, all_cards()[index].memory_info()));
@@ -63,20 +69,24 @@ Factory::Factory() : OrtEpFactory{ORT_API_VERSION} {
   GetVendor = [](const OrtEpFactory*) noexcept { return "Oldflame"; };
   GetVendorId = [](const OrtEpFactory*) noexcept { return kNvidiaVendorId; };
   GetVersion = [](const OrtEpFactory*) noexcept { return OLDFLAME_VERSION; };
-  GetSupportedDevices = [](OrtEpFactory* self, const OrtHardwareDevice* const*, size_t,
+  GetSupportedDevices = [](OrtEpFactory* self, const OrtHardwareDevice* const* hardware, size_t listed,
                            OrtEpDevice** devices, size_t most, size_t* count) noexcept {
     return status_of([&] {
+      const OrtHardwareDevice* cpu = nullptr;
+      for (const OrtHardwareDevice* entry : std::span(hardware, listed)) {
+        if (Ort::GetApi().HardwareDevice_Type(entry) == OrtHardwareDeviceType_CPU) cpu = entry;
+      }
       for (*count = 0; *count < std::min(most, all_cards().size()); ++*count) {
-        devices[*count] = static_cast<Factory*>(self)->describe(*count);
+        devices[*count] = static_cast<Factory*>(self)->describe(*count, cpu);
       }
     });
   };
-  CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const* devices,
-                const OrtKeyValuePairs* const*, size_t count, const OrtSessionOptions* options,
+  CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*,
+                const OrtKeyValuePairs* const* facts, size_t count, const OrtSessionOptions* options,
                 const OrtLogger*, OrtEp** provider) noexcept {
     return status_of([&] {
       require(count > 0, "{} was given no device", kProviderName);
-      const uint32_t index = Ort::GetApi().HardwareDevice_DeviceId(devices[0]);
+      const uint32_t index = std::stoul(Ort::ConstKeyValuePairs(facts[0]).GetValue("device_id"));
       Options checked(options, index);
       Card& card = all_cards().at(index);
       card.prepare();
@@ -113,11 +123,12 @@ extern "C" [[gnu::visibility("default")]] OrtStatus* CreateEpFactories(
     const char* /*registered_name*/, const OrtApiBase* base, const OrtLogger* /*logger*/,
     OrtEpFactory** factories, size_t most, size_t* count) noexcept {
   *count = 0;
-  // Before 1.24.4, the partitions of a model's graphs all get the same names, which clash.
-  constexpr const char* kOldest = "1.24.4";
   const char* const version = base->GetVersionString();
+  const auto is_at_least = [&](const char* other) { return strverscmp(version, other) >= 0; };
+  constexpr const char* kOldest = "1.23.2";
+  release = {is_at_least("1.24"), is_at_least("1.24.4")};
   const OrtApi* const api =
-      strverscmp(version, kOldest) < 0 ? nullptr : base->GetApi(ORT_API_VERSION);
+      is_at_least(kOldest) ? base->GetApi(release.has_interface_24 ? 24 : 23) : nullptr;
   if (api == nullptr) {
     const std::string message = fmt::format(
         "Oldflame needs ONNX Runtime {} or newer, and this is {}. Upgrade it.", kOldest, version);

@@ -58,7 +58,11 @@ Edge read_edge(Ort::ConstValueInfo source) {
   if (!typed || raw == nullptr || type.GetONNXType() != ONNX_TYPE_TENSOR) return edge;
   const auto tensor = type.GetTensorTypeAndShapeInfo();
   edge.onnx_type = tensor.GetElementType();
-  if (tensor.HasShape()) edge.shape = tensor.GetShape();
+  // In 1.23, a scalar looks like a tensor of unknown rank.
+  const bool has_shape = release.has_interface_24
+                             ? tensor.HasShape()
+                             : tensor.GetDimensionsCount() > 0 || source.IsConstantInitializer();
+  if (has_shape) edge.shape = tensor.GetShape();
   if (source.IsConstantInitializer()) {
     Ort::ConstValue initializer{nullptr};
     Ort::ThrowOnError(source.GetInitializer(initializer).release());
@@ -151,6 +155,11 @@ Graph read_graph(const OrtGraph* source) {
     node.provider = provider != nullptr ? provider : "";
     for (const Ort::ConstOpAttr& attribute : from.GetAttributes()) {
       node.attributes[attribute.GetName()] = read_attribute(attribute);
+    }
+    // In 1.23, the window does not count a token's own position.
+    if (!release.has_interface_24 && node.type == "com.microsoft.GroupQueryAttention" &&
+        node.integer("local_window_size", -1) >= 0) {
+      ++node.attributes["local_window_size"].ints[0];
     }
     graph.nodes.push_back(std::move(node));
   }

@@ -7,8 +7,8 @@
 
 namespace oldflame::onnx {
 
-void place_for_good(Card& card, Arena& arena, Storage& storage) {
-  std::shared_ptr<void> share = arena.set_aside(storage.bytes);
+void place_for_good(Card& card, Allowance& allowance, Storage& storage) {
+  std::shared_ptr<void> share = allowance.set_aside(storage.bytes);
   auto held = std::make_shared<std::pair<std::shared_ptr<void>, runtime::Buffer>>(
       std::move(share),
       runtime::Buffer(card.side().stream(), storage.bytes, runtime::Reuse::kNever));
@@ -46,9 +46,12 @@ void Call::never_replay() {
 
 Value Call::fetch(Value value) {
   Storage& storage = *value.storage;
+  // What the host has made of data counts as known, and so does what the card makes of that.
+  const bool may_be_data =
+      pass_.after_data && storage.origin == Origin::kShapes && storage.host == nullptr;
   if (storage.input >= 0) {
     pass_.inputs_read.insert(storage.input);
-  } else if (storage.origin == Origin::kData) {
+  } else if (storage.origin == Origin::kData || may_be_data) {
     pass_.repeatable = false;
   }
   if (storage.host == nullptr) context().stream().synchronize();
@@ -75,9 +78,9 @@ Ints Call::ints(size_t input, std::string_view attribute) {
 Value Call::empty(DType type, Ints shape) {
   auto storage = std::make_shared<Storage>(origin_, product(shape) * size_of(type));
   if (origin_ == Origin::kConstant) {
-    place_for_good(pass_.card, pass_.arena, *storage);
+    place_for_good(pass_.card, pass_.allowance, *storage);
   } else {
-    pass_.arena.place(*storage);
+    pass_.arena.place(*storage, pass_.sizes_vary);
   }
   return Value::dense(std::move(storage), type, std::move(shape));
 }

@@ -12,6 +12,7 @@
 
 namespace oldflame::onnx {
 
+class Allowance;
 class Arena;
 class Card;
 
@@ -24,6 +25,7 @@ struct Pass {
   const Graph& graph;
   Card& card;
   Arena& arena;
+  Allowance& allowance;
   Hoisted& hoisted;
   std::vector<Value> values;  // by edge
   // Gives the caller's own memory for an edge that leaves the partition, or 0. May be empty.
@@ -31,11 +33,19 @@ struct Pass {
 
   std::set<DevicePtr> input_addresses;  // with `direct`; a caller may bind one as an output too
 
+  bool sizes_vary = false;  // for the arena, of the node at hand
+  bool after_data = false;  // some node may have brought data to the host
+
   // Set as it goes:
   IndexChecks index_checks;
+  std::vector<IndexChecks> closed_checks;       // of earlier stretches
   std::vector<std::shared_ptr<void>> literals;  // card memory that its launches read
   std::set<int> inputs_read;                    // inputs whose elements steered it
-  bool repeatable = true;                       // false if any other data did
+  bool repeatable = true;                       // false if other data steered the node at hand
+
+  void close_index_checks() {
+    if (!index_checks.checks.empty()) closed_checks.push_back(std::exchange(index_checks, {}));
+  }
 };
 
 // Out here, so that the name finds the overloads of ops.
@@ -105,8 +115,8 @@ class Call {
   std::vector<std::shared_ptr<Storage>> held_;
 };
 
-// Gives `storage` card memory of its own, which counts against the arena's limit.
-void place_for_good(Card& card, Arena& arena, Storage& storage);
+// Gives `storage` card memory of its own, which counts against the session's limit.
+void place_for_good(Card& card, Allowance& allowance, Storage& storage);
 // Whatever writes it must have finished.
 void bring_to_host(Card& card, Storage& storage);
 

@@ -1,4 +1,4 @@
-// A partition, compiled: its weights are on the card, and it keeps a recording for each shape.
+// A partition, compiled: its weights are on the card, and it keeps recordings for each shape.
 #pragma once
 
 #include <list>
@@ -10,21 +10,24 @@
 #include "onnxruntime/card.hpp"
 #include "onnxruntime/operator.hpp"
 #include "onnxruntime/options.hpp"
-#include "runtime/recording.hpp"
+#include "onnxruntime/stretch.hpp"
 
 namespace oldflame::onnx {
 
 // What the partitions of one session share.
 struct Workspace {
   Workspace(Card& on, Options given)
-      : card(on), options(std::move(given)), arena(on.main().stream(), options.memory_limit()) {}
+      : card(on), options(std::move(given)), allowance(options.memory_limit()) {}
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+  ~Workspace() { card.arena().forget(allowance); }
 
   // Between runs, or while they wait for the card.
   void give_spare_memory_back();
 
   Card& card;
   Options options;
-  Arena arena;
+  Allowance allowance;
   // By name and by a hash of their bytes, so that the branches of an If hold one copy.
   std::map<std::pair<std::string, size_t>, std::weak_ptr<Storage>> weights;
 };
@@ -37,48 +40,39 @@ class Program {
   void run(Ort::KernelContext context);
 
  private:
-  struct Step {
-    const Node* node;
-    const Operator* row;
-    std::vector<EdgeId> last_reads;
-  };
-
-  // The shapes of the inputs, then the bytes of those that steer a pass.
-  using Key = std::vector<int64_t>;
-
-  // Its launches read and write the arena alone, since the caller's tensors move between runs.
-  struct Plan {
-    Key key;
-    std::unique_ptr<runtime::Recording> recording;  // none until the key comes a second time
-    std::vector<DevicePtr> inputs;
-    std::vector<std::pair<DevicePtr, Ints>> outputs;
-    std::vector<std::shared_ptr<void>> literals;
-    IndexChecks index_checks;
+  // What is kept for one set of inputs. Recorded launches read and write the arena alone, since
+  // the caller's tensors move between runs.
+  struct Shapes {
+    Ints key;  // the shapes of the inputs, then the bytes of those that steer a pass
+    std::map<size_t, Stretch> stretches;  // by their first steps
+    std::map<size_t, size_t> signatures;  // of the steps after data, when they were last walked
   };
 
   void rewrite_nodes();
   void upload_weights();
   void fold_constants();
+  void list_steps();
   void mark_last_reads();
 
   std::vector<Value> read_inputs(Ort::KernelContext context);
-  Key key_of(const std::vector<Value>& inputs);
+  Ints key_of(const std::vector<Value>& inputs);
+  Shapes* shapes_to_replay(const std::vector<Value>& inputs);
   void execute(Ort::KernelContext context, const std::vector<Value>& inputs);
   Pass begin_pass();
-  void walk(Pass& pass);
-  void run_directly(Ort::KernelContext context, const std::vector<Value>& inputs);
-  void record(Ort::KernelContext context, const std::vector<Value>& inputs, Plan& plan);
-  void write_outputs(Ort::KernelContext context, const Plan& plan);
+  size_t walk(Pass& pass, size_t first, size_t end, Shapes* shapes);
+  void run_directly(Ort::KernelContext context, const std::vector<Value>& inputs, Pass& pass);
+  void run_in_stretches(const std::vector<Value>& inputs, Pass& pass, Shapes& shapes);
+  void write_outputs(Ort::KernelContext context, const Pass& pass);
 
   Workspace& workspace_;
   Card& card_;
   Graph graph_;
+  std::list<Node> endings_;  // of the last steps, one for each output
   std::vector<Step> steps_;
   Hoisted hoisted_;
-  std::list<Plan> plans_;  // the latest first
+  std::list<Shapes> seen_;  // the latest first
   std::set<int> steering_inputs_;
-  int generation_ = 0;  // of the arena that the plans were made in
-  bool repeatable_;
+  int generation_ = 0;  // of the arena that the stretches were recorded in
 };
 
 // Runs one node, naming it in any error.

@@ -24,6 +24,16 @@ ops::Refusal refuse_control_flow(const Node& node, const Graph& graph) {
   return {};
 }
 
+bool reads_outer_scope(const std::vector<Ort::ConstNode>& nodes) {
+  return std::ranges::any_of(nodes, [](const Ort::ConstNode& node) {
+    const auto is_outer = [](const Ort::ConstValueInfo& value) {
+      return value != nullptr && value.IsFromOuterScope();
+    };
+    return std::ranges::any_of(node.GetInputs(), is_outer) ||
+           std::ranges::any_of(node.GetImplicitInputs(), is_outer);
+  });
+}
+
 }  // namespace
 
 struct Provider::Compiled : OrtNodeComputeInfo {
@@ -86,11 +96,13 @@ void Provider::claim(const OrtGraph* source, OrtEpGraphSupportInfo* support) {
   const OrtEpApi& api = Ort::GetEpApi();
   const std::vector<Ort::ConstNode> nodes = Ort::ConstGraph(source).GetNodes();
   const Ort::ConstNode parent = Ort::ConstGraph(source).GetParentNode();
-  const bool is_main = parent == nullptr;
   // Other operators with subgraphs may yet be expanded, which fails once we have compiled any of
   // it.
-  if (!is_main && !is_control_flow(parent.GetOperatorType())) return;
+  if (parent != nullptr && !is_control_flow(parent.GetOperatorType())) return;
   const Graph graph = read_graph(source);
+  // The releases that cannot compile two graphs do not name a subgraph's parent either.
+  const bool is_main = parent == nullptr && (release.compiles_subgraphs ||
+                                             (!has_compiled_ && !reads_outer_scope(nodes)));
   if (is_main) fallbacks_.forget_main_graph();
 
   std::vector<bool> ours(nodes.size());
@@ -98,6 +110,9 @@ void Provider::claim(const OrtGraph* source, OrtEpGraphSupportInfo* support) {
     const Node& node = graph.nodes[i];
     const bool steers = is_control_flow(node.type);
     ops::Refusal reason = steers ? refuse_control_flow(node, graph) : refusal(node, graph);
+    if (!release.compiles_subgraphs && (steers || !is_main)) {
+      reason = "If, Loop and Scan need ONNX Runtime 1.24.4 or newer, and so Python 3.11 or newer";
+    }
     if (node.provider == "CPUExecutionProvider") {
       reason = reason.value_or("the CPU provider comes first in this session");
     } else if (!node.provider.empty()) {
@@ -124,6 +139,7 @@ void Provider::claim(const OrtGraph* source, OrtEpGraphSupportInfo* support) {
 
 std::unique_ptr<Provider::Compiled> Provider::compile(const OrtGraph* source,
                                                       const OrtNode* fused) {
+  has_compiled_ = true;
   Graph graph = read_graph(source);
   for (Edge& edge : graph.edges) {
     if (edge.constant) workspace_.options.apply_added_initializer(edge);

@@ -19,6 +19,7 @@ class Provider : public OrtEp {
 
   Workspace workspace_;
   Fallbacks fallbacks_;
+  bool has_compiled_ = false;
 };
 
 // The nodes that run one by one: copies to and from the CPU's part of a graph, If, Loop and Scan.

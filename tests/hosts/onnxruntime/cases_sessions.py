@@ -265,7 +265,7 @@ def test_a_computed_index_out_of_range_is_an_error_even_in_a_replay(body):
             session.run(None, inputs | {"n": -np.array([good[0], bad])})
         assert_runs(session, graph, **inputs)
     del session
-    assert stats()["replays"] == before + 2
+    assert stats()["replays"] == before + 3
 
 
 def test_a_constant_index_out_of_range_is_an_error():

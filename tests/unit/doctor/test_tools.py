@@ -80,7 +80,7 @@ def test_a_pytorch_too_old_for_the_plug_in(p40):
 
 
 def test_the_oldest_onnx_runtime_that_takes_the_plug_in(p40):
-    for version, takes_it in (("1.24.3", False), ("1.24.4", True)):
+    for version, takes_it in (("1.22.1", False), ("1.23.2", True)):
         report = with_package(p40, "onnxruntime", version).doctor()
         assert report.tool("ONNX Runtime")["oldflame"] == takes_it
         p40.remove(f"{SITE}/onnxruntime-{version}.dist-info")
