@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import functools
 import os
-import re
 import threading
 import weakref
 from pathlib import Path
 from typing import Any
 
+import numpy
 import onnxruntime
 
-from oldflame import libraries
+from oldflame import libraries, onnx_package
 
 PROVIDER = "OldflameExecutionProvider"
 VENDOR_ID = 0x10DE
 
-_OLDEST = (1, 24, 4)
 _DEVICE_KEY = f"ep.{PROVIDER.lower()}.device_id"
 _registering = threading.Lock()
 
@@ -38,7 +37,27 @@ def _show_added_initializers() -> None:
     onnxruntime.SessionOptions.add_initializer = add_initializer
 
 
+@functools.cache
+def take_over_arena_shrinkage() -> None:
+    """ONNX Runtime would reject a card in that option, as a plug-in's allocator is no arena."""
+    add = onnxruntime.RunOptions.add_run_config_entry
+
+    @functools.wraps(add)
+    def add_run_config_entry(options: Any, key: str, value: str) -> None:
+        if key == "memory.enable_memory_arena_shrinkage":
+            devices = value.split(";")
+            others = [device for device in devices if device.partition(":")[0] != "gpu"]
+            add(options, "oldflame.enable_memory_arena_shrinkage", str(int(others != devices)))
+            value = ";".join(others)
+        add(options, key, value)
+
+    onnxruntime.RunOptions.add_run_config_entry = add_run_config_entry
+
+
 _show_added_initializers()
+# In a build with a GPU provider of its own, the option may be meant for that.
+if onnxruntime.capi._pybind_state.get_device() == "CPU":
+    take_over_arena_shrinkage()
 
 
 def library_path() -> Path:
@@ -52,11 +71,8 @@ def _registered() -> list[Any]:
 
 @functools.cache
 def _register() -> None:
-    if tuple(map(int, re.findall(r"\d+", onnxruntime.__version__))) < _OLDEST:
-        raise RuntimeError(
-            f"Oldflame needs onnxruntime 1.24.4 or newer, and this is {onnxruntime.__version__}. "
-            "Run: pip install --upgrade onnxruntime"
-        )
+    if refusal := onnx_package.refusal(onnxruntime.__version__):
+        raise RuntimeError(refusal)
     if not _registered():
         onnxruntime.register_execution_provider_library(PROVIDER, str(library_path()))
 
@@ -68,8 +84,7 @@ def devices() -> list[Any]:
     return sorted(_registered(), key=lambda device: int(device.ep_metadata["device_id"]))
 
 
-def add_to(options: Any, device: int = 0) -> None:
-    """Makes sessions with these `SessionOptions` run on a card, unless they get `providers`."""
+def _card(device: int) -> Any:
     cards = devices()
     if not cards:
         raise RuntimeError(
@@ -78,10 +93,19 @@ def add_to(options: Any, device: int = 0) -> None:
         )
     if not isinstance(device, int) or not 0 <= device < len(cards):
         raise ValueError(f"device is {device!r}, but must be from 0 to {len(cards) - 1}")
+    return cards[device]
+
+
+def add_to(options: Any, device: int = 0) -> None:
+    """Makes sessions with these `SessionOptions` run on a card, unless they get `providers`."""
+    card = _card(device)
     try:
         chosen = options.get_session_config_entry(_DEVICE_KEY)
     except RuntimeError:
-        options.add_provider_for_devices([cards[device]], {"device_id": str(device)})
+        options.add_provider_for_devices([card], {"device_id": str(device)})
+        if onnxruntime.__version__.startswith("1.23."):
+            # It crashes when a tensor from a session's own allocator outlives the session.
+            options.add_session_config_entry("session.use_env_allocators", "1")
         return
     if chosen != str(device):
         raise ValueError(
@@ -106,17 +130,17 @@ def session(
 
 def memory_of(device: int = 0) -> Any:
     """The `OrtDevice` that stands for a card's memory."""
-    devices()
+    _card(device)
     return onnxruntime.OrtDevice.make("gpu", device, VENDOR_ID)
 
 
 def to_card(array: Any, device: int = 0) -> Any:
     """An `OrtValue` on a card, with a copy of a NumPy array."""
-    devices()
+    _card(device)
     value = onnxruntime.OrtValue.ortvalue_from_shape_and_type(
         array.shape, array.dtype, "gpu", device, VENDOR_ID
     )
-    source = onnxruntime.OrtValue.ortvalue_from_numpy(array.copy(order="C"))
+    source = onnxruntime.OrtValue.ortvalue_from_numpy(numpy.require(array, requirements="C"))
     onnxruntime.copy_tensors([source], [value])
     return value
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import onnxruntime
 
-from oldflame import onnx, survey
+from oldflame import onnx, onnx_package, onnx_tensors, settings, survey
+from oldflame.patching import replaces
 
 CUDA = "CUDAExecutionProvider"
 TENSORRT = "TensorrtExecutionProvider"
@@ -47,22 +47,6 @@ _LACKED = (
 )
 
 
-def _wraps(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
-    """Replaces a function with one that takes the original as its first argument."""
-
-    def install(replacement: Callable[..., Any]) -> None:
-        original = getattr(owner, name)
-
-        @functools.wraps(original)
-        def wrapper(*arguments: Any, **options: Any) -> Any:
-            return replacement(original, *arguments, **options)
-
-        is_static = isinstance(vars(owner).get(name), staticmethod | classmethod)
-        setattr(owner, name, staticmethod(wrapper) if is_static else wrapper)
-
-    return install
-
-
 def _check_option(provider: str, key: str, value: Any) -> None:
     if key in _LACKED:
         is_met = str(value).lower() in ("", "0", "false")
@@ -84,13 +68,24 @@ def _gpu_providers(providers: Any, provider_options: Any) -> list[tuple[str, Any
     return found
 
 
+def _without_gpu_providers(providers: Any, provider_options: Any) -> tuple[Any, Any]:
+    """After the CPU they get no node, but the GPU package would still try to load them."""
+    if not isinstance(providers, list | tuple):
+        return providers, provider_options
+    names = [entry[0] if isinstance(entry, tuple) else entry for entry in providers]
+    kept = [place for place, name in enumerate(names) if name not in (CUDA, TENSORRT)]
+    if provider_options and len(provider_options) == len(providers):
+        provider_options = [provider_options[place] for place in kept]
+    return [providers[place] for place in kept], provider_options
+
+
 def _merged_options(providers: list[tuple[str, Any]]) -> dict[str, str]:
     """The first provider that gives an option decides it."""
     merged = {"device_id": "0"}
     for name, options in reversed(providers):
         for key, value in options.items():
             _check_option(name, key, value)
-            merged[key] = str(value)
+            merged[key] = str(int(value) if isinstance(value, bool) else value)
     return merged
 
 
@@ -121,21 +116,21 @@ def _has_providers(options: Any) -> bool:
 
 
 def _patch_sessions() -> None:
-    @_wraps(onnxruntime, "get_available_providers")
+    @replaces(onnxruntime, "get_available_providers")
     def _(original: Any) -> list[str]:
         ours = [CUDA] if _has_cards() else []
         return ours + [name for name in original() if name not in ours]
 
-    @_wraps(onnxruntime, "get_device")
+    @replaces(onnxruntime, "get_device")
     def _(original: Any) -> Any:
         return "GPU" if _has_cards() else original()
 
     # Both the constructor and set_providers() come here.
-    @_wraps(onnxruntime.InferenceSession, "_create_inference_session")
+    @replaces(onnxruntime.InferenceSession, "_create_inference_session")
     def _(original: Any, self: Any, providers: Any, options: Any, *more: Any, **named: Any) -> None:
         wanted = _gpu_providers(providers, options)
         if not wanted:
-            original(self, providers, options, *more, **named)
+            original(self, *_without_gpu_providers(providers, options), *more, **named)
             return
         self.disable_fallback()
         asked = _merged_options(wanted)
@@ -152,63 +147,34 @@ def _patch_sessions() -> None:
         self._providers = [CUDA if name == onnx.PROVIDER else name for name in self._providers]
         self._provider_options[CUDA] = asked
 
-    @_wraps(onnxruntime.RunOptions, "add_run_config_entry")
-    def _(original: Any, self: Any, key: str, value: str) -> None:
-        """ONNX Runtime would reject a card in this list, as a plug-in's allocator is no arena."""
-        if key == "memory.enable_memory_arena_shrinkage":
-            devices = value.split(";")
-            others = [device for device in devices if device.partition(":")[0] != "gpu"]
-            original(self, "oldflame.enable_memory_arena_shrinkage", str(int(others != devices)))
-            value = ";".join(others)
-        original(self, key, value)
+    if hasattr(onnxruntime, "preload_dlls"):
+        # It would load NVIDIA's libraries, and complain of each that is missing.
+        replaces(onnxruntime, "preload_dlls")(lambda *_, **__: None)
 
 
-def _patch_tensors() -> None:
-    """A build without CUDA gives the name "cuda" no vendor, and then finds no allocator."""
+def _withdraw_cuda(refusal: str) -> None:
+    """Programs that can choose then take the CPU, and the others are told why they fail."""
+    settings.warn(refusal)
 
-    @_wraps(onnxruntime.OrtDevice, "make")
-    def _(original: Any, name: str, device_id: int, vendor_id: int = -1) -> Any:
-        if name == "cuda":
-            return onnx.memory_of(device_id)
-        return original(name, device_id, vendor_id)
+    @replaces(onnxruntime, "get_available_providers")
+    def _(original: Any) -> list[str]:
+        return [name for name in original() if name not in (CUDA, TENSORRT)]
 
-    @_wraps(onnxruntime.OrtValue, "ortvalue_from_numpy")
-    def _(
-        original: Any,
-        numpy_obj: Any,
-        device_type: str = "cpu",
-        device_id: int = 0,
-        *more: Any,
-        **named: Any,
-    ) -> Any:
-        if device_type == "cuda":
-            return onnx.to_card(numpy_obj, device_id)
-        return original(numpy_obj, device_type, device_id, *more, **named)
+    replaces(onnxruntime, "get_device")(lambda _: "CPU")
 
-    for method in ("bind_input", "bind_output"):
-        _patch_binding(method)
-
-
-def _patch_binding(method: str) -> None:
-    @_wraps(onnxruntime.IOBinding, method)
-    def _(
-        original: Any,
-        self: Any,
-        name: str,
-        device_type: str = "cpu",
-        device_id: int = 0,
-        element_type: Any = None,
-        shape: Any = None,
-        buffer_ptr: int | None = None,
-    ) -> None:
-        if device_type != "cuda":
-            original(self, name, device_type, device_id, element_type, shape, buffer_ptr)
-            return
-        tensor = () if buffer_ptr is None else (element_type, shape, buffer_ptr)
-        getattr(self._iobinding, method)(name, onnx.memory_of(device_id)._get_c_device(), *tensor)
+    @replaces(onnxruntime.InferenceSession, "_create_inference_session")
+    def _(original: Any, self: Any, providers: Any, options: Any, *more: Any, **named: Any) -> None:
+        if _gpu_providers(providers, options):
+            self.disable_fallback()
+            raise RuntimeError(refusal)
+        original(self, providers, options, *more, **named)
 
 
 @functools.cache
 def install() -> None:
+    if refusal := onnx_package.refusal(onnxruntime.__version__):
+        _withdraw_cuda(refusal)
+        return
     _patch_sessions()
-    _patch_tensors()
+    onnx.take_over_arena_shrinkage()
+    onnx_tensors.install()

@@ -27,9 +27,11 @@ def _adapt_onnxruntime(_: ModuleType) -> None:
 def start() -> None:
     adapters: dict[str, import_hook.Adapter] = dict.fromkeys(GGML_BINDINGS, _adapt_ggml_binding)
     if settings.is_on("OLDFLAME_AS_CUDA"):
+        from oldflame import onnx_package
         from oldflame.torch import cuda_libraries, device_names
 
         device_names.preload()
         cuda_libraries.divert()
+        onnx_package.offer_gpu_package()
         adapters["onnxruntime"] = _adapt_onnxruntime
     import_hook.watch(adapters)

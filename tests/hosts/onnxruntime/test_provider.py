@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.hosts.onnxruntime.node_gaps import verdict_of
+from tests.support import torch_python
 from tests.support.card import OTHER_CARDS
 from tests.support.dependencies import fetched, onnx_runtime_variables
 from tests.support.launching import run_counted
@@ -69,6 +70,25 @@ def test_sessions_and_operators(launch, card, runtime):
     cases = sorted(HERE.glob("cases_*.py"))
     inner = ("-m", "pytest", "--noconftest", "-q", "-p", "no:cacheprovider", *cases)
     launch(two_of(card), runtime, *PYTHON, *inner, timeout=300)
+
+
+def test_sessions_on_the_last_release_for_python_3_10(launch):
+    cases = [HERE / f"cases_{name}.py" for name in ("options", "replay", "sessions")]
+    cases += [f"{HERE}/cases_operators.py::test_group_query_attention"]
+    inner = ("-m", "pytest", "--noconftest", "-q", "-p", "no:cacheprovider", *cases)
+    no_subgraphs = ("-k", "not (branch or test_scan)")
+    launch(two_of("k80"), "python310", *PYTHON, *inner, *no_subgraphs, timeout=300)
+
+
+@pytest.mark.full
+def test_no_node_test_is_wrong_on_the_last_release_for_python_3_10(launch, record_property):
+    command = (*PYTHON, "-m", "tests.hosts.onnxruntime.node_tests")
+    result, _ = launch("k80", "python310", *command, timeout=900)
+    cases = [json.loads(line) for line in result.stdout.splitlines()]
+    assert {case["name"]: case["reason"] for case in cases if case["verdict"] == "failed"} == {}
+    passed = sum(case["verdict"] == "passed" for case in cases)
+    record_property("passed", passed)
+    assert passed >= 1000
 
 
 def test_the_p100_sums_halves_in_fp32(launch):
@@ -162,6 +182,26 @@ def test_a_script_for_cuda_runs_unedited(launch, graph_file, runtime):
     assert sorted(stats["launches_by_card"].values()) == [1, 6]
 
 
+@pytest.mark.parametrize(
+    "runtime", ["python310", *RUNTIMES, pytest.param("gpu", marks=pytest.mark.full)]
+)
+def test_tensors_and_bindings_on_cuda(launch, graph_file, runtime):
+    command = (*PYTHON, HERE / "cuda_tensors.py", graph_file("y = Relu(x)"))
+    result, stats = launch(two_of("k80"), runtime, *command, flags=["--as-cuda", "--strict"])
+    assert sorted(stats["launches_by_card"].values()) == [6, 6]
+    assert result.stdout == ""
+    assert all(line.startswith("oldflame: ") for line in result.stderr.splitlines())
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("runtime", ["torch", "torch-gpu"])
+def test_tensors_pass_to_and_from_pytorch(launch, graph_file, runtime):
+    command = (*torch_python.python(), HERE / "with_pytorch.py", graph_file("y = Relu(x)"))
+    result, stats = launch("k80:512", runtime, *command, flags=["--as-cuda", "--strict"])
+    assert stats["launches"] >= 8
+    assert "onnxruntime:" not in result.stderr
+
+
 def test_children_may_use_the_card_until_their_parent_has(launch, graph_file):
     command = (*PYTHON, HERE / "forks.py", graph_file("y = Relu(x)"))
     _, stats = launch("k80", "newest", *command, flags=["--as-cuda", "--strict"])
@@ -196,11 +236,42 @@ def test_subgraphs_stay_on_the_card_with_the_oldest_release(launch, graph_file):
     assert stats["launches"] == 4
 
 
-def test_python_refuses_an_older_release(launch, graph_file):
-    code = f"import onnxruntime; onnxruntime.__version__ = '1.24.3'; {RUN_ON_IDENTITY}"
-    result, _ = launch("k80", "oldest", *PYTHON, "-c", code, graph_file("y = Relu(x)"), check=False)
-    assert result.returncode == 1
-    assert "1.24.4 or newer, and this is 1.24.3. Run: pip install --upgrade" in result.stderr
+# The first has a subgraph that reads from the main graph, and the second has one that does not.
+@pytest.mark.parametrize(
+    "ending",
+    [
+        """s = ReduceMin<keepdims = 0>(r) c = Cast<to = 9>(s)
+        y = If<then_branch = yes () => (float[2, 2] t) { t = Tanh(r) },
+               else_branch = no () => (float[2, 2] e) { e = Neg(r) }>(c)""",
+        """y = Scan<num_scan_inputs = 1,
+                 body = step (float[2] row) => (float[2] out) { out = Neg(row) }>(r)""",
+    ],
+    ids=["If", "Scan"],
+)
+def test_before_1_24_4_control_flow_goes_to_the_cpu_with_a_warning(launch, graph_file, ending):
+    command = (*PYTHON, "-c", RUN_ON_IDENTITY, graph_file(f"r = Relu(x) {ending}"))
+    result, stats = launch("k80", "python310", *command)
+    assert json.loads(result.stdout) == [[-1, 0], [0, -1]]
+    assert re.search(r"(If|Scan) runs on the CPU: .* 1\.24\.4 or newer", result.stderr)
+    assert stats["launches"] > 0
+
+
+def test_an_older_release_is_not_offered_cuda_and_is_told_why(launch, graph_file):
+    code = (
+        "import importlib.metadata, sys, onnxruntime as ort; "
+        "print(ort.get_available_providers(), ort.get_device(), "
+        "list(importlib.metadata.distributions(name='onnxruntime-gpu'))); "
+        "ort.InferenceSession(sys.argv[1], providers=['CUDAExecutionProvider'])"
+    )
+    advice = r"RuntimeError: .* this is 1\.22\.1\. Run: .*pip install 'onnxruntime>=1\.23\.2'"
+    model = graph_file("y = Relu(x)")
+    for script, printed in ((code, "'CPUExecutionProvider'] CPU []\n"), (RUN_ON_IDENTITY, "")):
+        command = (*PYTHON, "-c", script, model)
+        result, _ = launch("k80", "refused", *command, flags=["--as-cuda"], check=False)
+        assert result.returncode == 1
+        assert result.stdout.endswith(printed)
+        assert "CUDA" not in result.stdout
+        assert re.search(advice, result.stderr)
 
 
 def test_without_a_card_the_error_says_what_to_do(launch, graph_file):
@@ -210,17 +281,23 @@ def test_without_a_card_the_error_says_what_to_do(launch, graph_file):
     assert "Oldflame found no card" in result.stderr
 
 
-@pytest.mark.parametrize("runtime", RUNTIMES)
-def test_a_cpp_program_loads_the_plug_in(launch, graph_file, runtime):
-    model = graph_file("y = Relu(x)")
+def library_of(runtime):
+    if runtime == "headers":
+        return layout.ONNX_C / "lib" / "libonnxruntime.so"
     (library,) = (layout.ONNX_RUNTIMES / runtime).glob("onnxruntime/capi/libonnxruntime.so.*")
-    result, stats = launch("k80", runtime, FROM_CPP, library, PLUG_IN, model)
+    return library
+
+
+@pytest.mark.parametrize("runtime", ["headers", *RUNTIMES])
+def test_a_cpp_program_loads_the_plug_in(launch, graph_file, runtime):
+    command = (FROM_CPP, library_of(runtime), PLUG_IN, graph_file("y = Relu(x)"))
+    result, stats = launch("k80", "newest", *command)
     assert result.stdout.split() == ["1", "0", "3", "4"]
     assert stats["launches"] == 1
 
 
-def test_the_plug_in_refuses_an_older_release(launch, graph_file):
-    command = (FROM_CPP, layout.ONNX_C / "lib" / "libonnxruntime.so", PLUG_IN)
-    result, _ = launch("k80", "oldest", *command, graph_file("y = Relu(x)"), check=False)
+def test_the_plug_in_refuses_an_older_release(launch):
+    code = "import sys, onnxruntime; onnxruntime.register_execution_provider_library(*sys.argv[1:])"
+    result, _ = launch("k80", "refused", *PYTHON, "-c", code, "oldflame", PLUG_IN, check=False)
     assert result.returncode == 1
-    assert "needs ONNX Runtime 1.24.4 or newer, and this is 1.24.2. Upgrade it." in result.stderr
+    assert "needs ONNX Runtime 1.23.2 or newer, and this is 1.22.1. Upgrade it." in result.stderr
