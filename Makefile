@@ -36,7 +36,8 @@ unexport CMAKE_PREFIX_PATH CMAKE_ARGS CONDA_PREFIX CONDA_BUILD_SYSROOT PYTHONHOM
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 .PHONY: all torch adapters package demo test test-full cost lint format clean build-tools check-tools everything
-.PHONY: cost-peers docs sanitize package-tools device-plugin image image-ollama image-pytorch image-device-plugin
+.PHONY: cost-peers docs sanitize package-tools device-plugin image image-ollama image-pytorch
+.PHONY: image-onnxruntime image-device-plugin
 
 all: build/build.ninja
 	$(BUILD) --target $(SOURCE_TARGETS)
@@ -67,6 +68,10 @@ image-ollama: all package-tools
 
 image-pytorch: torch package-tools
 	$(IMAGES) pytorch
+
+image-onnxruntime: all package-tools
+	@$(SETUP) onnx-image
+	$(IMAGES) onnxruntime
 
 image-device-plugin: device-plugin package-tools
 	$(IMAGES) device-plugin

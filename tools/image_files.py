@@ -17,6 +17,12 @@ LLAMA_PROGRAMS = ("llama-server", "llama-bench")
 # MKL opens these by name. Its kernels for particular processors, 400 MB, are left out: they would
 # serve only the large GEMMs that stay on the CPU.
 MKL_PARTS = ("core", "def", "intel_lp64", "gnu_thread", "vml_def")
+ONNX_LIBRARIES = (
+    "libonnxruntime-oldflame.so",
+    "liboldflame-core.so",
+    "liboldflame-device-names.so",
+    "liboldflame-emulator.so",
+)
 NOT_NEEDED_TO_RUN = re.compile(r"(^|/)include/|^share/(doc|info|man)/|\.(a|pyc)$")
 
 
@@ -101,9 +107,14 @@ def _copy_conda_packages(prefix: Path, host: Path) -> None:
                 target.write_bytes(_relocated(content, bytes(prefix.resolve()), b"\0" in content))
 
 
+def _site_packages(opt: Path) -> Path:
+    (packages,) = {path.resolve() for path in opt.glob("host/lib/python3.*/site-packages")}
+    return packages
+
+
 def _stage_pytorch(opt: Path) -> None:
     _copy_conda_packages(layout.TORCH, opt / "host")
-    (packages,) = {path.resolve() for path in opt.glob("host/lib/python3.*/site-packages")}
+    packages = _site_packages(opt)
     with (
         tempfile.TemporaryDirectory() as folder,
         zipfile.ZipFile(write_wheel(Path(folder))) as wheel,
@@ -113,10 +124,24 @@ def _stage_pytorch(opt: Path) -> None:
     (opt / "oldflame").symlink_to((packages / "oldflame").relative_to(opt.resolve()))
 
 
+def _stage_onnxruntime(opt: Path) -> None:
+    """deploy/application.Containerfile copies /opt/oldflame, so that folder must stand alone."""
+    _copy_conda_packages(layout.ONNX_IMAGE, opt / "host")
+    unused = shutil.ignore_patterns("__pycache__", ".installed", "bin")
+    shutil.copytree(layout.ONNX_IMAGE_PACKAGES, _site_packages(opt), ignore=unused, dirs_exist_ok=True)
+    _stage_oldflame(opt, *ONNX_LIBRARIES)
+    # With no adapter for PyTorch here, the entry point that would load one stays out too.
+    left_out = shutil.ignore_patterns("__pycache__", "entry_points.txt")
+    shutil.copytree(layout.LIBRARIES / "python", opt / "oldflame/lib/oldflame/python", ignore=left_out)
+    for notice in (layout.ROOT / "LICENSE", layout.NOTICES):
+        _copy(notice, opt / "oldflame" / notice.name)
+
+
 TARGETS: dict[str, Callable[[Path], None]] = {
     "llama": _stage_llama,
     "ollama": _stage_ollama,
     "pytorch": _stage_pytorch,
+    "onnxruntime": _stage_onnxruntime,
     "device-plugin": _stage_device_plugin,
 }
 

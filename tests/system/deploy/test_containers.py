@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.system.deploy.chat import MESSAGES, answer_of, expected_answer
-from tests.system.deploy.engine import CARDS, DRIVER
+from tests.system.deploy.engine import BASE, CARDS, DRIVER
 from tests.system.deploy.sandbox import eventually, not_tested
 from tools import layout
 
@@ -24,6 +24,34 @@ try:
     torch.empty(1 << 30, device="oldflame:0")
 except torch.OutOfMemoryError:
     print("trained, and held to the cap")
+"""
+
+# It makes its session as Immich does, and a worker that it forks runs it.
+INFERENCE = """
+import os, sys, numpy, onnxruntime
+from onnxruntime.datasets import get_example
+assert "CUDAExecutionProvider" in onnxruntime.get_available_providers()
+if os.fork():
+    sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+arena = {"arena_extend_strategy": "kSameAsRequested"}
+session = onnxruntime.InferenceSession(
+    get_example("sigmoid.onnx"),
+    providers=["CUDAExecutionProvider", "CPUExecutionProvider"],
+    provider_options=[arena | {"device_id": "0"}, arena],
+    sess_options=onnxruntime.SessionOptions(),
+)
+x = numpy.linspace(-3, 3, 60, dtype="f").reshape(3, 4, 5)
+numpy.testing.assert_allclose(session.run(None, {"x": x})[0], 1 / (1 + numpy.exp(-x)), 1e-5)
+del session
+print(open(os.environ["OLDFLAME_STATS"]).read())
+"""
+# An application's own image: Python and ONNX Runtime, an entry point, and a PYTHONPATH that it needs.
+APPLICATION = f"""
+FROM {BASE}
+COPY --from=localhost/oldflame-onnxruntime /opt/host /opt/host
+COPY application.py /usr/src/
+ENV PYTHONPATH=/usr/src NVIDIA_DRIVER_CAPABILITIES=compute,video,utility
+ENTRYPOINT ["/opt/host/bin/python", "-m", "application"]
 """
 
 
@@ -157,6 +185,32 @@ def test_pytorch(engine):
     )
     assert "trained, and held to the cap" in result.stdout
     assert "no kernel ran" not in result.stderr
+
+
+def assert_infers_on_the_card(engine, *command):
+    options = ("--rm", "--network=none", f"--device={CARDS}", "-eOLDFLAME_STRICT=1")
+    more = ("-eOLDFLAME_STATS=/tmp/stats.json", "-eOLDFLAME_SELF_CHECK=never")
+    result = engine.podman("run", *options, *more, "-eORT_DISABLE_TELEMETRY=1", *command)
+    stats = json.loads(result.stdout)
+    assert (stats["launches"], stats["fallbacks"]) == (1, {})
+
+
+def test_onnxruntime(engine):
+    assert_infers_on_the_card(engine, engine.image("onnxruntime"), "python", "-c", INFERENCE)
+
+
+def test_the_recipe_adds_oldflame_to_an_applications_image(engine):
+    box, folder = engine.box, "/var/lib/application"
+    engine.image("onnxruntime")
+    box.write(f"{folder}/application.py", INFERENCE)
+    box.write(f"{folder}/Containerfile", APPLICATION)
+    box.run("buildah", "build", "--tag=localhost/application", folder)
+    recipe = box.write(f"{folder}/recipe", layout.ROOT / "deploy" / "application.Containerfile")
+    given = ("--file", recipe, "--build-arg=APPLICATION=localhost/application")
+    box.run("buildah", "build", *given, "--tag=localhost/with-oldflame", folder)
+    assert_infers_on_the_card(engine, "localhost/with-oldflame")
+    (image,) = json.loads(engine.podman("image", "inspect", "localhost/with-oldflame").stdout)
+    assert "NVIDIA_DRIVER_CAPABILITIES=compute,video,utility" in image["Config"]["Env"]
 
 
 def test_apptainer(engine):
