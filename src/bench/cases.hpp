@@ -120,6 +120,7 @@ Sizes full_sizes();
 // What the emulator gets through in seconds.
 Sizes emulator_sizes();
 
+void add_fuser_cases(std::vector<Case>& cases, const Sizes& sizes);
 std::vector<Case> catalogue(const Sizes& sizes);
 
 }  // namespace oldflame::bench

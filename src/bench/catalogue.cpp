@@ -173,6 +173,7 @@ std::vector<Case> catalogue(const Sizes& sizes) {
   std::vector<Case> cases;
   add_matrix_cases(cases, sizes);
   add_expert_cases(cases, sizes);
+  add_fuser_cases(cases, sizes);
   add_attention_cases(cases, sizes);
   add_recurrent_cases(cases, sizes);
   add_gemm_conv_cases(cases, sizes);

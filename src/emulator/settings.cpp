@@ -49,6 +49,7 @@ Settings read_settings() {
       .profile = number("OLDFLAME_EMULATOR_PROFILE", 0),
       .profile_blocks =
           static_cast<uint64_t>(std::min(number("OLDFLAME_EMULATOR_PROFILE_BLOCKS", 6), 1e9)),
+      .keep_ptx = std::getenv("OLDFLAME_EMULATOR_KEEP_PTX"),
   };
 }
 

@@ -17,6 +17,7 @@ struct Settings {
   uint64_t peer_loss;       // direct copies between cards lose one page in this many; 0 for none
   double profile;           // the instructions to sample of each launch that is counted; 0 for all
   uint64_t profile_blocks;  // the fewest blocks in a sample
+  const char* keep_ptx;     // a folder for each module that is loaded as text, or null
 };
 
 // Throws Error if a variable has a value that makes no sense.

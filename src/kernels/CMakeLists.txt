@@ -13,6 +13,7 @@ oldflame_kernel_family(elementwise pointwise pointwise_double pointwise_f32 poin
 oldflame_kernel_family(elementwise pointwise_special PTX_FOR 30)
 oldflame_kernel_family(elementwise pointwise_complex FLAGS -fno-jump-tables PTX_FOR 30)
 oldflame_kernel_family(fft fft FLAGS -fno-jump-tables PTX_FOR 30)
+oldflame_kernel_family(fuser fuser_functions FLAGS -fno-jump-tables PTX_FOR 30)
 oldflame_kernel_family(indexing embedding_bag gather nonzero PTX_FOR 30)
 oldflame_kernel_family(indexing scatter PTX_FOR 30 35 60 70)
 oldflame_kernel_family(linalg cholesky_lu_qr triangular_solve PTX_FOR 30)

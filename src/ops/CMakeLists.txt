@@ -11,6 +11,8 @@ oldflame_layer(oldflame_ops STATIC
   elementwise/foreach.cpp elementwise/pointwise.cpp
   elementwise/pointwise_complex.cpp
   fft/fft.cpp
+  core/generated.cpp fuser/evaluator.cpp fuser/fused_kernel.cpp fuser/generate.cpp fuser/geometry.cpp
+  fuser/library.cpp fuser/numbers.cpp fuser/plan.cpp fuser/program.cpp fuser/teams.cpp
   fusion/decoding.cpp fusion/gemvs.cpp fusion/handovers.cpp fusion/rope_jobs.cpp fusion/row_chain.cpp
   fusion/sequence.cpp fusion/tiled_products.cpp
   gemm/gemm.cpp gemm/implicit_gemm.cpp gemm/launch.cpp gemm/mixed_gemm.cpp gemm/plan.cpp

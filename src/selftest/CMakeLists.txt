@@ -9,6 +9,7 @@ oldflame_layer(oldflame_selftest STATIC
   elementwise/pointwise_checks.cpp
   elementwise/pointwise_complex_checks.cpp
   fft/fft_checks.cpp
+  fuser/fuser_checks.cpp fuser/random_programs.cpp fuser/reference.cpp
   fusion/decode_checks.cpp fusion/decoder_layer.cpp fusion/fusion_checks.cpp fusion/prompt_checks.cpp
   gemm/gemm_checks.cpp gemm/reference.cpp
   indexing/indexing_checks.cpp

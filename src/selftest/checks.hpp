@@ -98,6 +98,7 @@ void add_pointwise_checks(std::vector<Check>& checks);
 void add_pointwise_complex_checks(std::vector<Check>& checks);
 void add_fft_checks(std::vector<Check>& checks);
 void add_unary_binary_checks(std::vector<Check>& checks);
+void add_fuser_checks(std::vector<Check>& checks);
 void add_fusion_checks(std::vector<Check>& checks);
 void add_prompt_checks(std::vector<Check>& checks);
 void add_gemm_checks(std::vector<Check>& checks);

@@ -72,6 +72,7 @@ std::vector<Check> all_checks() {
   add_pointwise_checks(checks);
   add_pointwise_complex_checks(checks);
   add_fft_checks(checks);
+  add_fuser_checks(checks);
   add_gemm_checks(checks);
   add_indexing_checks(checks);
   add_linalg_checks(checks);

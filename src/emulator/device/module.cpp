@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <cstring>
+#include <fstream>
 #include <limits>
 
 #include "emulator/compile/compile.hpp"
 #include "emulator/error.hpp"
 #include "emulator/ptx/availability.hpp"
+#include "emulator/settings.hpp"
 
 namespace oldflame::emulator {
 namespace {
@@ -20,6 +22,15 @@ void check_cubin(const Cubin& cubin, const cards::Card& card, const cards::Drive
   if (cubin.toolkit / 10 > driver.cuda_version / 1000) {
     refuse(Result::kInvalidImage, "driver {} is too old for a cubin of CUDA {}.{}", driver.branch,
            cubin.toolkit / 10, cubin.toolkit % 10);
+  }
+}
+
+void keep_if_asked(std::string_view kernel, std::string_view ptx) {
+  const char* const folder = settings().keep_ptx;
+  if (folder == nullptr || *folder == '\0') return;
+  const std::string path = text_of("{}/{}.ptx", folder, kernel);
+  if (!(std::ofstream(path) << ptx << std::flush)) {
+    refuse(Result::kInvalidValue, "cannot write '{}' for OLDFLAME_EMULATOR_KEEP_PTX", path);
   }
 }
 
@@ -52,6 +63,7 @@ Module::Module(const void* image, const Twins& twins, const cards::Card& card,
     }
   }
   outline_ = ptx::outline_of(text_, cubin_ ? std::numeric_limits<int>::max() : driver.max_ptx);
+  if (!cubin_ && !outline_.entries.empty()) keep_if_asked(outline_.entries[0].name, text_);
   check_ptx(card);
   place_variables();
 }

@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "kernels/embedded_modules.hpp"
+#include "ops/core/generated.hpp"
 #include "runtime/allocator.hpp"
 #include "runtime/modules.hpp"
 
@@ -39,6 +40,9 @@ cuda::Function load_making_room(runtime::Device& device, const runtime::ModuleIm
 }
 
 cuda::Function load_function(runtime::Device& device, const Kernel& kernel) {
+  if (const char* const ptx = generated_ptx(kernel.module)) {
+    return load_making_room(device, {kernel.module, [ptx] { return ptx; }, {}}, kernel.name);
+  }
   const std::string module = kernel.full_module_name();
   for (const kernels::EmbeddedModule& image : kernels::embedded_modules()) {
     if (image.module == module && image.target == device.info().target) {

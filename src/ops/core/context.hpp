@@ -92,6 +92,7 @@ class Context {
   void launch(Kernel kernel, const Grid& grid, const Params& params) {
     launch_in_pieces(kernel, grid, std::as_bytes(std::span(&params, 1)));
   }
+  void launch_in_pieces(Kernel kernel, const Grid& grid, std::span<const std::byte> params);
 
   // Hears of each kernel once, however many pieces it is launched in. May be empty.
   using Observer = std::function<void(const Kernel&, const Grid&)>;
@@ -109,7 +110,6 @@ class Context {
   size_t handovers_offset() const {
     return limits_.scratch_bytes - 2 * handover_bytes() - kTicketBytes;
   }
-  void launch_in_pieces(Kernel kernel, const Grid& grid, std::span<const std::byte> params);
 
   Limits limits_;
   Tuning tuning_;

@@ -1,7 +1,6 @@
 // What the fuser compiles: straight-line programs that run once for each element of a shape.
 #pragma once
 
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -41,17 +40,45 @@ struct Instruction {
   int axis = 0;
   int first = 0;
   Number number = {};
+
+  int pass = 0;          // the first that needs it; of a reduction, the one that makes it
+  bool carried = false;  // whether a later pass needs it too
 };
+
+constexpr bool is_reduction(Opcode code) { return code >= Opcode::kSum && code <= Opcode::kMin; }
+constexpr bool writes(Opcode code) { return code >= Opcode::kStore; }
+constexpr bool reads(Opcode code) { return code >= Opcode::kLoad && code <= Opcode::kGather; }
+constexpr bool has_tensor(Opcode code) { return reads(code) || writes(code); }
+constexpr bool is_indexed(Opcode code) {
+  return code == Opcode::kGather || code == Opcode::kScatter || code == Opcode::kScatterAdd;
+}
 
 // Instructions over one shape, whose first `row_axes` axes make a row.
 struct Section {
   int row_axes = 0;
   std::vector<Instruction> instructions = {};
+
+  // A reduction must end before its result is used, so a row is gone through in passes. The stores
+  // are all in the last.
+  int last_pass = 0;
+  bool reduces = false;
+  int column_sums = 0;
 };
 
 // The sections run side by side in one launch, so none may read what another writes. They number
 // their tensors, scalars and keys together, and each tensor belongs to one instruction.
-using Sections = std::vector<Section>;
+struct Program {
+  std::vector<Section> sections = {};
+  int tensors = 0;
+  int scalars = 0;
+  int keys = 0;
+  bool checks_indices = false;
+};
+
+// Whether a program may apply the function in the arithmetic of this type.
+bool can_apply(Function function, DType type);
+// As a program's text has it.
+std::string_view name_of(Function function);
 
 // A launch has 4 KiB of parameters. Larger programs are refused.
 inline constexpr int kMostTensors = 48;
@@ -71,6 +98,8 @@ inline constexpr int kMostSections = 8;
 //   r = Rsqrt F32 m
 //   y = MulScaled F32 x r w
 //   store F16 2 y
-Sections parse(std::string_view text);
+//
+// Each text is read once, and its program lasts as long as the process.
+const Program& program_of(std::string_view text);
 
 }  // namespace oldflame::ops::fuser

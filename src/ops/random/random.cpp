@@ -96,6 +96,10 @@ void run(Context& context, const Random& op) {
   });
 }
 
+uint32_t dropout_threshold(double chance) {
+  return static_cast<uint32_t>(std::min(chance * 0x1p32, 0x1p32 - 1));
+}
+
 Refusal refusal(const Dropout& op) {
   if (!(op.chance >= 0 && op.chance <= 1)) {
     return fmt::format("the chance, {}, must be from 0 to 1", op.chance);
@@ -126,7 +130,7 @@ void run(Context& context, const Dropout& op) {
                        .count = static_cast<uint32_t>(count),
                        .aligned = is_vector_aligned(op.out) && is_vector_aligned(op.kept) &&
                                   is_vector_aligned(op.in),
-                       .threshold = static_cast<uint32_t>(std::min(op.chance * 0x1p32, 0x1p32 - 1)),
+                       .threshold = dropout_threshold(op.chance),
                        .scale = static_cast<float>(op.chance < 1 ? 1 / (1 - op.chance) : 0),
                        .source = {op.key.seed, op.key.stream, static_cast<uint64_t>(first / 4),
                                   op.key.stream_base}});

@@ -42,6 +42,9 @@ struct Dropout {
   double chance = 0;
 };
 
+// An element is dropped if its word is lower.
+uint32_t dropout_threshold(double chance);
+
 Refusal refusal(const Dropout& op);
 void run(Context& context, const Dropout& op);
 

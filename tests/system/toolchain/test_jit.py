@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.dependencies import debian_file
+from tests.support.process import run
 from tools import layout
 from tools.cost import spills
 from tools.cost.spills import CompileError, compile_ptx
@@ -52,6 +53,29 @@ def test_compiles_every_module(target, part):
             assert compiled.kernels or ".entry" not in module.read_text(), module.stem
             spilling = {name for name, usage in compiled.kernels.items() if usage.stack_bytes}
             assert not spilling, module.stem
+
+
+@pytest.mark.parametrize(
+    ("tests", "targets"),
+    [
+        ("Layers*", ["sm_30", "sm_70"]),
+        ("RandomProgramsForSm30", ["sm_30"]),
+        pytest.param("*", TARGETS, marks=pytest.mark.full),
+    ],
+)
+def test_compiles_generated_kernels(tmp_path, tests, targets):
+    program = layout.BUILD / "tests" / "bin" / "core_tests"
+    env = {"OLDFLAME_EMULATOR_KEEP_PTX": str(tmp_path)}
+    run(program, f"--gtest_filter=Fuser.SampleOf{tests}", env=env, timeout=600)
+    modules = sorted(tmp_path.glob("fused_*.ptx"))
+    assert len(modules) >= 5
+    for turn, module in enumerate(modules):
+        ptx = module.read_bytes()
+        assert ptx.startswith(b".version 6.0\n")
+        able = [target for target in targets if target != "sm_30" or b".target sm_30" in ptx]
+        for target in able if len(able) <= 2 else {able[0], able[turn % len(able)]}:
+            (usage,) = compile_ptx(ptx, target).kernels.values()
+            assert usage.stack_bytes == 0 or not tests.startswith("Layers"), module.name
 
 
 @pytest.mark.parametrize(
