@@ -136,7 +136,7 @@ CHECKS_PIP = [
 # The plug-in is built against the headers of 1.24.
 ONNX_C_CONDA = ["onnxruntime-cpp ==1.24.2 *cpu"]
 ONNX_RUNTIMES_PIP = {
-    "refused": "onnxruntime==1.22.1",
+    "refused": "onnxruntime==1.23.1",
     "python310": "onnxruntime==1.23.2",  # the last for Python 3.10
     "oldest": "onnxruntime==1.24.4",
     "newest": "onnxruntime==1.32.0",

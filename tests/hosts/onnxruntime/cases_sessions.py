@@ -187,7 +187,8 @@ def test_a_graph_is_split_with_the_cpu_which_is_named_once(capfd):
     )
     session = oldflame.onnx.session(graph, quiet_options())
     for _ in range(3):
-        assert_runs(session, graph, x=floats(3, 3))
+        # Far from singular, or the determinants would magnify every rounding.
+        assert_runs(session, graph, x=floats(3, 3, scale=0.2) + np.eye(3, dtype="f"))
     del session
     assert stats()["fallbacks"] == {"Det": 6}
     assert capfd.readouterr().err.count("Det") == 1

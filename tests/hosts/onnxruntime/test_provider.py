@@ -183,7 +183,8 @@ def test_a_script_for_cuda_runs_unedited(launch, graph_file, runtime):
 
 
 @pytest.mark.parametrize(
-    "runtime", ["python310", *RUNTIMES, pytest.param("gpu", marks=pytest.mark.full)]
+    "runtime",
+    ["newest", *(pytest.param(r, marks=pytest.mark.full) for r in ("python310", "oldest", "gpu"))],
 )
 def test_tensors_and_bindings_on_cuda(launch, graph_file, runtime):
     command = (*PYTHON, HERE / "cuda_tensors.py", graph_file("y = Relu(x)"))
@@ -263,7 +264,7 @@ def test_an_older_release_is_not_offered_cuda_and_is_told_why(launch, graph_file
         "list(importlib.metadata.distributions(name='onnxruntime-gpu'))); "
         "ort.InferenceSession(sys.argv[1], providers=['CUDAExecutionProvider'])"
     )
-    advice = r"RuntimeError: .* this is 1\.22\.1\. Run: .*pip install 'onnxruntime>=1\.23\.2'"
+    advice = r"RuntimeError: .* this is 1\.23\.1\. Run: .*pip install 'onnxruntime>=1\.23\.2'"
     model = graph_file("y = Relu(x)")
     for script, printed in ((code, "'CPUExecutionProvider'] CPU []\n"), (RUN_ON_IDENTITY, "")):
         command = (*PYTHON, "-c", script, model)
@@ -300,4 +301,4 @@ def test_the_plug_in_refuses_an_older_release(launch):
     code = "import sys, onnxruntime; onnxruntime.register_execution_provider_library(*sys.argv[1:])"
     result, _ = launch("k80", "refused", *PYTHON, "-c", code, "oldflame", PLUG_IN, check=False)
     assert result.returncode == 1
-    assert "needs ONNX Runtime 1.23.2 or newer, and this is 1.22.1. Upgrade it." in result.stderr
+    assert "needs ONNX Runtime 1.23.2 or newer, and this is 1.23.1. Upgrade it." in result.stderr

@@ -20,8 +20,10 @@ assert (y + 1).tolist() == [[3, 1], [7, 9]]
 
 # By DLPack. Older releases have it in the native class alone.
 x = start.cuda() * 3
-native = ort.capi._pybind_state.OrtValue
-lent = ort.OrtValue(native.from_dlpack(x.__dlpack__(), False))
+if hasattr(ort.OrtValue, "from_dlpack"):
+    lent = ort.OrtValue.from_dlpack(x)
+else:
+    lent = ort.OrtValue(ort.capi._pybind_state.OrtValue.from_dlpack(x.__dlpack__(), False))
 assert (lent.data_ptr(), lent.device_name()) == (x.data_ptr(), "cuda")
 assert lent.numpy().tolist() == [[3, -6], [9, 12]]
 binding.bind_ortvalue_input("x", lent)
