@@ -106,6 +106,7 @@ oldflame_kernel_family(gemm gemm_small gemv FLAGS ${gemm_flags} PTX_FOR 30 35)
 oldflame_kernel_family(gemm gemm_tensor_cores FLAGS ${gemm_flags} PTX_FOR 30 70)
 oldflame_kernel_family(gemm gemm_scaled FLAGS ${gemm_flags} PTX_FOR 30 60 61 70)
 oldflame_kernel_family(conv depthwise depthwise_2d winograd FLAGS ${gemm_flags} PTX_FOR 30 35)
+oldflame_kernel_family(recurrent rnn_sequence FLAGS ${gemm_flags} PTX_FOR 30 35)
 
 oldflame_layer(oldflame_kernels STATIC embedded_modules.cpp frames.cpp)
 set_target_properties(oldflame_kernels PROPERTIES UNITY_BUILD OFF)  # see frames.hpp

@@ -30,6 +30,7 @@ oldflame_layer(oldflame_ops STATIC
   qgemm/prepare.cpp qgemm/row_ranges.cpp
   random/random.cpp
   recurrent/gated_delta_rule.cpp recurrent/lstm_gru_cell.cpp recurrent/solve_triangular.cpp
+  recurrent/rnn_sequence.cpp
   recurrent/rwkv_wkv.cpp recurrent/ssm_conv.cpp recurrent/ssm_scan.cpp
   reduce/hyper_connections.cpp reduce/long_reduce.cpp reduce/reduce.cpp
   resize/resize.cpp

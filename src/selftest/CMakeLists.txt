@@ -22,7 +22,7 @@ oldflame_layer(oldflame_selftest STATIC
   qgemm/int8_gemm_checks.cpp qgemm/matmul_nbits_checks.cpp qgemm/qgemm_checks.cpp
   random/random_checks.cpp
   recurrent/lstm_gru_cell_checks.cpp recurrent/recurrent_checks.cpp
-  recurrent/ssm_scan_wkv_checks.cpp
+  recurrent/rnn_sequence_checks.cpp recurrent/ssm_scan_wkv_checks.cpp
   reduce/hyper_connections_checks.cpp reduce/reduce_checks.cpp
   resize/resize_checks.cpp
   rope/rope_checks.cpp

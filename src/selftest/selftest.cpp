@@ -10,6 +10,7 @@
 #include "kernels/embedded_modules.hpp"
 #include "kernels/qgemm/qgemm.hpp"
 #include "selftest/checks.hpp"
+#include "selftest/recurrent/rnn_sequence_checks.hpp"
 
 namespace oldflame::selftest {
 namespace {
@@ -91,6 +92,7 @@ std::vector<Check> all_checks() {
   add_random_checks(checks);
   add_lstm_gru_cell_checks(checks);
   add_recurrent_checks(checks);
+  add_rnn_sequence_checks(checks);
   add_ssm_scan_wkv_checks(checks);
   add_reduce_checks(checks);
   add_hyper_connections_checks(checks);
