@@ -85,6 +85,8 @@ Case ssm_scan_case(std::string name, const selftest::ScanCase& shape);
 Case rwkv_case(std::string name, selftest::WkvRule rule, int64_t heads, int64_t tokens);
 // As in a linear layer.
 Case gemm_case(std::string name, DType type, int64_t rows, int64_t columns, int64_t depth);
+// Query, key and value projections of one token, with a quarter as many key heads.
+Case grouped_gemm_case(std::string name, DType type, int64_t columns, int64_t depth);
 // In two dimensions, which are alike.
 Case convolution_case(std::string name, const selftest::ConvolutionCase& shape);
 Case layer_case(std::string name, const selftest::LayerShape& shape);

@@ -87,6 +87,7 @@ void add_gemm_conv_cases(std::vector<Case>& cases, const Sizes& sizes) {
     cases.push_back(gemm_case(fmt::format("gemm.{}", ops::name_of(type)), type, n, n, n));
   }
   cases.push_back(gemm_case("gemm.F16.one_row", DType::kF16, 1, sizes.few_rows, sizes.width));
+  cases.push_back(grouped_gemm_case("gemm.F16.grouped", DType::kF16, sizes.few_rows, sizes.width));
 
   using Layer = selftest::ConvolutionCase;
   const auto layer = [&](int64_t side, int64_t taps, int64_t step, int64_t inputs, int64_t outputs,

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "bench/cases.hpp"
+#include "ops/gemm/grouped_gemm.hpp"
 
 namespace oldflame::bench {
 namespace {
@@ -63,6 +64,37 @@ Case gemm_case(std::string name, DType type, int64_t rows, int64_t columns, int6
            .watched_bytes = bytes * depth * columns,
            .least_bytes = bytes * (depth * (rows + columns) + rows * columns)},
           checks,
+          build};
+}
+
+Case grouped_gemm_case(std::string name, DType type, int64_t columns, int64_t depth) {
+  const int64_t bytes = kernels::block_size(type).bytes;
+  const int64_t all = columns + columns / 2;
+  const auto build = [=](Store& store, const Room& room) {
+    const Tensor in = store.random(type, {depth, 1});
+    const Tensor out = store.lab().blank(type, {all, 1});
+    const std::vector<Tensor> copies =
+        store.copies(copies_for(room, bytes * depth * all), type, {depth, all});
+    Workload workload = {.watched = copies.front()};
+    for (const Tensor& weights : copies) {
+      ops::GroupedGemm op{in};
+      int64_t first = 0;
+      for (const int64_t count : {columns, columns / 4, columns / 4}) {
+        op.products.push_back(
+            {out.slice(0, first, count), weights.slice(1, first, count).transposed(0, 1)});
+        first += count;
+      }
+      workload.turns.push_back({ops::Opaque::of(op, out)});
+    }
+    return workload;
+  };
+  return {{.name = std::move(name),
+           .type = type,
+           .shape = {{"rows", 1}, {"columns", all}, {"depth", depth}},
+           .multiply_adds = all * depth,
+           .watched_bytes = bytes * depth * all,
+           .least_bytes = bytes * (depth * (all + 1) + all)},
+          {selftest::grouped_gemm_check(type, 1, 300)},
           build};
 }
 

@@ -16,6 +16,7 @@ oldflame_layer(oldflame_ops STATIC
   fusion/decoding.cpp fusion/gemvs.cpp fusion/handovers.cpp fusion/rope_jobs.cpp fusion/row_chain.cpp
   fusion/sequence.cpp fusion/tiled_products.cpp
   gemm/gemm.cpp gemm/implicit_gemm.cpp gemm/launch.cpp gemm/mixed_gemm.cpp gemm/plan.cpp
+  gemm/grouped_gemm.cpp
   indexing/embedding_bag.cpp indexing/gather_scatter.cpp indexing/nonzero.cpp
   linalg/cholesky_lu_qr.cpp linalg/matrices.cpp linalg/triangular_solve.cpp
   loss/ctc_loss.cpp loss/nll_loss.cpp

@@ -2,6 +2,7 @@
 // matrix is read once, four elements to a load, straight into registers. The rows, columns and
 // depth have one digit each.
 #include "epilogue.cuh"
+#include "grouped_gemv.hpp"
 
 namespace oldflame::kernels {
 
@@ -44,32 +45,25 @@ struct GemvTile {
   Address matrix, columns[kColumns];
 };
 
-// For a matrix whose depth is contiguous. From 8 to 32 lanes share four rows.
+// A team of lanes multiplies four rows, at those offsets in the matrix, by the columns. Its lane c
+// gets the sums of column c.
 template <int kColumns>
-DEVICE void along_rows(const ImplicitGemmParams& p, uint32_t first_block) {
-  const GemvTile<kColumns> tile(p, first_block);
-  const uint32_t lanes = 1 << p.lanes_log2;
+DEVICE Float4 four_rows(DType type, Address matrix, const uint32_t (&rows)[4],
+                        const Address (&columns)[kColumns], uint32_t first_depth, uint32_t end,
+                        uint32_t lanes) {
   const uint32_t lane = thread_index() & (lanes - 1);
-  const uint32_t team = thread_index() >> p.lanes_log2;
-  const uint32_t teams = kThinThreads >> p.lanes_log2;
-  const uint32_t row = (tile.work.row_tile * teams + team) * 4;
-  uint32_t rows[4];
-  UNROLL for (uint32_t r = 0; r < 4; ++r) {
-    rows[r] = min(row + r, p.rows.count - 1) * static_cast<uint32_t>(p.rows.digit[0].stride[kLeft]);
-  }
-
   Float4 sums[kColumns] = {};
-  with_type<DType::kF32, DType::kBF16>(p.type[kLeft], [&]<DType kType>() INLINED {
+  with_type<DType::kF32, DType::kBF16>(type, [&]<DType kType>() INLINED {
     // sm_30 has registers for two columns at once, and finds the rows in the cache for the others.
     constexpr int kAtOnce = kTarget > 30 ? kColumns : min(kColumns, 2);
     UNROLL for (int first = 0; first < kColumns; first += kAtOnce) {
-      NO_UNROLL for (uint32_t k = tile.first + 4 * lane; k < tile.end; k += 4 * lanes) {
+      NO_UNROLL for (uint32_t k = first_depth + 4 * lane; k < end; k += 4 * lanes) {
         const Address offset = Address{k} * Four<kType>::kBytes;
         Four<kType> w[4];
         UNROLL for (int r = 0; r < 4; ++r)
-          w[r] = Four<kType>::at(tile.matrix + offset + rows[r]);
+          w[r] = Four<kType>::at(matrix + offset + rows[r]);
         UNROLL for (int c = first; c < first + kAtOnce; ++c) {
-          const auto x = Four<kType>::at(tile.columns[c] + offset);
+          const auto x = Four<kType>::at(columns[c] + offset);
           UNROLL for (int i = 0; i < 16; ++i) {
             sums[c][i % 4] = fma(w[i % 4][i / 4], x[i / 4], sums[c][i % 4]);
           }
@@ -86,8 +80,55 @@ DEVICE void along_rows(const ImplicitGemmParams& p, uint32_t first_block) {
   Float4 own = sums[0];
   UNROLL for (uint32_t c = 1; c < kColumns; ++c)
     own = lane == c ? sums[c] : own;
+  return own;
+}
+
+// For a matrix whose depth is contiguous. From 8 to 32 lanes share four rows.
+template <int kColumns>
+DEVICE void along_rows(const ImplicitGemmParams& p, uint32_t first_block) {
+  const GemvTile<kColumns> tile(p, first_block);
+  const uint32_t lanes = 1 << p.lanes_log2;
+  const uint32_t lane = thread_index() & (lanes - 1);
+  const uint32_t team = thread_index() >> p.lanes_log2;
+  const uint32_t teams = kThinThreads >> p.lanes_log2;
+  const uint32_t row = (tile.work.row_tile * teams + team) * 4;
+  uint32_t rows[4];
+  UNROLL for (uint32_t r = 0; r < 4; ++r) {
+    rows[r] = min(row + r, p.rows.count - 1) * static_cast<uint32_t>(p.rows.digit[0].stride[kLeft]);
+  }
+  const Float4 own =
+      four_rows(p.type[kLeft], tile.matrix, rows, tile.columns, tile.first, tile.end, lanes);
   thin_epilogue(p, tile.work, own, lane * teams + team, kColumns * teams, row, row + 4,
                 tile.column(lane));
+}
+
+// The same for several such matrices, which are enough to fill the card without split-K.
+template <int kColumns>
+DEVICE void grouped(const GroupedGemvParams& p, uint32_t first_block) {
+  const uint32_t block = block_index(first_block);
+  GroupedGemvParams::Matrix matrix = p.matrices[0];
+  UNROLL for (int i = 1; i < kMostGroupedMatrices; ++i) {
+    if (block >= p.matrices[i].first_block) matrix = p.matrices[i];
+  }
+  const uint32_t lanes = 1 << p.lanes_log2;
+  const uint32_t row =
+      ((block - matrix.first_block) * kThinThreads + thread_index()) >> p.lanes_log2 << 2;
+  uint32_t rows[4];
+  UNROLL for (uint32_t r = 0; r < 4; ++r)
+    rows[r] = min(row + r, matrix.rows - 1) * matrix.row_bytes;
+  Address columns[kColumns];
+  UNROLL for (uint32_t c = 0; c < kColumns; ++c)
+    columns[c] = p.in + min(c, p.columns - 1) * p.column_bytes;
+  Float4 own = four_rows(p.type, matrix.weights, rows, columns, 0, p.depth, lanes);
+
+  const uint32_t column = thread_index() & (lanes - 1);
+  if (column >= p.columns) return;
+  const uint32_t bytes = p.type == DType::kF32 ? 4 : 2;
+  NO_UNROLL for (uint32_t r = row; r < min(row + 4, matrix.rows); ++r) {
+    const float bias = matrix.bias != 0 ? load_real<float>(p.type, matrix.bias + r * bytes) : 0;
+    store_real(p.type, matrix.out + column * matrix.column_bytes + r * bytes, own.x + bias);
+    own = own.yzwx;
+  }
 }
 
 // For a matrix whose rows are adjacent. Eight lanes take 32 of them, and the others more depths.
@@ -139,6 +180,12 @@ KERNEL(kThinThreads, 8) gemv_along_1(ImplicitGemmParams p, uint32_t first_block)
 }
 KERNEL(kThinThreads, 4) gemv_along_4(ImplicitGemmParams p, uint32_t first_block) {
   along_rows<kGemvColumns>(p, first_block);
+}
+KERNEL(kThinThreads, 8) gemv_grouped_1(GroupedGemvParams p, uint32_t first_block) {
+  grouped<1>(p, first_block);
+}
+KERNEL(kThinThreads, 4) gemv_grouped_4(GroupedGemvParams p, uint32_t first_block) {
+  grouped<kGemvColumns>(p, first_block);
 }
 KERNEL(kThinThreads, 8) gemv_across_1(ImplicitGemmParams p, uint32_t first_block) {
   across_rows<1>(p, first_block);

@@ -5,6 +5,7 @@
 
 #include <span>
 
+#include "ops/gemm/grouped_gemm.hpp"
 #include "selftest/checks.hpp"
 #include "selftest/gemm/reference.hpp"
 
@@ -38,7 +39,42 @@ void check_gemm(Lab& lab, const GemmCase& s) {
   expect_totals(lab, out, totals, s.activation, s.method);
 }
 
+void check_grouped_gemm(Lab& lab, DType type, int64_t rows, int64_t depth) {
+  struct Part {
+    Laid b, bias, out;
+  };
+  const Laid a(lab, type, {depth, rows, 1, 1, 1});
+  std::vector<Part> parts;
+  ops::GroupedGemm op{a.view()};
+  for (const int64_t columns : {37, 16, 70}) {
+    const Part& part = parts.emplace_back(Part{{lab, type, {columns, depth, 1, 1, 1}, 1},
+                                               {lab, type, {columns, 1, 1, 1, 1}},
+                                               {lab, type, {columns, rows, 1, 1, 1}}});
+    op.products.push_back({part.out.view(), part.b.view()});
+    if (parts.size() != 2) op.products.back().bias = part.bias.view();
+  }
+  run(lab.context(), op);
+
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const auto& [b, bias, out] = parts[i];
+    std::vector<Total> totals(out.values().size());
+    const int64_t columns = out.view().extent[0];
+    for (int64_t place = 0; place < std::ssize(totals); ++place) {
+      const Position at = {place % columns, place / columns};
+      Total& total = totals[out.index(at)];
+      for (int64_t k = 0; k < depth; ++k) total.add(a({k, at[1]}) * b({at[0], k}));
+      if (op.products[i].bias) total.add(bias(at));
+    }
+    expect_totals(lab, out, totals, {}, {});
+  }
+}
+
 }  // namespace
+
+Check grouped_gemm_check(DType type, int64_t rows, int64_t depth, Scope scope) {
+  return {fmt::format("grouped gemm {} {} x {}", ops::name_of(type), rows, depth), scope,
+          [=](Lab& lab) { check_grouped_gemm(lab, type, rows, depth); }};
+}
 
 Check gemm_check(const GemmCase& s, Scope scope) {
   return {fmt::format("gemm {} {} x {} x {} x {}, layout {}, activation {}{}", ops::name_of(s.type),
@@ -63,6 +99,8 @@ void add_gemm_checks(std::vector<Check>& checks) {
     add({type, 6, 19, 40, {}, 2});
     add({type, 1, 44, 150, {kFastest, 2}, 0, 2, false, true});
     add({type, 7, 36, 37}, type == kF32);
+    checks.push_back(grouped_gemm_check(type, 1, 300, scope_of_product(type == kF16)));
+    checks.push_back(grouped_gemm_check(type, 3, 40));
   }
   add({kF16, 131, 130, 37, {kTensorCores}, 0, 1, false, true}, true);
   add({kF16, 70, 90, 50, {kTensorCores, 2}, 7});

@@ -18,5 +18,7 @@ struct GemmCase {
 };
 
 Check gemm_check(const GemmCase& shape, Scope scope = Scope::kFull);
+// Of three matrices that share an input of so many rows.
+Check grouped_gemm_check(DType type, int64_t rows, int64_t depth, Scope scope = Scope::kFull);
 
 }  // namespace oldflame::selftest
