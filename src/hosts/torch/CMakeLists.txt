@@ -27,7 +27,7 @@ add_library(oldflame_torch MODULE
   elementwise/foreach.cpp elementwise/math.cpp elementwise/tensor_iterator.cpp
   fft/fft.cpp
   fusion/fuser.cpp
-  gemm/complex_products.cpp gemm/gemm.cpp
+  gemm/complex_products.cpp gemm/fused_products.cpp gemm/gemm.cpp
   graphs/captured_random.cpp graphs/graph.cpp graphs/queries.cpp graphs/results.cpp
   indexing/advanced_indexing.cpp indexing/embedding.cpp indexing/gather.cpp
   indexing/gather_scatter.cpp indexing/scatter.cpp

@@ -11,23 +11,20 @@
 namespace oldflame::pytorch::layers {
 namespace {
 
-bool broadcasts(const Tensor& mask, IntArrayRef scores) {
-  return at::is_expandable_to(mask.sizes(), scores);
-}
-
-// Tensors are [batches, heads, tokens, size].
+// Tensors are [batches, heads, tokens, size]. Under torch.compile their sizes may be symbols.
 bool can_attend(const Tensor& q, const Tensor& k, const Tensor& v, const Optional& mask) {
   const at::ScalarType type = q.scalar_type();
   for (const Tensor* tensor : {&q, &k, &v}) {
     if (tensor->is_nested() || tensor->dim() != 4 || tensor->scalar_type() != type ||
-        tensor->sym_numel() == 0 || tensor->size(0) != q.size(0)) {
+        tensor->sym_numel() == 0 || tensor->sym_size(0) != q.sym_size(0)) {
       return false;
     }
   }
+  const std::array scores = {q.sym_size(0), q.sym_size(1), q.sym_size(2), k.sym_size(2)};
   return (type == at::kFloat || type == at::kHalf || type == at::kBFloat16) &&
-         k.size(3) == q.size(3) && k.size(2) == v.size(2) && k.size(1) == v.size(1) &&
-         q.size(1) % k.size(1) == 0 &&
-         (!is_given(mask) || broadcasts(*mask, {q.size(0), q.size(1), q.size(2), k.size(2)}));
+         k.sym_size(3) == q.sym_size(3) && k.sym_size(2) == v.sym_size(2) &&
+         k.sym_size(1) == v.sym_size(1) && q.sym_size(1) % k.sym_size(1) == 0 &&
+         (!is_given(mask) || at::is_expandable_to(mask->sym_sizes(), c10::SymIntArrayRef(scores)));
 }
 
 // A script that asks for any of CUDA's fused kernels gets ours. What they cannot do, or what is an
@@ -41,7 +38,7 @@ int64_t choose_attention(const Tensor& q, const Tensor& k, const Tensor& v, cons
   const bool awkward_mask =
       is_given(mask) && (causal || (mask->requires_grad() && at::GradMode::is_enabled()));
   const bool fused = allowed && !awkward_mask && can_attend(q, k, v, mask) &&
-                     (grouped || k.size(1) == q.size(1) || k.size(1) == 1);
+                     (grouped || k.sym_size(1) == q.sym_size(1) || k.sym_size(1) == 1);
   return static_cast<int64_t>(fused ? at::SDPBackend::overrideable : at::SDPBackend::math);
 }
 
@@ -57,7 +54,11 @@ Tensor unpadded(const Tensor& tensor, const Tensor& like) {
 }
 
 // Heads lie inside tokens if they do in `like`, so that a model's next reshape copies nothing.
+// torch.compile expects the whole layout of `like`, and copies a result that has another.
 Tensor empty_heads(const Tensor& like, int64_t size) {
+  if (size == like.size(3) && like.stride(3) == 1) {
+    if (Tensor same = at::empty_like(like); same.stride(3) == 1) return same;
+  }
   if (like.stride(1) > like.stride(2)) {
     return at::empty({like.size(0), like.size(1), like.size(2), size}, like.options());
   }

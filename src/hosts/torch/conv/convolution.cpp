@@ -1,7 +1,8 @@
 // Convolution and its gradients. PyTorch has checked the shapes of the operands.
 #include "ops/conv/convolution.hpp"
+#include "torch/gemm/fused_products.hpp"
 #include "torch/gemm/method.hpp"
-#include "torch/native.hpp"
+#include "torch/own_operators.hpp"
 
 namespace oldflame::pytorch::convolutions {
 namespace {
@@ -107,7 +108,27 @@ std::tuple<Tensor, Tensor, Tensor> backward(const Tensor& gradient, const Tensor
   return {of_input, of_weight, of_bias};
 }
 
+// For torch.compile, which has checked the shapes and types.
+void fused(const Tensor& out, const Tensor& input, const Tensor& weight,
+           const std::optional<Tensor>& bias, const std::optional<Tensor>& residual,
+           std::string_view activation, double first, double second, IntArrayRef stride,
+           IntArrayRef padding, IntArrayRef dilation, bool transposed, int64_t groups) {
+  convolve(ops::Convolution{.out = view_of(out),
+                            .in = view_of(input),
+                            .weights = view_of(weight),
+                            .sliding = sliding_of(weight, stride, padding, dilation, groups),
+                            .bias = view_if_given(bias),
+                            .residual = view_if_given(residual),
+                            .activation = activation_named(activation, first, second),
+                            .transposed = transposed});
+}
+
 OLDFLAME_REGISTER(convolution_operators) {
+  define_native(
+      "fused_convolution(Tensor(a!) out, Tensor input, Tensor weight, Tensor? bias, "
+      "Tensor? residual, str activation, float first, float second, int[] stride, int[] padding, "
+      "int[] dilation, bool transposed, int groups) -> ()",
+      fused);
   native("aten::convolution_overrideable", forward);
   native("aten::convolution_backward_overrideable", backward);
 }

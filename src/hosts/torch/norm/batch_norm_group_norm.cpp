@@ -1,6 +1,7 @@
 // Batch and group norm. PyTorch makes instance norm from the first.
 #include "ops/norm/batch_norm_group_norm.hpp"
 #include "torch/layers.hpp"
+#include "torch/own_operators.hpp"
 
 namespace oldflame::pytorch::layers {
 namespace {
@@ -200,6 +201,13 @@ OLDFLAME_REGISTER(batch_and_group_norm) {
   native("aten::native_group_norm_backward", group_norm_backward);
 
   native("aten::batch_norm_update_stats", update_statistics);
+  // Each channel's mean and inverse deviation, for torch.compile, which fuses the rest of a norm.
+  define_native("channel_statistics(Tensor input, float epsilon) -> (Tensor, Tensor)",
+                [](const Tensor& input, double epsilon) {
+                  const auto [none, mean, scale] =
+                      normalise_batch(input, {}, {}, {}, {}, true, 0, epsilon, false);
+                  return Pair(mean, scale);
+                });
   // The steps of SyncBatchNorm are composed in Python.
   out_from("aten::batch_norm_elemt.out", "aten::batch_norm_elemt");
 }
