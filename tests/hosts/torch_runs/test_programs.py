@@ -78,6 +78,7 @@ def test_the_calls_that_initialise_cuda_initialise_the_device(flags, device):
 def test_checkpointing_and_the_switches_are_right_under_as_cuda():
     command = (*python(), "-m", "pytest", "-q", "-p", "no:cacheprovider")
     command += ("tests/hosts/torch/test_checkpointing.py", "tests/hosts/torch/test_settings.py")
+    command += ("tests/hosts/torch/test_compile.py",)
     result, _ = run_with_stats(
         "k80,k80", *command, flags=["--as-cuda"], cwd=layout.ROOT, timeout=600
     )
