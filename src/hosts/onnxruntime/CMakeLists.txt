@@ -6,6 +6,7 @@ add_library(oldflame_onnx MODULE
   program.cpp provider.cpp stretch.cpp value.cpp
   fusion/epilogue.cpp fusion/fuser.cpp fusion/horizontal_gemm.cpp fusion/norm_gelu_attention.cpp
   fusion/qdq_int8.cpp
+  formula.cpp fusion/chain.cpp
   operators/attention_contrib.cpp operators/attention_standard.cpp operators/concat_pad_tile.cpp
   operators/conv.cpp operators/einsum.cpp operators/elementwise.cpp
   operators/gather_scatter_topk.cpp operators/gemm.cpp operators/matmul_nbits.cpp

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "onnxruntime/arrays.hpp"
+#include "onnxruntime/formula.hpp"
 
 namespace oldflame::onnx {
 namespace {
@@ -64,16 +65,9 @@ Value compute_on_host(Function function, const std::vector<Argument>& arguments,
   return literal(type, shape, results);
 }
 
-// A single number that the host knows travels in the launch.
-ops::Argument engine_argument(Call& c, const Argument& argument) {
+Operand operand_for(const Argument& argument) {
   const Value* const value = std::get_if<Value>(&argument);
-  if (value == nullptr) return ops::Number(std::get<double>(argument));
-  const bool uniform =
-      value->elements() == 1 ||
-      (value->elements() > 0 && std::ranges::count(value->strides, 0) == value->rank());
-  if (!uniform || !value->is_known()) return c(*value);
-  const Value one = {value->storage, value->type, {}, {}, value->offset};
-  return is_floating(one.type) ? ops::Number(one.read<double>()[0]) : one.read<int64_t>()[0];
+  return value != nullptr ? operand_of(*value) : ops::Number(std::get<double>(argument));
 }
 
 DType arithmetic_for(Function function, const std::vector<Value>& values) {
@@ -108,17 +102,20 @@ Value compute(Call& c, Function function, const std::vector<Argument>& arguments
     c.set(output, out);
     return out;
   }
-  out = c.output(output, *type, shape);
-  ops::Pointwise op = {function, c(out), {}, arithmetic};
-  for (size_t i = 0; i < arguments.size(); ++i) op.in.at(i) = engine_argument(c, arguments[i]);
-  c.run(op);
-  return out;
+  Formula formula = {Formula::Apply{function, arithmetic}, *type, shape};
+  std::ranges::transform(arguments, std::back_inserter(formula.operands), operand_for);
+  return c.defer(std::move(formula), output);
+}
+
+Value copied(Call& c, const Value& x, DType type) {
+  const DType arithmetic = arithmetic_for(Function::kCopy, {x, {.type = type}});
+  return c.defer({Formula::Apply{Function::kCopy, arithmetic}, type, x.shape, {operand_of(x)}});
 }
 
 void copy(Call& c, const Value& to, const Value& from) {
   c.run(ops::Pointwise{Function::kCopy,
                        c(to),
-                       {engine_argument(c, from.stretched(to.shape))},
+                       {argument_of(c, operand_of(from.stretched(to.shape)))},
                        arithmetic_for(Function::kCopy, {to, from})});
 }
 
@@ -128,11 +125,7 @@ Value activate(Call& c, const Value& x, kernels::Activation activation) {
 }
 
 Value coordinates(Call& c, const Ints& shape, const Ints& steps, int64_t first) {
-  const Value out = c.empty(DType::kI64, shape);
-  ops::Coordinate coordinate;
-  std::ranges::reverse_copy(steps, coordinate.step.begin());
-  c.run(ops::Pointwise{Function::kAdd, c(out), {coordinate, ops::Number(first)}});
-  return out;
+  return c.defer({Formula::Coordinates{steps, first}, DType::kI64, shape});
 }
 
 }  // namespace oldflame::onnx

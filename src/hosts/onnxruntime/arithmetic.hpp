@@ -16,6 +16,7 @@ using Argument = std::variant<Value, double>;
 Value compute(Call& c, Function function, const std::vector<Argument>& arguments,
               std::optional<DType> type = {}, int output = kNoOutput);
 
+Value copied(Call& c, const Value& x, DType type);
 Value activate(Call& c, const Value& x, kernels::Activation activation);
 // Each element is the sum of its indices times `steps`, plus `first`.
 Value coordinates(Call& c, const Ints& shape, const Ints& steps, int64_t first = 0);

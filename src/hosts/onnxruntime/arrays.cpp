@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "onnxruntime/arithmetic.hpp"
+#include "onnxruntime/formula.hpp"
 #include "ops/copy/concat.hpp"
 #include "ops/indexing/gather_scatter.hpp"
 #include "ops/softmax/softmax.hpp"
@@ -13,6 +14,8 @@ namespace oldflame::onnx {
 namespace {
 
 constexpr int64_t kMostHostElements = 64;
+// Of a concatenation that computes its parts in their places.
+constexpr size_t kMostComputedParts = 8;
 
 Value blank_on_host(DType type, const Ints& shape) {
   return literal_bytes(type, shape, std::vector<std::byte>(product(shape) * size_of(type)));
@@ -31,6 +34,24 @@ Ints kept_shape(const Value& x, const Ints& axes) {
   Ints shape = x.shape;
   for (const int64_t axis : axes) shape[axis_in(axis, shape.size())] = 1;
   return shape;
+}
+
+Value compute_padded(Call& c, const Value& x, const Ints& before, const Ints& after,
+                     const Operand& constant) {
+  Ints shape = x.shape;
+  for (int axis = 0; axis < x.rank(); ++axis) shape[axis] += before[axis] + after[axis];
+  const Value out = c.empty(x.type, shape);
+  std::vector<Assignment> parts;
+  Value inside = out;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const int64_t end = before[axis] + x.shape[axis];
+    if (before[axis] > 0) parts.push_back({inside.sliced(axis, 0, before[axis]), constant});
+    if (after[axis] > 0) parts.push_back({inside.sliced(axis, end, after[axis]), constant});
+    inside = inside.sliced(axis, before[axis], x.shape[axis]);
+  }
+  parts.push_back({inside, x});
+  c.assign(parts);
+  return out;
 }
 
 }  // namespace
@@ -67,13 +88,12 @@ Value cast(Call& c, const Value& x, DType type) {
     return is_floating(x.type) ? literal(type, x.shape, x.read<double>())
                                : literal(type, x.shape, x.read<int64_t>());
   }
-  const Value out = c.empty(type, x.shape);
-  copy(c, out, x);
-  return out;
+  return copied(c, x, type);
 }
 
 Value dense(Call& c, const Value& x) {
   if (x.is_dense()) return x;
+  if (x.is_deferred()) return copied(c, x, x.type);
   const bool on_host = suits_host({x}, x.elements());
   const Value out = on_host ? blank_on_host(x.type, x.shape) : c.empty(x.type, x.shape);
   on_host ? copy_on_host(out, x) : copy(c, out, x);
@@ -117,6 +137,9 @@ Value concat(Call& c, const std::vector<Value>& parts, int64_t axis, int output)
   const DType type = parts[0].type;
   const bool on_host = suits_host(parts, product(shape));
   const Value out = on_host ? blank_on_host(type, shape) : c.output(output, type, shape);
+  const bool computes =
+      parts.size() <= kMostComputedParts && std::ranges::any_of(parts, &Value::is_deferred);
+  std::vector<Assignment> assignments;
   ops::BatchedCopy copies;
   int64_t first = 0;
   for (const Value& part : parts) {
@@ -124,10 +147,13 @@ Value concat(Call& c, const std::vector<Value>& parts, int64_t axis, int output)
     first += part.shape[along];
     if (on_host) {
       copy_on_host(place, part);
+    } else if (part.elements() > 0 && computes) {
+      assignments.push_back({place, operand_of(part)});
     } else if (part.elements() > 0) {
       copies.pieces.push_back({c(place), c(part)});
     }
   }
+  c.assign(assignments);
   if (!copies.pieces.empty()) c.run(copies);
   c.set(output, out);
   return out;
@@ -135,6 +161,12 @@ Value concat(Call& c, const std::vector<Value>& parts, int64_t axis, int output)
 
 Value pad(Call& c, const Value& x, const Ints& before, const Ints& after, ops::Border border,
           const Value& constant) {
+  const auto adds = [](int64_t count) { return count >= 0; };
+  if (x.is_deferred() && x.elements() > 0 && border == ops::Border::kConstant &&
+      (!constant || (constant.is_known() && constant.elements() == 1 && constant.type == x.type)) &&
+      std::ranges::all_of(before + after, adds)) {
+    return compute_padded(c, x, before, after, constant ? operand_of(constant) : ops::Number(0));
+  }
   Ints shape = x.shape;
   ops::Pad op = {.in = c(x), .border = border, .constant = constant ? bits_of(c, constant) : 0};
   for (int axis = 0; axis < x.rank(); ++axis) {
@@ -167,10 +199,7 @@ Value take(Call& c, const Value& table, int64_t axis, const Value& indices) {
 }
 
 Value reduce(Call& c, ops::Reduction kind, const Value& x, const Ints& axes, double power) {
-  const Value out = c.empty(x.type, kept_shape(x, axes));
-  if (out.elements() > 0)
-    c.run(ops::Reduce{.kind = kind, .out = c(out), .in = c(x), .power = power});
-  return out;
+  return c.defer({Formula::Reduce{kind, power}, x.type, kept_shape(x, axes), {x}});
 }
 
 Value find_extreme(Call& c, ops::Reduction kind, const Value& x, int64_t axis, bool last) {

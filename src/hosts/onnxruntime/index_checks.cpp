@@ -14,29 +14,45 @@ void IndexRange::require_all(const Ints& indices) const {
   }
 }
 
-void Call::check_indices(const Value& indices, IndexRange range) {
-  if (indices.elements() == 0) return;
-  if (indices.is_known() || indices.is_constant()) return range.require_all(ints(indices));
+uint32_t Call::list_check(const Value& indices, IndexRange range) {
+  if (indices.elements() == 0) return 0;
+  if (indices.is_known() || indices.is_constant()) {
+    range.require_all(ints(indices));
+    return 0;
+  }
   IndexChecks& all = pass_.index_checks;
   // Each layer of a decoder looks up the same positions.
   for (const IndexChecks::Check& done : all.checks) {
     if (done.storage.lock() == indices.storage && done.range == range &&
         done.view.offset == indices.offset && done.view.shape == indices.shape &&
         done.view.strides == indices.strides) {
-      return;
+      return 0;
     }
   }
   all.checks.push_back({&node, range, indices, indices.storage, indices.storage->input});
   all.checks.back().view.storage.reset();
-  if (indices.storage->input >= 0) return;
+  if (indices.storage->input >= 0) return 0;
   if (all.report == 0) {
     constexpr int64_t kBytes = sizeof(ops::BadIndexReport);
     all.report = (*this)(literal_bytes(DType::kU8, {kBytes}, std::vector<std::byte>(kBytes))).data;
   }
+  return static_cast<uint32_t>(all.checks.size());
+}
+
+void Call::check_indices(const Value& indices, IndexRange range) {
+  const uint32_t check = list_check(indices, range);
+  if (check == 0) return;
   const ops::Index index = {.indices = (*this)(indices),
                             .size = std::max<int64_t>(range.end(), 0),
                             .wrap = range.kind == IndexRange::kEitherEnd};
-  run(ops::ReportBadIndex{index, all.report, static_cast<uint32_t>(all.checks.size())});
+  run(ops::ReportBadIndex{index, pass_.index_checks.report, check});
+}
+
+void Call::check_indices(const Value& indices, ops::Places& places, size_t which) {
+  ops::Index& index = places.indices.at(which);
+  if (places.origin.elements() == 0) return check_indices(indices, {index.size});
+  index.check = list_check(indices, {index.size});
+  if (index.check != 0) index.report = pass_.index_checks.report;
 }
 
 void IndexChecks::clear_report(Card& card) const {

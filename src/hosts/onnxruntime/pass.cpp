@@ -4,6 +4,7 @@
 
 #include "onnxruntime/arena.hpp"
 #include "onnxruntime/card.hpp"
+#include "onnxruntime/formula.hpp"
 
 namespace oldflame::onnx {
 
@@ -45,6 +46,7 @@ void Call::never_replay() {
 }
 
 Value Call::fetch(Value value) {
+  evaluate(pass_, value.storage);
   Storage& storage = *value.storage;
   // What the host has made of data counts as known, and so does what the card makes of that.
   const bool may_be_data =
@@ -94,6 +96,8 @@ Value Call::output_from(size_t index, const Value& old, Ints shape, DType type) 
   const bool in_place = old && old.shape == shape && old.storage->input >= 0 && old.is_dense() &&
                         old.offset == 0 && callers_memory(index, shape) == old.storage->address;
   if (!in_place) return output(index, type, std::move(shape));
+  evaluate_deferred(pass_);  // some may read what is about to change
+  first_deferred_ = 0;
   set(index, old);
   return old;
 }
@@ -114,6 +118,7 @@ Value Call::output(size_t index, DType type, Ints shape) {
 
 ops::Tensor Call::operator()(const Value& value) {
   require(static_cast<bool>(value), "a required input is missing");
+  evaluate(pass_, value.storage);
   Storage& storage = *value.storage;
   if (storage.address == 0 && storage.host != nullptr) {
     auto buffer = std::make_shared<runtime::Buffer>(pass_.card.side().stream(), storage.bytes);
@@ -131,7 +136,9 @@ std::optional<ops::Tensor> Call::optional(const Value& value) {
   return value ? std::optional((*this)(value)) : std::nullopt;
 }
 
+// An operator may change its own values, so what it has deferred comes before its next launch.
 ops::Context& Call::context() {
+  evaluate_deferred(pass_, first_deferred_);
   return origin_ == Origin::kConstant ? pass_.card.side() : pass_.card.main();
 }
 

@@ -4,17 +4,23 @@
 #include <functional>
 #include <map>
 #include <set>
+#include <span>
 #include <utility>
 
 #include "onnxruntime/graph.hpp"
 #include "onnxruntime/index_checks.hpp"
 #include "ops/core/context.hpp"
 
+namespace oldflame::ops {
+struct Places;
+}
+
 namespace oldflame::onnx {
 
 class Allowance;
 class Arena;
 class Card;
+struct Assignment;
 
 // What nodes have made of their constants, by the node and a number of its own choosing.
 using Hoisted = std::map<std::pair<const Node*, int>, Value>;
@@ -37,6 +43,7 @@ struct Pass {
   bool after_data = false;  // some node may have brought data to the host
 
   // Set as it goes:
+  std::vector<std::weak_ptr<Storage>> deferred;  // oldest first; some have been evaluated
   IndexChecks index_checks;
   std::vector<IndexChecks> closed_checks;       // of earlier stretches
   std::vector<std::shared_ptr<void>> literals;  // card memory that its launches read
@@ -58,7 +65,8 @@ void queue(ops::Context& context, const Op& op) {
 class Call {
  public:
   // With Origin::kConstant the results last for the session, and nothing is recorded.
-  Call(Pass& pass, const Node& of, Origin origin) : node(of), pass_(pass), origin_(origin) {}
+  Call(Pass& pass, const Node& of, Origin origin)
+      : node(of), pass_(pass), origin_(origin), first_deferred_(pass.deferred.size()) {}
 
   const Node& node;
 
@@ -89,11 +97,18 @@ class Call {
   // As empty(), and sets it. It spares a large output of the partition its last copy.
   Value output(size_t index, DType type, Ints shape);
 
+  // As output(), with its elements. They may be computed only when something asks for its tensor.
+  Value defer(Formula formula, int index = kNoOutput);
+  // Makes them together, and computes their deferred sources on the way.
+  void assign(std::span<const Assignment> assignments);
+
   // For an update of `old`, which is itself the result if the caller has bound it as both.
   Value output_from(size_t index, const Value& old, Ints shape, DType type);
 
   // Makes the run fail if one is out of range. Those that the card computes cost a launch.
   void check_indices(const Value& indices, IndexRange range);
+  // The same with no launch, for those of a gather or scatter that is about to run.
+  void check_indices(const Value& indices, ops::Places& places, size_t which);
 
   // Uploads a value that is only on the host. The tensor is good for the rest of this call.
   ops::Tensor operator()(const Value& value);
@@ -109,9 +124,12 @@ class Call {
 
  private:
   DevicePtr callers_memory(size_t index, const Ints& shape) const;
+  // The number under which a kernel must report them, or 0 if none need.
+  uint32_t list_check(const Value& indices, IndexRange range);
 
   Pass& pass_;
   Origin origin_;
+  size_t first_deferred_;  // of Pass::deferred, by this call
   std::vector<std::shared_ptr<Storage>> held_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "onnxruntime/arrays.hpp"
+#include "onnxruntime/formula.hpp"
 #include "runtime/allocator.hpp"
 #include "runtime/settings.hpp"
 
@@ -29,6 +30,20 @@ void finish_output(Pass& pass, const Node& ending) {
   const Value value = dense(call, cast(call, call.in(0), call.output_type(0)));
   call(value);
   call.set(0, value);
+}
+
+// A few fixed steps between varying ones gain nothing from a recording of their own, and would cut
+// the chains that pass them.
+void join_varying_stretches(std::vector<Step>& steps) {
+  constexpr int kLeastFixedSteps = 16;
+  for (auto last = steps.end(), step = steps.begin(); step != steps.end(); ++step) {
+    if (step->kind == Step::Kind::kFixed) continue;
+    const bool varies = step->kind == Step::Kind::kVarying;
+    if (varies && last != steps.end() && step - last <= kLeastFixedSteps) {
+      for (; last != step; ++last) last->kind = Step::Kind::kVarying;
+    }
+    last = varies ? step : steps.end();
+  }
 }
 
 // Queued work may not outlive the memory that it uses, even when a pass ends in an error.
@@ -186,9 +201,10 @@ size_t Program::walk(Pass& pass, size_t first, size_t end, Shapes* shapes) {
     }
     if (step.kind == Step::Kind::kUnrecorded) {
       pass.after_data = true;
-      return i + 1;
+      end = i + 1;
     }
   }
+  evaluate_deferred(pass);  // a replay leaves only values that have their elements
   return end;
 }
 
@@ -217,6 +233,7 @@ void Program::run_in_stretches(const std::vector<Value>& inputs, Pass& pass, Sha
     pass.values[graph_.inputs[i]] =
         Value::dense(std::move(staged), inputs[i].type, inputs[i].shape);
   }
+  join_varying_stretches(steps_);
   for (size_t next = 0; next < steps_.size();) {
     const size_t first = next;
     const Step::Kind kind = steps_[first].kind;

@@ -45,6 +45,8 @@ Ints reshaped(const Ints& from, Ints to, bool allow_zero);
 // What a tensor's elements depend on, from least to most.
 enum class Origin { kConstant, kShapes, kData };
 
+struct Formula;
+
 struct Storage {
   Origin origin = Origin::kData;
   size_t bytes = 0;
@@ -54,6 +56,8 @@ struct Storage {
   DevicePtr address = 0;
   std::shared_ptr<void> lease;  // keeps `address` ours
   bool packed = false;          // by ops::pack_weights()
+  // Until a launch has computed the elements. There may be no address till then.
+  std::shared_ptr<const Formula> formula;
 };
 
 // A strided view. All the functions that give another view copy nothing.
@@ -73,6 +77,7 @@ struct Value {
   size_t bytes() const { return elements() * size_of(type); }
   bool is_dense() const;
   bool is_constant() const { return storage->origin == Origin::kConstant; }
+  bool is_deferred() const { return storage->formula != nullptr; }
   // Whether the host has the elements, and they are the same in every run with these shapes.
   bool is_known() const { return storage->origin != Origin::kData && storage->host != nullptr; }
 

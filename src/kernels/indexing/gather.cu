@@ -17,10 +17,7 @@ KERNEL(kPointwiseThreads, 4) report_bad_index(IndexReportParams p, uint32_t firs
   if (i >= p.count) return;
   const int64_t given = load_index(p.index.indices.type, p.index.indices.at(i));
   if (given == p.index.ignored && given != INT64_MIN) return;
-  if (int64_t index = given; resolve(p.index, index)) return;
-  if (swap_if_equal(p.report, 0U, p.check) == 0) {
-    store(p.report + __builtin_offsetof(BadIndexReport, value), given);
-  }
+  if (int64_t index = given; !resolve(p.index, index)) report_index(p.index, given);
 }
 
 KERNEL(kPointwiseThreads, 8) gather(GatherScatterParams p, uint32_t first_block) {

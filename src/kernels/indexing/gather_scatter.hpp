@@ -16,6 +16,8 @@ struct IndexOperand {
   int64_t size = 0, stride = 0;
   int64_t wrap = 0;  // added to a negative index
   int64_t ignored = INT64_MIN;
+  Address report = 0;  // if given, the BadIndexReport that hears of a place that is nowhere
+  uint32_t check = 0;
 };
 
 // kMax and kMin keep NaN.
@@ -75,8 +77,7 @@ struct BadIndexReport {
 
 struct IndexReportParams {
   IndexOperand index;
-  Address report = 0;
-  uint32_t count = 0, check = 0;
+  uint32_t count = 0;
 };
 
 }  // namespace oldflame::kernels

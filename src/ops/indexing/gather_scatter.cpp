@@ -15,7 +15,7 @@ using kernels::GatherScatterParams;
 
 kernels::IndexOperand index_operand(const Index& index, const Tensor& indices) {
   return {make_operand(indices), index.size, index.stride, index.wrap ? index.size : 0,
-          index.ignored.value_or(INT64_MIN)};
+          index.ignored.value_or(INT64_MIN), index.report, index.check};
 }
 
 Tensor without_repeats(Tensor indices) {
@@ -251,13 +251,14 @@ Refusal refusal(const ReportBadIndex& op) {
 void run(Context& context, const ReportBadIndex& op) {
   require("index check", refusal(op));
   if (op.index.indices.elements() == 0) return;
-  const std::array tensors = {without_repeats(op.index.indices)};
+  Index index = op.index;
+  index.report = op.report;
+  index.check = op.check;
+  const std::array tensors = {without_repeats(index.indices)};
   for_each_piece(context, tensors, {}, [&](const auto& piece) {
     context.launch({"gather", "report_bad_index"}, grid_of_items(piece[0].elements(), 0),
-                   kernels::IndexReportParams{.index = index_operand(op.index, piece[0]),
-                                              .report = op.report,
-                                              .count = static_cast<uint32_t>(piece[0].elements()),
-                                              .check = op.check});
+                   kernels::IndexReportParams{.index = index_operand(index, piece[0]),
+                                              .count = static_cast<uint32_t>(piece[0].elements())});
   });
 }
 

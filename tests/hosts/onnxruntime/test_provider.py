@@ -91,6 +91,15 @@ def test_no_node_test_is_wrong_on_the_last_release_for_python_3_10(launch, recor
     assert passed >= 1000
 
 
+def test_chains_run_node_by_node_if_the_driver_has_no_compiler(launch, graph_file):
+    model = graph_file("n = Neg(x) e = Add(n, n) y = Abs(e)")
+    failing = ("env", "OLDFLAME_EMULATOR_FAIL=cuModuleLoadDataEx:1=221")
+    result, stats = launch("k80", "newest", *failing, *PYTHON, "-c", RUN_ON_IDENTITY, model)
+    assert json.loads(result.stdout) == [[2, 0], [0, 2]]
+    assert stats["launches"] == 3
+    assert "Install the driver's libnvidia-ptxjitcompiler" in result.stderr
+
+
 def test_the_p100_sums_halves_in_fp32(launch):
     _, stats = launch(
         "p100", "newest", *PYTHON, "-m", "tests.hosts.onnxruntime.half_sums", flags=["--strict"]

@@ -3,6 +3,7 @@
 
 #include "onnxruntime/arithmetic.hpp"
 #include "onnxruntime/arrays.hpp"
+#include "onnxruntime/formula.hpp"
 #include "onnxruntime/operator.hpp"
 #include "ops/indexing/nonzero.hpp"
 #include "ops/sort/sort.hpp"
@@ -35,26 +36,27 @@ std::pair<ops::Places, Ints> places_by_tuples(Call& c, const Value& table, const
   ops::Places places = {c(origin)};
   for (int64_t axis = batches; axis < end; ++axis) {
     Value chooser = indices.at(-1, axis - batches);
-    c.check_indices(chooser, {table.shape[axis]});
     while (chooser.rank() < origin.rank()) chooser = chooser.unsqueezed(-1);
     places.indices.push_back(
         {c(chooser), table.shape[axis], table.strides[axis] * size_of(table.type), true});
+    c.check_indices(chooser, places, axis - batches);
   }
   return {places, origin.shape};
 }
 
-void check_indices_along_axis(Call& c) {
-  c.check_indices(c.in(1), {c.in(0).extent(c.node.integer("axis"))});
+ops::Places checked_places_along(Call& c, const Value& table) {
+  ops::Places places = places_along(c, table, c.in(1), c.node.integer("axis"));
+  c.check_indices(c.in(1), places, 0);
+  return places;
 }
 
 void op_gather(Call& c) {
-  check_indices_along_axis(c);
+  c.check_indices(c.in(1), {c.in(0).extent(c.node.integer("axis"))});
   c.set(0, take(c, c.in(0), c.node.integer("axis"), c.in(1)));
 }
 
 void op_gather_elements(Call& c) {
-  check_indices_along_axis(c);
-  const ops::Places places = places_along(c, c.in(0), c.in(1), c.node.integer("axis"));
+  const ops::Places places = checked_places_along(c, c.in(0));
   c.run(ops::Gather{c(c.output(0, c.in(0).type, c.in(1).shape)), places});
 }
 
@@ -65,7 +67,7 @@ void op_gather_nd(Call& c) {
 
 Value copy_of_first_input(Call& c) {
   const Value out = c.output(0, c.in(0).type, c.in(0).shape);
-  copy(c, out, c.in(0));
+  if (out.elements() > 0) c.assign({{Assignment{out, operand_of(c.in(0))}}});
   return out;
 }
 
@@ -85,9 +87,7 @@ void scatter_updates(Call& c, const ops::Places& places, const Ints& shape) {
 }
 
 void op_scatter_elements(Call& c) {
-  check_indices_along_axis(c);
-  const Value out = copy_of_first_input(c);
-  scatter_updates(c, places_along(c, out, c.in(1), c.node.integer("axis")), c.in(1).shape);
+  scatter_updates(c, checked_places_along(c, copy_of_first_input(c)), c.in(1).shape);
 }
 
 void op_scatter_nd(Call& c) {
