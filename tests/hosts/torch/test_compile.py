@@ -87,8 +87,13 @@ def test_it_takes_one_launch(name):
     assert launches == 1 < launched(function, *inputs)[1]
 
 
+class Activations(nn.Module):
+    def forward(self, x):
+        return F.elu(F.softplus(x.tanh()))
+
+
 def test_every_way_of_asking_for_it_compiles():
-    layers, [x] = nn.Sequential(nn.Tanh(), nn.Softplus(), nn.ELU()), on_card((9,))
+    layers, [x] = Activations(), on_card((9,))
     in_place = copy.deepcopy(layers)
     in_place.compile()
     decorated = torch.compile(mode="max-autotune-no-cudagraphs")(lambda x: layers(x))
@@ -227,6 +232,21 @@ def test_a_view_of_an_updated_input_keeps_its_gaps():
     whole = torch.randn(5, 7)
     compiled = torch.compile(lambda x: x.relu_().chunk(2, 1)[1], dynamic=True)
     close(compiled(whole.to(CARD)[1:, 1:]), whole[1:, 4:].relu(), 0)
+
+
+@pytest.mark.parametrize("mode", ["nearest", pytest.param("bilinear", marks=full)])
+def test_interpolation_keeps_its_own_kernels(mode):
+    def function(x):
+        return F.interpolate(x, scale_factor=(2, 1.5), mode=mode)
+
+    compiled = torch.compile(function, dynamic=True)
+    for side in (3, 6):
+        [x] = on_card((2, 4, side, 5), grad=True)
+        actual, expected = (
+            launched(lambda f, x: [y := f(x), *torch.autograd.grad(y, x, y.detach())], each, x)
+            for each in (compiled, function)
+        )
+        close(actual, expected, 0)
 
 
 def test_a_bad_index_writes_nothing_and_raises_at_the_next_wait():

@@ -37,8 +37,9 @@ def test_a_training_step_takes_half_the_launches_and_65_percent_of_the_bytes(
     before, after = (
         sum(each["memory_bytes"] for each in step) - products for step in (eager, compiled)
     )
-    record_property("launches", f"{len(eager)} eagerly, {len(compiled)} compiled")
-    record_property("bytes outside products", f"{after / before:.0%}")
+    record_property("eager launches", len(eager))
+    record_property("compiled launches", len(compiled))
+    record_property("share of the bytes outside products", after / before)
     assert 0 < len(compiled) <= len(eager) / 2
     assert 0 < after <= 0.65 * before
 
@@ -48,7 +49,8 @@ def test_a_llama_token_takes_12_launches_a_layer_and_can_be_one_graph(record_pro
     eager, compiled = (
         (len(steps[f"{way} 3"]) - len(steps[f"{way} 1"])) / 2 for way in ("eager", "compiled")
     )
-    record_property("launches a layer", f"{eager} eagerly, {compiled} compiled")
+    record_property("eager launches a layer", eager)
+    record_property("compiled launches a layer", compiled)
     assert 0 < compiled <= 12
     assert len(steps["compiled 3"]) <= 3 * 12
 

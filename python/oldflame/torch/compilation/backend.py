@@ -10,7 +10,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch import config
 from torch.fx import GraphModule
 
-from oldflame.torch.compilation import in_place, nodes, rewrites
+from oldflame.torch.compilation import in_place, nodes, resizing, rewrites
 from oldflame.torch.compilation.decompositions import DECOMPOSITIONS
 from oldflame.torch.compilation.fusion import fuse
 from oldflame.torch.compilation.lowering import lower
@@ -46,6 +46,7 @@ def _compile(kind: Kind, options: Options, traced: GraphModule, _inputs: Any) ->
         rewrites.share_key_heads(graph)
         rewrites.share_repeated_work(graph)
     in_place.update_inputs_in_place(graph)
+    rewrites.close_gaps(graph)
     function = lower(graph, traced, LOWERINGS if options.fusion else {})
     if options.fusion:
         fuse(function, epilogues=options.epilogues)
@@ -66,5 +67,5 @@ def compile_graph(graph: GraphModule, inputs: Sequence[Any], options: Options) -
         keep_inference_input_mutations=True,
     )
     # No saved tensor is overwritten, so there is no reason to forbid retain_graph.
-    with config.patch(donated_buffer=False):
+    with config.patch(donated_buffer=False), resizing.kept_whole():
         return compiler(graph, inputs)

@@ -74,7 +74,7 @@ def returns_its_argument(node: Node) -> bool:
 
 def is_view(node: Node) -> bool:
     """Of its first argument."""
-    if not is_operator(node) or node.target._schema.is_mutable:
+    if not is_operator(node) or node.target._schema.is_mutable or not node.all_input_nodes:
         return False
     return bool(node.target.is_view or node.target.overloadpacket in _UNDECLARED_VIEWS)
 

@@ -12,6 +12,8 @@ from oldflame.torch.compilation.sizes import Sizes, row_major, size_of
 
 aten = torch.ops.aten
 
+_CHANGED_COPIES = (aten.copy.default, aten.slice_scatter.default, aten.select_scatter.default)
+
 
 def _key(argument: Any) -> Any:
     if isinstance(argument, list | tuple):
@@ -36,6 +38,15 @@ def drop_needless_copies(graph: Graph) -> None:
         if nodes.lie_alike(nodes.example_of(node), nodes.example_of(source)):
             node.replace_all_uses_with(source)
             graph.erase_node(node)
+
+
+def close_gaps(graph: Graph) -> None:
+    """A changed copy of a slice is traced with the strides that it had in the whole tensor."""
+    for node in graph.nodes:
+        if node.target in _CHANGED_COPIES and all(user.target in LOWERINGS for user in node.users):
+            example = nodes.example_of(node)
+            with example.fake_mode:
+                node.meta["val"] = torch.empty_like(example)
 
 
 def share_repeated_work(graph: Graph) -> None:

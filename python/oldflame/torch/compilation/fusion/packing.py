@@ -4,12 +4,19 @@ from contextlib import suppress
 
 from oldflame.torch.compilation.fusion.schedule import Schedule
 from oldflame.torch.compilation.programs import fit_one_launch
-from oldflame.torch.compilation.steps import Launch, Loop, conflict
+from oldflame.torch.compilation.steps import Call, Launch, Loop, conflict
 from oldflame.torch.compilation.values import Unfusable
 
 # A loop that moves more bytes takes much longer than its launch.
 SMALL_BYTES = 2**22
 NEARBY_STEPS = 16
+
+
+def _check_order(schedule: Schedule, launch: Launch, loop: Loop) -> None:
+    """A call that overtook another could undo the saving of a checkpoint."""
+    sides = schedule.around(launch, loop)
+    if all(any(isinstance(step, Call) for step in side) for side in sides):
+        raise Unfusable
 
 
 def pack_loops(schedule: Schedule) -> None:
@@ -23,6 +30,7 @@ def pack_loops(schedule: Schedule) -> None:
                 continue
             if launch.loops[0].device == loop.device and fit_one_launch([*launch.loops, loop]):
                 with suppress(Unfusable):
+                    _check_order(schedule, launch, loop)
                     schedule.join(launch, loop, Launch([*launch.loops, loop]))
                     break
         else:

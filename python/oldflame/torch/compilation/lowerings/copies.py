@@ -32,7 +32,8 @@ def _copy(out: View, source: Any, *_: Any) -> Loop:
     return body.store(out, body.value(source, out.dtype)).loop()
 
 
-@lowers("copy copy_ full full_like fill.Scalar fill.Tensor", takes_numbers=True)
+@lowers("copy", takes_numbers=True, beats_eager=True)
+@lowers("copy_ full full_like fill.Scalar fill.Tensor", takes_numbers=True)
 def _fill(out: View, _like: Any, source: Any, *_: Any) -> Loop:
     return _copy(out, source)
 
