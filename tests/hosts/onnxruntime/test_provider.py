@@ -243,7 +243,7 @@ def test_subgraphs_stay_on_the_card_with_the_oldest_release(launch, graph_file):
     result, stats = launch("k80", "oldest", *PYTHON, "-c", RUN_ON_IDENTITY, graph_file(body))
     assert json.loads(result.stdout) == [[-1, 0], [0, -1]]
     assert stats["fallbacks"] == {}
-    assert stats["launches"] == 4
+    assert stats["launches"] == 3
 
 
 # The first has a subgraph that reads from the main graph, and the second has one that does not.
