@@ -42,6 +42,7 @@ def test_a_capture_runs_nothing_and_a_replay_is_one_graph(on_card):
 
 def test_the_pool_outlives_the_capture_and_ends_with_the_graph(on_card):
     x = torch.ones(1 << 14, device=CARD)
+    gc.collect()
     gpu.empty_cache()
     reserved = gpu.memory_reserved()
     graph, y = captured(lambda: x.neg().neg().neg().neg().neg().neg())

@@ -48,6 +48,16 @@ def test_the_recipes_for_cuda_graphs_give_the_results_of_eager_mode(cards, build
 
 
 @full
+@pytest.mark.parametrize("fault", ["NO_GRAPHS=1", "FAIL=cuGraphExecKernelNodeSetParams:1+=801"])
+def test_cuda_graphs_replay_launch_by_launch_where_the_driver_refuses(fault):
+    name, _, value = fault.partition("=")
+    command = (*python(), PROGRAMS / "cuda_graphs.py", "refused")
+    env = {f"OLDFLAME_EMULATOR_{name}": value}
+    result, _ = run_with_stats("k80", *command, flags=["--as-cuda"], env=env, timeout=300)
+    assert "all is well" in result.stdout
+
+
+@full
 def test_tensors_reach_a_child_under_the_devices_own_name():
     script = PROGRAMS / "child_processes.py"
     assert "all is well" in run_on("k80,k80", *python(), script, "oldflame").stdout

@@ -1,10 +1,13 @@
 """The ways of using CUDA graphs that PyTorch's manual describes, each held to eager mode."""
 
 import copy
+import sys
 
 import torch
 from parts import raises, run_all
 
+# With this argument, the driver refuses graphs, or a change to one.
+GRAPHS = 0 if sys.argv[1:] == ["refused"] else 1
 BATCHES = [(torch.randn(6, 8), torch.randn(6, 4)) for _ in range(3)]
 
 
@@ -64,7 +67,7 @@ def train(model, make_optimiser, graphed, scaled=False):
 def assert_trains_alike(make_optimiser, scaled=False):
     model, replays = network(), torch.oldflame.replays()
     graphed = train(copy.deepcopy(model), make_optimiser, True, scaled)
-    assert torch.oldflame.replays() - replays == len(BATCHES)
+    assert torch.oldflame.replays() - replays == GRAPHS * len(BATCHES)
     torch.testing.assert_close(graphed, train(model, make_optimiser, False, scaled), rtol=0, atol=0)
 
 
@@ -95,7 +98,7 @@ def captures_part_of_a_network():
     pool = torch.cuda.graph_pool_handle()
     graphed = torch.cuda.make_graphed_callables(copy.deepcopy(model), sample, pool=pool)
     torch.testing.assert_close(gradients(graphed), gradients(model), rtol=0, atol=0)
-    assert torch.oldflame.replays() - replays == 2 * len(BATCHES)
+    assert not GRAPHS or torch.oldflame.replays() - replays == 2 * len(BATCHES)
 
 
 def captures_by_hand_on_the_last_card():
