@@ -7,6 +7,8 @@
 #include <random>
 #include <stdexcept>
 
+#include "runtime/settings.hpp"
+
 namespace oldflame::runtime {
 namespace {
 
@@ -90,6 +92,7 @@ void Capture::finish() {
   if (!failure_.empty()) {
     throw std::runtime_error("the capture failed because of an earlier error: " + failure_);
   }
+  if (settings().safe) return;  // a replay then launches kernel by kernel
   Device& device = streams_.front()->device();
   for (Stretch& stretch : stretches_) stretch.launches.build(device, !key_uses_.empty());
 }

@@ -48,11 +48,14 @@ def test_the_recipes_for_cuda_graphs_give_the_results_of_eager_mode(cards, build
 
 
 @full
-@pytest.mark.parametrize("fault", ["NO_GRAPHS=1", "FAIL=cuGraphExecKernelNodeSetParams:1+=801"])
-def test_cuda_graphs_replay_launch_by_launch_where_the_driver_refuses(fault):
-    name, _, value = fault.partition("=")
+@pytest.mark.parametrize(
+    "setting",
+    ["SAFE=1", "EMULATOR_NO_GRAPHS=1", "EMULATOR_FAIL=cuGraphExecKernelNodeSetParams:1+=801"],
+)
+def test_cuda_graphs_replay_launch_by_launch_without_the_drivers_graphs(setting):
+    name, _, value = setting.partition("=")
     command = (*python(), PROGRAMS / "cuda_graphs.py", "refused")
-    env = {f"OLDFLAME_EMULATOR_{name}": value}
+    env = {f"OLDFLAME_{name}": value}
     result, _ = run_with_stats("k80", *command, flags=["--as-cuda"], env=env, timeout=300)
     assert "all is well" in result.stdout
 

@@ -6,7 +6,7 @@ import sys
 import torch
 from parts import raises, run_all
 
-# With this argument, the driver refuses graphs, or a change to one.
+# With this argument, the driver's graphs are turned off, or cannot be changed.
 GRAPHS = 0 if sys.argv[1:] == ["refused"] else 1
 BATCHES = [(torch.randn(6, 8), torch.randn(6, 4)) for _ in range(3)]
 
