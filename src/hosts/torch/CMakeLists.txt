@@ -28,7 +28,8 @@ add_library(oldflame_torch MODULE
   fft/fft.cpp
   fusion/fuser.cpp
   gemm/complex_products.cpp gemm/fused_products.cpp gemm/gemm.cpp
-  graphs/captured_random.cpp graphs/graph.cpp graphs/queries.cpp graphs/results.cpp
+  graphs/captured_random.cpp graphs/gradients.cpp graphs/graph.cpp graphs/queries.cpp
+  graphs/results.cpp
   indexing/advanced_indexing.cpp indexing/embedding.cpp indexing/gather.cpp
   indexing/gather_scatter.cpp indexing/scatter.cpp
   linalg/cholesky_lu.cpp linalg/matrices.cpp linalg/qr.cpp

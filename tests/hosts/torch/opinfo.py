@@ -11,12 +11,14 @@ It needs the Python that has PyTorch, under `oldflame run`. Each entry ends as o
 
 import argparse
 import collections
+import contextlib
 import json
 import multiprocessing
 import re
 import sys
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import torch
 from torch.utils._pytree import tree_leaves, tree_map
@@ -64,11 +66,21 @@ def moved(value, device):
 
 
 def ramp_like(result):
-    ramp = (torch.arange(result.numel()) % 7 / 4 - 0.5).view(result.shape)
+    device = result.device if torch.oldflame.is_current_stream_capturing() else "cpu"
+    ramp = (torch.arange(result.numel(), device=device) % 7 / 4 - 0.5).view(result.shape)
     return (ramp * (1 - 0.5j) + 0.25j if result.is_complex() else ramp).to(result)
 
 
-def call(op, sample, device, backward, widen=False):
+@contextlib.contextmanager
+def replayed():
+    """The random entries set a seed first, which no capture allows."""
+    graph = torch.oldflame.CUDAGraph()
+    with mock.patch("torch.manual_seed"), torch.oldflame.graph(graph):
+        yield
+    graph.replay()
+
+
+def call(op, sample, device, backward, widen=False, replay=False):
     def prepare(value):
         own = moved(value, device)
         if isinstance(own, torch.Tensor) and (own.is_floating_point() or own.is_complex()):
@@ -82,14 +94,15 @@ def call(op, sample, device, backward, widen=False):
         rest = (rest[0].cpu(), *rest[1:])  # PyTorch wants them there
     if op.is_factory_function:
         options = {**options, "device": device}
-    results = tree_leaves(op(first, *rest, **options))
-    tracked = [x for x in results if getattr(x, "requires_grad", False)]
-    if op.name == "linalg.eig":
-        tracked = tracked[:1]  # the vectors' phases are arbitrary, and have no gradient
     inputs = [x for x in tree_leaves((first, rest, options)) if getattr(x, "requires_grad", False)]
-    if tracked and inputs:
-        ramps = [ramp_like(x) for x in tracked]
-        results += torch.autograd.grad(tracked, inputs, ramps, allow_unused=True)
+    with replayed() if replay else contextlib.nullcontext():
+        results = tree_leaves(op(first, *rest, **options))
+        tracked = [x for x in results if getattr(x, "requires_grad", False)]
+        if op.name == "linalg.eig":
+            tracked = tracked[:1]  # the vectors' phases are arbitrary, and have no gradient
+        if tracked and inputs:
+            ramps = [ramp_like(x) for x in tracked]
+            results += torch.autograd.grad(tracked, inputs, ramps, allow_unused=True)
     return [x.detach().cpu() if isinstance(x, torch.Tensor) else x for x in results]
 
 
@@ -128,7 +141,7 @@ def compare(op, sample, actual, expected, wide, dtype):
             torch.testing.assert_close(ours, precise.to(ours.dtype), equal_nan=True, **limits)
 
 
-def check(op, dtype, most_samples, backward):
+def check(op, dtype, most_samples, backward, replay=False):
     """The verdict, and what explains it."""
     if f"{op.name} {str(dtype).removeprefix('torch.')}" in INEXACT_ON_CPU:
         return "skipped", "the CPU is inexact"
@@ -147,7 +160,7 @@ def check(op, dtype, most_samples, backward):
             continue
         where = f"sample {index}, {sample.summary()[:300]}"
         try:
-            actual = call(op, sample, DEVICE, backward)
+            actual = call(op, sample, DEVICE, backward, replay=replay)
         except Exception as error:
             return "refused", f"{str(error).strip().splitlines()[0][:200]} ({where})"
         try:
@@ -177,7 +190,9 @@ def work(arguments, first, pipe):
     for name, op, dtype in jobs_of(arguments)[first:]:
         pipe.send(name)
         before = torch.oldflame.launches()
-        verdict, explanation = check(op, dtype, arguments.samples, arguments.backward)
+        verdict, explanation = check(
+            op, dtype, arguments.samples, arguments.backward, arguments.replay
+        )
         if "CUDA_ERROR" in explanation:  # the context is lost
             pipe.send(("crashed", explanation, 0))
             return
@@ -216,6 +231,7 @@ def main():
     parser.add_argument("--types", default="float32", help="as in float32,int64")
     parser.add_argument("--samples", type=int, default=0, help="at most so many of each entry")
     parser.add_argument("--backward", action="store_true", help="compare gradients too")
+    parser.add_argument("--replay", action="store_true", help="capture each call, and replay it")
     parser.add_argument("--json", type=Path)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")

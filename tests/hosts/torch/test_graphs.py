@@ -314,6 +314,24 @@ def test_graphed_callables_give_the_gradients_of_eager_mode(on_card):
     assert gpu.replays() - replays == 8
 
 
+def test_operators_that_wait_only_in_eager_mode_are_captured(on_card):
+    def work(x, source):
+        scattered = x.detach().masked_scatter(x > 0, source)
+        gradient = torch.autograd.grad(x.max() + 3 * x.min(), x)
+        return scattered, gradient, torch.triu_indices(3, 4, 1, device=x.device)
+
+    x, source = torch.zeros(2, 3, device=CARD, requires_grad=True), torch.randn(4, device=CARD)
+    graph, results = captured(lambda: work(x, source))
+    x.detach().copy_(torch.tensor([[2, 0, 2], [-1, 1, 0]]))
+    graph.replay()
+    assert_same(results, work(x.cpu(), source.cpu()))
+    x.detach().fill_(1)
+    graph.replay()
+    with pytest.raises(RuntimeError, match="source < number of ones"):
+        gpu.synchronize()
+    assert_same(results[0], x)
+
+
 # Each takes a table of 4 x 2 and two indices.
 INDEXING = {
     "embedding": lambda t, i: F.embedding(i, t),
@@ -343,6 +361,53 @@ def test_a_bad_index_writes_nothing_and_raises_at_the_next_wait(on_card, name):
     indices.copy_(torch.tensor([3, 1]))
     graph.replay()
     torch.testing.assert_close(result.cpu(), INDEXING[name](table, indices.cpu()))
+
+
+# The table needs a gradient, which is computed from the same bad indices.
+DIFFERENTIABLE_INDEXING = {
+    name: call for name, call in INDEXING.items() if not name.endswith("_")
+} | {
+    "take": lambda t, i: t.take(i),
+    "put": lambda t, i: t.put(i, t[0], accumulate=True),
+    "index_add": lambda t, i: t.index_add(0, i, t[:2]),
+    "index_fill": lambda t, i: t.index_fill(0, i, 1),
+    "index_reduce": lambda t, i: t.index_reduce(0, i, t[:2], "mean"),
+    "index_put": lambda t, i: t.index_put((i,), t[:2], accumulate=True),
+    "scatter_reduce": lambda t, i: t.scatter_reduce(0, i[None], t[:1], "amax"),
+    "frequency": lambda t, i: F.embedding(i, t, scale_grad_by_freq=True),
+    "largest of a bag": lambda t, i: F.embedding_bag(i[None], t, mode="max"),
+    "weighted bag": lambda t, i: F.embedding_bag(i[None], t, mode="sum", per_sample_weights=t[:1]),
+    "cross_entropy": lambda t, i: F.cross_entropy(t.T, i, label_smoothing=0.1),
+    "multi_margin_loss": lambda t, i: F.multi_margin_loss(t.T, i),
+    "max_unpool": lambda t, i: F.max_unpool1d(t[None, :1], i[None, None], 2),
+}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("deterministic", [False, True])
+@pytest.mark.parametrize("name", DIFFERENTIABLE_INDEXING)
+def test_a_bad_index_is_harmless_in_a_backward_pass(on_card, name, deterministic):
+    """The emulator ends the context at an access that leaves its allocation."""
+
+    def work(table, indices):
+        result = DIFFERENTIABLE_INDEXING[name](table, indices)
+        return result, torch.autograd.grad(result.sum(), table)
+
+    table = torch.rand(4, 2, requires_grad=True)
+    own = table.detach().to(CARD).requires_grad_()
+    indices = torch.tensor([3, 1], device=CARD)
+    torch.use_deterministic_algorithms(deterministic, warn_only=True)
+    try:
+        graph, results = captured(lambda: work(own, indices))
+    finally:
+        torch.use_deterministic_algorithms(False)
+    for bad in (1000, -1000, 2**32 + 1, -(2**63), 2):
+        indices[0] = bad
+        graph.replay()
+        if bad != 2:
+            with pytest.raises(RuntimeError, match="earlier call has failed"):
+                gpu.synchronize()
+    torch.testing.assert_close(results, work(table, indices.cpu()), check_device=False)
 
 
 WAITS = {

@@ -183,7 +183,12 @@ Tensor triangle_indices(int64_t rows, int64_t columns, int64_t offset,
   const Tensor edges = at::arange(shift, rows + shift, longs).clamp_(0, columns);
   const Tensor lengths = kSide > 0 ? columns - edges : edges;
   const Tensor ends = lengths.cumsum(0);
-  const Tensor places = at::arange(rows > 0 ? ends[-1].item<int64_t>() : 0, longs);
+  int64_t count = 0;  // the last of the ends, with no wait for the card
+  for (int64_t edge = shift; edge < rows + shift; ++edge) {
+    const int64_t before = std::clamp<int64_t>(edge, 0, columns);
+    count += kSide > 0 ? columns - before : before;
+  }
+  const Tensor places = at::arange(count, longs);
   const Tensor row = at::searchsorted(ends, places, /*out_int32=*/false, /*right=*/true);
   const Tensor origins = kSide > 0 ? ends - columns : ends - lengths;
   return at::stack({row, places - origins.index_select(0, row)}).to(type.value_or(at::kLong));

@@ -8,7 +8,9 @@
 #include <ATen/ops/scatter_meta.h>
 #include <ATen/ops/scatter_reduce_meta.h>
 
+#include "torch/graphs/graph.hpp"
 #include "torch/indexing/gather_scatter.hpp"
+#include "torch/late_checks.hpp"
 #include "torch/native.hpp"
 #include "torch/shaped.hpp"
 
@@ -180,6 +182,18 @@ void put_elements(const Tensor& self, const Tensor& index, const Tensor& source,
   });
 }
 
+// Each element looks up its own value, so the host need not know how many are chosen.
+void scatter_by_mask_in_capture(const Tensor& self, const Tensor& mask, const Tensor& source) {
+  if (self.numel() == 0) return;
+  const Tensor counts = mask.reshape(-1).cumsum(0);
+  const Tensor is_enough = counts[-1].le(source.numel());
+  check_later(is_enough, "Number of elements of source < number of ones in mask");
+  if (source.numel() == 0) return;
+  const TrustedIndices trusted;
+  const Tensor values = source.take((counts - 1).clamp_(0, source.numel() - 1));
+  self.copy_(at::where(mask & is_enough, values.view(self.sizes()), self));
+}
+
 void scatter_by_mask(const Tensor& self, const Tensor& mask, const Tensor& source) {
   TORCH_CHECK(self.scalar_type() == source.scalar_type(),
               "masked_scatter: expected self and source to have same dtypes but got ",
@@ -187,7 +201,9 @@ void scatter_by_mask(const Tensor& self, const Tensor& mask, const Tensor& sourc
   TORCH_CHECK(mask.scalar_type() == at::kBool,
               "masked_scatter_ only supports boolean masks, but got mask with dtype ",
               mask.dtype());
-  const Tensor positions = flat_nonzero(*at::expand_inplace(self, mask, "masked_scatter_"));
+  const Tensor chosen = *at::expand_inplace(self, mask, "masked_scatter_");
+  if (current_graph() != nullptr) return scatter_by_mask_in_capture(self, chosen, source);
+  const Tensor positions = flat_nonzero(chosen);
   TORCH_CHECK(positions.numel() <= source.numel(),
               "Number of elements of source < number of ones in mask: ", source.numel(), " < ",
               positions.numel());
