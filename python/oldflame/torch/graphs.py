@@ -160,7 +160,8 @@ class CUDAGraph:
 
 @functools.cache
 def _capture_stream(card: int) -> streams.Stream:
-    return streams.Stream(card)
+    stream: streams.Stream = streams.Stream(card)
+    return stream
 
 
 class graph:

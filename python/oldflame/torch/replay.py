@@ -90,6 +90,11 @@ def _without_repeats(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.as_strided(sizes, strides)
 
 
+def _exactly(value: Any) -> Hashable:
+    """Tells 1 from 1.0 and 0.0 from -0.0, and takes NaN for itself."""
+    return repr(value) if isinstance(value, float | complex) else (type(value), value)
+
+
 def _identity(tensor: torch.Tensor) -> int:
     return int(tensor.untyped_storage()._cdata)
 
@@ -114,11 +119,11 @@ class _Recording:
         self._results = self._capture_results(owner.function, card, list(inputs))
 
         self._buffers: dict[Hashable, list[tuple[int, torch.Tensor]]] = defaultdict(list)
-        self._numbers: dict[int, Any] = {}  # the host's scalars that are constants of the graph
+        self.constants: set[int] = set()  # the host's scalars whose values are in the graph
         for i in copied:
             x = inputs[i]
             if x.is_cpu and not _adapter.graph_reads(self.capture.number, x):
-                self._numbers[i] = x.item()
+                self.constants.add(i)
             else:
                 self._buffers[x.dtype, x.is_cpu].append((i, _without_repeats(x)))
         self._sort_results(inputs, owner.visible)
@@ -175,9 +180,6 @@ class _Recording:
         card.settled.update(addresses)
         weakref.finalize(self, card.unsettle, addresses).atexit = False
 
-    def suits(self, arguments: list[Any]) -> bool:
-        return all(arguments[i].item() == number for i, number in self._numbers.items())
-
     def run(self, arguments: list[Any]) -> list[Any]:
         for group in self._buffers.values():
             sources = [_without_repeats(arguments[i]) for i, _ in group]
@@ -211,6 +213,7 @@ class _Replayed:
         self.calls = 0
         self._written = frozenset(written)
         self._in_place = frozenset(static) | self._written
+        self._constants: set[int] = set()  # of any recording
         self._recordings: dict[Hashable, _Recording] = {}
         self._seen: OrderedDict[Hashable, None] = OrderedDict()
         self._card: _Card | None = None
@@ -222,7 +225,7 @@ class _Replayed:
             return self.function(arguments)
         with card.lock, torch.no_grad():
             recording = self._recording_for(card, arguments)
-            if recording is not None and recording.suits(arguments):
+            if recording is not None:
                 recording.last_call = self.calls
                 card.follow_last_replay()
                 results = recording.run(arguments)
@@ -258,8 +261,10 @@ class _Replayed:
         copied = []
         for i, x in enumerate(arguments):
             if not isinstance(x, torch.Tensor):
-                key.append((type(x), x))
+                key.append(_exactly(x))
                 continue
+            if i in self._constants:
+                key.append(_exactly(x.item()))
             address = x.data_ptr()
             if x.is_cpu or not (i in self._in_place or address in card.settled):
                 copied.append(i)
@@ -284,12 +289,16 @@ class _Replayed:
         if not self._make_room(card):
             return None
         try:
-            self._recordings[key] = _Recording(self, card, arguments, copied)
+            recording = _Recording(self, card, arguments, copied)
         except torch.OutOfMemoryError:
             self._refuse("the card has no memory for its graph")
+            return None
         except Exception as error:  # if it is the function's own, it comes again
             self._refuse(str(error).partition("\n")[0])
-        return self._recordings.get(key)
+            return None
+        self._constants |= recording.constants
+        self._recordings[self._describe(card, arguments)[0]] = recording
+        return recording
 
     def _make_room(self, card: _Card) -> bool:
         for key, recording in list(self._recordings.items()):
