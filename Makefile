@@ -96,11 +96,12 @@ sanitize: everything
 	@$(SETUP) hosts torch-tests
 	$(PINNED_PYTHON) -m tools.sanitize $(SANITIZE_FLAGS)
 
-cost: all
+cost: torch
 	@$(SETUP) debian
 	$(PINNED_PYTHON) -m tools.cost $(COST_FLAGS)
 	@$(SETUP) onnx-models
 	$(PINNED_PYTHON) -m tools.cost.onnx_models
+	$(PINNED_PYTHON) -m tools.cost.torch_models $(COST_FLAGS)
 
 cost-peers: build-tools
 	@$(SETUP) debian peer-kernels

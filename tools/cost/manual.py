@@ -22,10 +22,23 @@ def judged(ratio: float, error: float) -> str:
     return f"{ratio:.2f}, level" if abs(ratio - 1) <= error else f"{ratio:.2f}"
 
 
-def _table(headings: Iterable[str], cells_of: Callable[[str], Iterable[str]]) -> str:
-    rows = [["Card", *headings], *([card.name, *cells_of(name)] for name, card in CARDS.items())]
+def markdown_of(rows: list[list[str]]) -> str:
     first, *others = (f"| {' | '.join(row)} |\n" for row in rows)
     return first + "|---" * len(rows[0]) + "|\n" + "".join(others)
+
+
+def with_parts(page: Path, parts: dict[str, str]) -> str:
+    """Its other parts stay as they are."""
+
+    def replaced(part: re.Match[str]) -> str:
+        return part[1] + parts[part[2]] + part[3] if part[2] in parts else part[0]
+
+    return _MARKED.sub(replaced, page.read_text())
+
+
+def _table(headings: Iterable[str], cells_of: Callable[[str], Iterable[str]]) -> str:
+    rows = [["Card", *headings], *([card.name, *cells_of(name)] for name, card in CARDS.items())]
+    return markdown_of(rows)
 
 
 def _ratios(report: Figures, model: str, *, with_speeds: bool) -> str:
@@ -53,4 +66,4 @@ def regenerated(page: Path, report: Figures) -> str:
     parts = {model: _ratios(report, model, with_speeds=True) for model in MODELS}
     parts["headline"] = _ratios(report, "Q4_0", with_speeds=False)
     parts["calibration"] = _calibration(report)
-    return _MARKED.sub(lambda part: part[1] + parts[part[2]] + part[3], page.read_text())
+    return with_parts(page, parts)

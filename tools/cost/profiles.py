@@ -45,7 +45,7 @@ def _run(card: str, parts: list[str]) -> dict[str, list[Figures]]:
     return found
 
 
-def _lengths_of(profile: Figures) -> list[float]:
+def lengths_of(profile: Figures) -> list[float]:
     """A block that was not sampled is taken to be like the nearest that was."""
     blocks, lengths = zip(*profile["lengths"], strict=True)
     middles = [(one + other) / 2 for one, other in pairwise(blocks)]
@@ -79,6 +79,7 @@ class Timed:
     figures: Figures
     trace: traces.Trace
     threads: int
+    launch: timing.Launch
 
     def main_loop(self) -> MainLoop:
         """The long loops as one trip, in the proportions in which they run."""
@@ -90,7 +91,7 @@ class Timed:
         return MainLoop(self.trace.kernel, self.threads, trip, own * schedule.PRODUCTS[opcode], own)
 
 
-def _time(profile: Figures, card: Card) -> Timed:
+def time_of(profile: Figures, card: Card) -> Timed:
     target, threads = card.target, profile["threads"]
     module, name = profile["kernel"].split("/")
     kernel = sass.with_lines(target, module, name)
@@ -127,7 +128,7 @@ def _time(profile: Figures, card: Card) -> Timed:
         else:
             # No sampled block may have been the last, so its work is taken to be as much again.
             tail = once(trace.rest, most)
-    lengths = _lengths_of(profile)
+    lengths = lengths_of(profile)
     launch = timing.Launch(cycles, profile["blocks"], profile["memory_bytes"], lengths, tail)
     figures = {
         "kernel": profile["kernel"],
@@ -145,7 +146,7 @@ def _time(profile: Figures, card: Card) -> Timed:
         figures["loop_share"] = in_loops(trace, most) / cycles.block[-1]
         figures["instructions_outside_loops"] = len(trace.rest)
         figures["wave_fill"] = timing.wave_fill(launch, card)
-    return Timed(figures, trace, threads)
+    return Timed(figures, trace, threads, launch)
 
 
 def count(card: str, parts: list[str] | None = None) -> dict[str, list[Timed]]:
@@ -154,7 +155,7 @@ def count(card: str, parts: list[str] | None = None) -> dict[str, list[Timed]]:
     for part, launches in _run(card, parts or []).items():
         is_prompt = part.split(".")[1] in ("prefill", "attention")
         at_its_clock = CARDS[card] if is_prompt else CARDS[card].decoding
-        timed[part] = [_time(one, at_its_clock) for one in launches]
+        timed[part] = [time_of(one, at_its_clock) for one in launches]
     return timed
 
 

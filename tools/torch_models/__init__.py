@@ -1,0 +1,1 @@
+"""PyTorch models at their real sizes, for `make cost`. These run inside PyTorch's own Python."""
