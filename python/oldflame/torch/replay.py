@@ -199,8 +199,6 @@ class _Recording:
 
 
 class _Replayed:
-    _boxed_call = True
-
     def __init__(
         self,
         function: Boxed,
@@ -210,6 +208,7 @@ class _Replayed:
         visible: int | None,
     ) -> None:
         self.function, self.kind, self.visible = function, kind, visible
+        self._boxed_call = True  # not the class's, which PyTorch's wrappers would not copy
         self.calls = 0
         self._written = frozenset(written)
         self._in_place = frozenset(static) | self._written
