@@ -18,6 +18,7 @@ PROVIDER = "OldflameExecutionProvider"
 VENDOR_ID = 0x10DE
 
 _DEVICE_KEY = f"ep.{PROVIDER.lower()}.device_id"
+_entries_for_all: dict[str, str] = {}  # of the session options
 _registering = threading.Lock()
 
 
@@ -54,7 +55,20 @@ def take_over_arena_shrinkage() -> None:
     onnxruntime.RunOptions.add_run_config_entry = add_run_config_entry
 
 
+def _note_seeds() -> None:
+    """A provider cannot ask for ONNX Runtime's seed, so `add_to` passes it on."""
+    original = onnxruntime.set_seed
+
+    @functools.wraps(original)
+    def set_seed(seed: int) -> None:
+        original(seed)
+        _entries_for_all["oldflame.seed"] = str(int(seed) % 2**64)
+
+    onnxruntime.set_seed = set_seed
+
+
 _show_added_initializers()
+_note_seeds()
 # In a build with a GPU provider of its own, the option may be meant for that.
 if onnxruntime.capi._pybind_state.get_device() == "CPU":
     take_over_arena_shrinkage()
@@ -99,6 +113,8 @@ def _card(device: int) -> Any:
 def add_to(options: Any, device: int = 0) -> None:
     """Makes sessions with these `SessionOptions` run on a card, unless they get `providers`."""
     card = _card(device)
+    for key, value in _entries_for_all.items():
+        options.add_session_config_entry(key, value)
     try:
         chosen = options.get_session_config_entry(_DEVICE_KEY)
     except RuntimeError:

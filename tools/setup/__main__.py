@@ -116,6 +116,7 @@ def install_full() -> None:
     llama_tests.install()
     install_onnx_programs()
     onnx.install_for_image()
+    onnx.install_newer_node_tests()
     install_package_tests()
     torch.install_for_running()
 
@@ -143,6 +144,7 @@ PARTS = {
     "debian": install_debian,
     "onnx-models": install_onnx_models,
     "onnx-image": onnx.install_for_image,
+    "onnx-newer": onnx.install_newer_node_tests,
     "onnx-programs": install_onnx_programs,
     "cuda-samples": binaries.install_samples,
     "peer-kernels": peer_kernels.install,

@@ -14,6 +14,10 @@ def install_hosts() -> None:
         pip_folder.ensure(layout.ONNX_RUNTIMES / name, [requirement])
 
 
+def install_newer_node_tests() -> None:
+    pip_folder.ensure(layout.NEWER_ONNX, pins.NEWER_ONNX_PIP)
+
+
 def install_programs() -> None:
     pip_folder.ensure(layout.ONNX_RUNTIMES / "gpu", [pins.ONNX_GPU_PIP])
     beside_torch = {"torch-gpu": pins.ONNX_GPU_PIP, "torch": pins.ONNX_RUNTIMES_PIP["newest"]}

@@ -12,7 +12,9 @@ add_library(oldflame_onnx MODULE
   operators/gather_scatter_topk.cpp operators/gemm.cpp operators/matmul_nbits.cpp
   operators/norm.cpp operators/pool.cpp operators/quantize_int8.cpp operators/reduce_softmax.cpp
   operators/resize_grid_sample.cpp operators/rnn_gru_lstm.cpp operators/roi_align_nms.cpp
-  operators/views.cpp)
+  operators/views.cpp
+  coded_types.cpp fusion/wide_sums.cpp operators/deform_conv.cpp operators/dft_stft_windows.cpp
+  operators/float8_int4_uint64.cpp operators/qlinear.cpp operators/random.cpp operators/unique.cpp)
 oldflame_adapter(oldflame_onnx)
 target_link_libraries(oldflame_onnx PRIVATE oldflame_fmt oldflame_onnx_headers)
 target_include_directories(oldflame_onnx SYSTEM PRIVATE

@@ -8,6 +8,7 @@
 #include "onnxruntime/formula.hpp"
 #include "ops/copy/concat.hpp"
 #include "ops/indexing/gather_scatter.hpp"
+#include "ops/indexing/nonzero.hpp"
 #include "ops/softmax/softmax.hpp"
 
 namespace oldflame::onnx {
@@ -198,8 +199,24 @@ Value take(Call& c, const Value& table, int64_t axis, const Value& indices) {
   return out;
 }
 
-Value reduce(Call& c, ops::Reduction kind, const Value& x, const Ints& axes, double power) {
-  return c.defer({Formula::Reduce{kind, power}, x.type, kept_shape(x, axes), {x}});
+Value nonzero_places(Call& c, const Value& x) {
+  const Value flat = reshape(c, x, {x.elements()}), counts = c.empty(DType::kI32, flat.shape);
+  if (x.elements() == 0) return c.empty(DType::kI64, {x.rank(), 0});
+  c.run(ops::Scan{ops::Reduction::kCountNonzero, c(counts), c(flat)});
+  const Value out = c.empty(DType::kI64, {c.ints(counts.at(0, x.elements() - 1))[0], x.rank()});
+  c.run(ops::Nonzero{c(out), c(reshape(c, counts, x.shape))});
+  return out.swapped(0, 1);
+}
+
+Value search_sorted(Call& c, ops::Seek seek, const Value& rows, const Value& values, DType type) {
+  const Value out = c.empty(type, values.shape);
+  c.run(ops::SearchSorted{seek, c(out), c(values), c(rows)});
+  return out;
+}
+
+Value reduce(Call& c, ops::Reduction kind, const Value& x, const Ints& axes, double power,
+             std::optional<DType> type) {
+  return c.defer({Formula::Reduce{kind, power}, type.value_or(x.type), kept_shape(x, axes), {x}});
 }
 
 Value find_extreme(Call& c, ops::Reduction kind, const Value& x, int64_t axis, bool last) {

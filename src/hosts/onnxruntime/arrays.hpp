@@ -5,6 +5,7 @@
 #include "onnxruntime/pass.hpp"
 #include "ops/copy/pad.hpp"
 #include "ops/reduce/reduce.hpp"
+#include "ops/sort/searchsorted.hpp"
 
 namespace oldflame::onnx {
 
@@ -38,8 +39,14 @@ Value pad(Call& c, const Value& x, const Ints& before, const Ints& after,
           ops::Border border = ops::Border::kConstant, const Value& constant = {});
 // As ONNX's Gather, with indices that are in range or that the caller has checked.
 Value take(Call& c, const Value& table, int64_t axis, const Value& indices);
+// [axes, found]. It waits for the count.
+Value nonzero_places(Call& c, const Value& x);
+// Where each value belongs in an ascending row: the only one, or that beside its own.
+Value search_sorted(Call& c, ops::Seek seek, const Value& rows, const Value& values,
+                    DType type = DType::kI64);
 // Keeps the axes, with extent 1.
-Value reduce(Call& c, ops::Reduction kind, const Value& x, const Ints& axes, double power = 2);
+Value reduce(Call& c, ops::Reduction kind, const Value& x, const Ints& axes, double power = 2,
+             std::optional<DType> type = {});
 // Where the greatest or the least is, as I64. It keeps the axis.
 Value find_extreme(Call& c, ops::Reduction kind, const Value& x, int64_t axis, bool last = false);
 Value softmax(Call& c, const Value& x, int64_t axis, bool logarithm, bool zero_masked = false);

@@ -1,6 +1,7 @@
 // The half of Program that runs once.
 #include <algorithm>
 
+#include "onnxruntime/coded_types.hpp"
 #include "onnxruntime/fusion.hpp"
 #include "onnxruntime/program.hpp"
 #include "runtime/settings.hpp"
@@ -35,6 +36,8 @@ Program::Program(Workspace& workspace, Graph graph)
     : workspace_(workspace), card_(workspace.card), graph_(std::move(graph)) {
   const bool has_dp4a = card_.device().info().kernel_set >= cards::KernelSet::kPascal;
   graph_.target = card_.device().info().target;
+  graph_.seed = workspace.options.seed();
+  lower_coded_types(graph_);
   if (!runtime::settings().safe && workspace.options.fuses_qdq()) fuse_qdq(graph_, has_dp4a);
   rewrite_nodes();
   if (!runtime::settings().safe) fuse(graph_);
@@ -87,7 +90,7 @@ void Program::fold_constants() {
   const auto varies = [&](EdgeId id) { return id != kAbsent && !pass.values[id]; };
   std::vector<Node> left;
   for (Node& node : graph_.nodes) {
-    if (std::ranges::any_of(node.inputs, varies)) {
+    if (find_operator(node.type)->draws || std::ranges::any_of(node.inputs, varies)) {
       left.push_back(std::move(node));
       continue;
     }

@@ -7,8 +7,8 @@
 
 namespace oldflame::onnx {
 
-// Of queries, transposed keys and values; then perhaps a mask to add, and a factor for each of the
-// first two.
+// Of queries, transposed keys and values; then perhaps a mask to add, a factor for each of the
+// first two, and which weights are to be 0.
 inline constexpr const char* kFusedAttention = "oldflame.Attention";
 // Of [batches, groups, places], the shape that its norm is given, a factor and an addend.
 inline constexpr const char* kFusedGroupNorm = "oldflame.GroupNorm";
@@ -40,5 +40,7 @@ void fuse_qdq(Graph& graph, bool has_dp4a);
 void fuse(Graph& graph);
 // The last step of that.
 void fuse_gemms_horizontally(Graph& graph);
+// After that, the halves that go into a sum or come of one become FP32.
+void widen_sums(Graph& graph);
 
 }  // namespace oldflame::onnx

@@ -1,18 +1,23 @@
 #include "onnxruntime/graph.hpp"
 
+#include <algorithm>
+
+#include "onnxruntime/coded_types.hpp"
 #include "onnxruntime/ort.hpp"
 
 namespace oldflame::onnx {
 namespace {
 
-Value widen_nibbles(const void* data, const Ints& shape, bool is_signed) {
-  const auto* const pairs = static_cast<const uint8_t*>(data);
+Value widen_to_bytes(const void* data, const Ints& shape, const CodedType& type) {
+  const auto* const packed = static_cast<const uint8_t*>(data);
+  const int per_byte = 8 / type.bits, mask = (1 << type.bits) - 1;
+  const int sign = type.codes == DType::kI8 ? 1 << (type.bits - 1) : 0;
   std::vector<std::byte> bytes(product(shape));
   for (size_t i = 0; i < bytes.size(); ++i) {
-    const int nibble = pairs[i / 2] >> i % 2 * 4 & 15;
-    bytes[i] = static_cast<std::byte>(is_signed ? (nibble ^ 8) - 8 : nibble);
+    const int code = packed[i / per_byte] >> i % per_byte * type.bits & mask;
+    bytes[i] = static_cast<std::byte>((code ^ sign) - sign);
   }
-  Value value = literal_bytes(is_signed ? DType::kI8 : DType::kU8, shape, std::move(bytes));
+  Value value = literal_bytes(type.codes, shape, std::move(bytes));
   value.storage->origin = Origin::kConstant;
   return value;
 }
@@ -88,17 +93,19 @@ std::vector<EdgeId> read_edges(Graph& graph, const std::vector<Ort::ConstValueIn
 }  // namespace
 
 Value borrow_constant(int onnx_type, const Ints& shape, const void* data) {
-  const bool is_int4 = onnx_type == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT4;
-  if (is_int4 || onnx_type == ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT4) {
-    return widen_nibbles(data, shape, is_int4);
-  }
-  const std::optional<DType> type = type_of(onnx_type);
+  const CodedType* const coded = find_coded_type(onnx_type);
+  if (coded != nullptr && coded->bits < 8) return widen_to_bytes(data, shape, *coded);
+  const std::optional<DType> type = coded != nullptr ? coded->codes : type_of(onnx_type);
   if (!type) return {};
   Value value = literal_bytes(*type, shape, {});
   value.storage->origin = Origin::kConstant;
   value.storage->bytes = value.bytes();
   if (value.bytes() > 0) value.storage->host = static_cast<const std::byte*>(data);
   return value;
+}
+
+bool Node::is_any_of(std::span<const std::string_view> types) const {
+  return std::ranges::count(types, type) > 0;
 }
 
 const Attribute& Node::attribute(std::string_view attribute) const {
@@ -123,14 +130,20 @@ Ints Node::integers(std::string_view key, const Ints& otherwise) const {
   return attribute(key).ints.empty() ? otherwise : attribute(key).ints;
 }
 
+size_t Edge::bytes(const Ints& extents) const {
+  return (product(extents) * size_of(type().value()) + per_byte - 1) / per_byte;
+}
+
 EdgeId Graph::add_constant(Value value) {
   value.storage->origin = Origin::kConstant;
   edges.push_back({.shape = value.shape, .constant = std::move(value)});
   return static_cast<EdgeId>(edges.size() - 1);
 }
 
-EdgeId Steps::add_edge() {
-  graph_.edges.push_back({.onnx_type = graph_.edges[original_.outputs[0]].onnx_type});
+EdgeId Steps::add_edge() { return add_edge(graph_.edges[original_.outputs[0]].onnx_type); }
+
+EdgeId Steps::add_edge(int onnx_type) {
+  graph_.edges.push_back({.onnx_type = onnx_type});
   return static_cast<EdgeId>(graph_.edges.size() - 1);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -38,6 +39,8 @@ struct Node {
   EdgeId input(size_t index) const { return index < inputs.size() ? inputs[index] : kAbsent; }
   EdgeId output(size_t index) const { return index < outputs.size() ? outputs[index] : kAbsent; }
 
+  bool is_any_of(std::span<const std::string_view> types) const;
+
   bool has(std::string_view attribute) const { return attributes.contains(attribute); }
   const Attribute& attribute(std::string_view attribute) const;  // empty if there is none
   int64_t integer(std::string_view attribute, int64_t otherwise = 0) const;
@@ -73,8 +76,11 @@ struct Edge {
   int onnx_type = 0;          // 0 if it is not a tensor
   std::optional<Ints> shape;  // with -1 for the extents that are not known yet
   Value constant;
+  int per_byte = 1;  // more in a partition's inputs and outputs of 4 or 2 bits
 
   std::optional<DType> type() const { return constant ? constant.type : type_of(onnx_type); }
+  // Of such a tensor of ONNX Runtime's.
+  size_t bytes(const Ints& extents) const;
 };
 
 struct Graph {
@@ -82,7 +88,8 @@ struct Graph {
   std::vector<Edge> edges;
   std::map<std::string, EdgeId, std::less<>> ids;
   std::vector<EdgeId> inputs, outputs;
-  int target = 0;  // of the kernels that will run it, such as 61 for sm_61
+  int target = 0;                // of the kernels that will run it, such as 61 for sm_61
+  std::optional<uint64_t> seed;  // for the random nodes that have none of their own
 
   EdgeId add_constant(Value value);
 };
@@ -97,6 +104,7 @@ class Steps {
 
   // With the type of the original's first output.
   EdgeId add_edge();
+  EdgeId add_edge(int onnx_type);
   // Without an `output`, it adds one.
   EdgeId add(std::string type, std::vector<EdgeId> inputs, EdgeId output = kAbsent);
 
@@ -107,8 +115,8 @@ class Steps {
   Graph& graph_;
 };
 
-// Elements of four bits are widened to bytes; the others stay where they are. Absent for a type
-// that no kernel reads.
+// Elements of less than a byte are widened to one; the others stay where they are. Absent for a
+// type that is neither plain nor coded.
 Value borrow_constant(int onnx_type, const Ints& shape, const void* data);
 
 // Constants borrow ONNX Runtime's memory. `inputs` and `outputs` are left empty.

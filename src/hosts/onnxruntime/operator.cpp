@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "onnxruntime/coded_types.hpp"
+
 namespace oldflame::onnx {
 namespace {
 
@@ -18,19 +20,39 @@ constexpr auto kOnnxTypeNames = std::to_array<std::string_view>(
 
 std::string refuse_type(const Edge& edge) {
   const auto type = static_cast<size_t>(edge.onnx_type);
-  return fmt::format("there is no kernel for its {} values",
-                     type < kOnnxTypeNames.size() ? kOnnxTypeNames[type] : "float8 or sub-byte");
+  const CodedType* const coded = find_coded_type(edge.onnx_type);
+  std::string name = fmt::format("type {}", type);
+  if (coded != nullptr) name = coded->name;
+  if (type < kOnnxTypeNames.size()) name = kOnnxTypeNames[type];
+  return fmt::format("there is no kernel for its {} values", name);
 }
 
 const Operator* find_operator(std::string_view type) {
   static const auto table = [] {
     std::map<std::string_view, const Operator*> all;
-    for (const Operators family :
-         {view_operators(), layout_operators(), elementwise_operators(), reduction_operators(),
-          indexing_operators(), gemm_operators(), conv_operators(), pool_operators(),
-          resize_operators(), vision_operators(), norm_operators(), attention_operators(),
-          contrib_attention_operators(), recurrent_operators(), quantised_operators(),
-          einsum_operators(), matmul_nbits_operators()}) {
+    for (const Operators family : {view_operators(),
+                                   layout_operators(),
+                                   elementwise_operators(),
+                                   reduction_operators(),
+                                   indexing_operators(),
+                                   gemm_operators(),
+                                   conv_operators(),
+                                   pool_operators(),
+                                   resize_operators(),
+                                   vision_operators(),
+                                   norm_operators(),
+                                   attention_operators(),
+                                   contrib_attention_operators(),
+                                   recurrent_operators(),
+                                   quantised_operators(),
+                                   einsum_operators(),
+                                   matmul_nbits_operators(),
+                                   qlinear_operators(),
+                                   coded_operators(),
+                                   random_operators(),
+                                   signal_operators(),
+                                   unique_operators(),
+                                   deform_conv_operators()}) {
       for (const Operator& row : family) all.emplace(row.type, &row);
     }
     return all;
@@ -49,7 +71,10 @@ ops::Refusal refusal(const Node& node, const Graph& graph) {
     for (const EdgeId id : *side) {
       if (id == kAbsent) continue;
       const Edge& edge = graph.edges[id];
-      if (!edge.type()) return refuse_type(edge);
+      const CodedType* const coded = find_coded_type(edge.onnx_type);
+      const bool typed =
+          coded != nullptr ? takes_coded_type(node, graph, *coded) : edge.type().has_value();
+      if (!typed) return refuse_type(edge);
       if (edge.shape && edge.shape->size() > ops::kMaxRank) {
         return fmt::format("'{}' has more than {} axes", edge.name, ops::kMaxRank);
       }
@@ -58,7 +83,7 @@ ops::Refusal refusal(const Node& node, const Graph& graph) {
   if (row->takes != Takes::kAll) {
     const Edge& first = graph.edges[node.inputs.at(0)];
     const auto fits = row->takes == Takes::kReals ? is_floating : kernels::is_float;
-    if (!fits(*first.type())) return refuse_type(first);
+    if (!first.type() || !fits(*first.type())) return refuse_type(first);
   }
   return row->refuse != nullptr ? row->refuse(node, graph) : std::nullopt;
 }

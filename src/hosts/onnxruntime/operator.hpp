@@ -27,6 +27,8 @@ struct Operator {
   // Gives the nodes that run in its place, which are not rewritten again. Constants are still on
   // the host.
   std::vector<Node> (*rewrite)(const Node& node, Graph& graph) = nullptr;
+  // Its results are new in each run, even if its inputs are constants.
+  bool draws = false;
 };
 using Operators = std::span<const Operator>;
 
@@ -57,5 +59,11 @@ Operators contrib_attention_operators();
 Operators recurrent_operators();
 Operators quantised_operators();
 Operators matmul_nbits_operators();
+Operators qlinear_operators();
+Operators coded_operators();
+Operators random_operators();
+Operators signal_operators();
+Operators unique_operators();
+Operators deform_conv_operators();
 
 }  // namespace oldflame::onnx

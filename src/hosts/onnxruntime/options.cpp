@@ -8,6 +8,8 @@ namespace {
 constexpr std::string_view kProviderPrefix = "ep.oldflameexecutionprovider.";
 // With a name after it. oldflame.onnx sets it to the values' address, ONNX type and shape.
 constexpr const char* kInitializerPrefix = "oldflame.initializer.";
+// oldflame.onnx sets it to the seed of onnxruntime.set_seed(), which a provider cannot ask for.
+constexpr std::string_view kSeedKey = "oldflame.seed";
 
 // Takes the number off the front of `text`.
 std::optional<size_t> take_number(std::string_view& text) {
@@ -31,6 +33,11 @@ Options::Options(const OrtSessionOptions* given, uint32_t device)
             key);
     require(key != "ep.context_enable" || value != "1",
             "Oldflame cannot save a compiled model. Remove the option {}.", key);
+    if (key == kSeedKey) {
+      std::string_view rest = value;
+      seed_ = take_number(rest);
+      require(seed_ && rest.empty(), "{} is '{}', but must be a whole number from 0.", key, value);
+    }
     if (!key.starts_with(kProviderPrefix)) continue;
     const std::string name = key.substr(kProviderPrefix.size());
     if (name == "device_id") {

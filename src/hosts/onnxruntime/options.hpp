@@ -17,6 +17,7 @@ class Options {
 
   size_t memory_limit() const { return memory_limit_; }
   bool fuses_qdq() const;
+  std::optional<uint64_t> seed() const { return seed_; }
 
   // ONNX Runtime shows a provider the model's own weights, even those that AddInitializer() has
   // replaced. This gives such an edge the caller's values, or throws if it cannot.
@@ -30,6 +31,7 @@ class Options {
   Ort::SessionOptions copy_;
   std::map<std::string, bool> added_;
   size_t memory_limit_ = SIZE_MAX;
+  std::optional<uint64_t> seed_;
 };
 
 // Whether the session is to give its spare memory back after this run.

@@ -40,11 +40,6 @@ void Call::set(size_t output, Value value) {
   pass_.values[node.outputs[output]] = std::move(value);
 }
 
-void Call::never_replay() {
-  origin_ = Origin::kData;
-  pass_.repeatable = false;
-}
-
 Value Call::fetch(Value value) {
   evaluate(pass_, value.storage);
   Storage& storage = *value.storage;

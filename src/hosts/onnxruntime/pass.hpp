@@ -79,9 +79,6 @@ class Call {
 
   DType output_type(size_t index) const { return *pass_.graph.edges[node.outputs[index]].type(); }
 
-  // For a node whose launches differ from run to run, as those that draw random numbers do.
-  void never_replay();
-
   // Brings it to the host.
   Value fetch(Value value);
   // The elements of a shape, a list of axes or the like. It waits for the card if it must.

@@ -61,7 +61,7 @@ struct Drain {
 }  // namespace
 
 void run_node(Pass& pass, const Node& node, const Operator& row, Origin origin) {
-  Call call(pass, node, origin);
+  Call call(pass, node, row.draws ? Origin::kData : origin);
   naming(node, [&] {
     row.run(call);
     for (size_t i = 0; i < node.outputs.size(); ++i) {
@@ -218,7 +218,7 @@ void Program::run_directly(Ort::KernelContext context, const std::vector<Value>&
   pass.direct = [this, context](EdgeId id, const Ints& shape) -> DevicePtr {
     const auto found = std::ranges::find(graph_.outputs, id);
     if (found == graph_.outputs.end()) return 0;
-    const size_t bytes = product(shape) * size_of(*graph_.edges[id].type());
+    const size_t bytes = graph_.edges[id].bytes(shape);
     return output_address(card_, context, found - graph_.outputs.begin(), shape, bytes);
   };
   for (size_t next = 0; next < steps_.size();) next = walk(pass, next, steps_.size(), nullptr);
@@ -255,7 +255,7 @@ void Program::run_in_stretches(const std::vector<Value>& inputs, Pass& pass, Sha
 void Program::write_outputs(Ort::KernelContext context, const Pass& pass) {
   for (size_t i = 0; i < graph_.outputs.size(); ++i) {
     const Value& value = pass.values[graph_.outputs[i]];
-    const size_t bytes = product(value.shape) * size_of(*graph_.edges[graph_.outputs[i]].type());
+    const size_t bytes = graph_.edges[graph_.outputs[i]].bytes(value.shape);
     const DevicePtr from = value.tensor().data;
     const DevicePtr to = output_address(card_, context, i, value.shape, bytes);
     if (to != from) card_.main().stream().copy(to, from, bytes);

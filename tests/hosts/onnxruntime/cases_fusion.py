@@ -3,7 +3,17 @@
 import numpy as np
 import pytest
 
-from tests.support.onnx_graphs import HALF, check, codes, floats, launching, model, on_card, scalars
+from tests.support.onnx_graphs import (
+    HALF,
+    assert_close,
+    check,
+    codes,
+    floats,
+    launching,
+    model,
+    on_card,
+    scalars,
+)
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float16, HALF)])
@@ -115,6 +125,27 @@ def test_attention_that_is_spelt_out(size, keys_batch, launches):
         constants=scalars(scale=0.6, zero=0),
         launches=launches,
     )
+
+
+@pytest.mark.parametrize(("hidden_shape", "launches"), [((5, 1), 2), ((5, 7), None)])
+def test_attention_whose_weights_are_zeroed_by_a_mask(hidden_shape, launches):
+    check(
+        "k = Transpose<perm = [0, 2, 1]>(keys) s = MatMul(q, k) p = Softmax(s)"
+        " none = CastLike(zero, p) safe = Where(hidden, none, p) y = MatMul(safe, v)",
+        {"q": floats(2, 5, 8), "keys": floats(2, 7, 8), "v": floats(2, 7, 8)}
+        | {"hidden": np.resize([True, False, False], hidden_shape)},
+        constants=scalars(np.float64, zero=0),
+        launches=launches,
+    )
+
+
+def test_a_sum_of_halves_may_pass_their_range_on_the_way():
+    inputs = {"x": floats(3, 50, dtype=np.float16, scale=900)}
+    body = "p = Mul(x, x) s = ReduceSum(p, last) y = Sqrt(s)"
+    session = on_card(model(body, inputs, constants={"last": [1]}))
+    expected = np.linalg.norm(inputs["x"].astype(float), axis=1, keepdims=True)
+    with launching():
+        assert_close(session.run(None, inputs), [expected.astype(np.float16)], 1e-3)
 
 
 def test_a_cache_that_is_extended_between_transposes_is_copied_once():

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 from tests.support.onnx_graphs import (
     HALF,
@@ -213,3 +214,59 @@ def test_scattered_sums_are_added_in_order():
     """So they equal the CPU's to the last bit, as use_deterministic_compute asks."""
     inputs = {"x": floats(3), "i": RANDOM.integers(0, 3, 700), "u": floats(700)}
     check('y = ScatterElements<reduction = "add">(x, i, u)', inputs, tolerance=0)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+@pytest.mark.parametrize("scales", [[1, 1, 2, 3], [1, 1, 0.6, 0.4], [1, 1, 1.7, 0.7]])
+def test_resize_of_opset_10(mode, scales):
+    body, constants = f'y = Resize<mode = "{mode}">(x, s)', {"s": np.float32(scales)}
+    check(body, {"x": floats(1, 2, 7, 9)}, constants=constants, opset=10)
+
+
+@pytest.mark.parametrize("size", [[2, 3, 4, 5], [2, 1, 3, 2, 4]])
+@pytest.mark.parametrize("corners", [0, 1])
+def test_affine_grid(size, corners):
+    inputs = {"theta": floats(2, len(size) - 2, len(size) - 1)}
+    body = f"y = AffineGrid<align_corners = {corners}>(theta, size)"
+    check(body, inputs, constants={"size": size}, opset=20)
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1, -1])
+@pytest.mark.parametrize("ordered", [0, 1])
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_unique(axis, ordered, dtype):
+    x = RANDOM.integers(-1, 2, (3, 4, 3)).astype(dtype)
+    for along in range(3):
+        x = x.take(RANDOM.integers(0, 3, 5), along)
+    attributes = f"sorted = {ordered}" + ("" if axis is None else f", axis = {axis}")
+    check(f"y, i, j, n = Unique<{attributes}>(x)", {"x": x}, "y i j n")
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float16, HALF)])
+@pytest.mark.parametrize("rest", ["", ", b, mask"])
+def test_deformable_convolution_in_groups(dtype, tolerance, rest):
+    body = (
+        "y = DeformConv<group = 2, offset_group = 3, pads = [1, 0, 2, 1], strides = [2, 1],"
+        f" dilations = [1, 2]>(x, w, offsets{rest})"
+    )
+    shapes = {"x": (2, 6, 4, 5), "w": (4, 3, 3, 2), "offsets": (2, 36, 3, 4), "b": (4,)}
+    inputs = {name: floats(*shape, dtype=dtype) for name, shape in shapes.items()}
+    inputs["mask"] = floats(2, 18, 3, 4, dtype=dtype)
+    wide = {name: array.astype(np.float32) for name, array in inputs.items()}
+    (expected,) = ReferenceEvaluator(model(body, wide, opset=19)).run(None, wide)
+    session = on_card(model(body, inputs, opset=19))
+    with launching():
+        assert_close(session.run(None, inputs), [expected.astype(dtype)], tolerance)
+
+
+def test_deformable_convolution_of_a_volume_by_whole_steps():
+    """With every tap one step further along the last axis, it is a convolution of the rest."""
+    offsets = np.zeros((1, 8, 3, 2, 3, 4), np.float32)
+    offsets[:, :, 2] = 1
+    inputs = {"x": floats(1, 2, 3, 4, 5), "w": floats(3, 2, 2, 2, 2)}
+    graph = model("y = Conv<pads = [0, 0, 0, 0, 0, 1]>(x, w)", inputs)
+    expected = on_cpu(graph).run(None, inputs)[0][..., 1:]
+    inputs["offsets"] = offsets.reshape(1, 24, 2, 3, 4)
+    session = on_card(model("y = DeformConv(x, w, offsets)", inputs, opset=19))
+    with launching():
+        assert_close(session.run(None, inputs), [expected])

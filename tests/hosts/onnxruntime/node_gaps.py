@@ -10,35 +10,32 @@ from fnmatch import fnmatchcase
 # "test_". The first row that matches counts.
 GAPS = [
     # No release has a kernel for these, so none can load them.
-    (
-        ("unloadable", "unloadable"),
-        """
-        adagrad* adam* bernoulli* *momentum* image_decoder_* pow_types_float32_uint64 top_k_uint64
-        cast*_FLOAT4E2M1_to_* cast*_FLOAT_to_FLOAT4E2M1* *linear_float4e2m1
-        """,
-    ),
+    (("unloadable", "unloadable"), "adagrad* adam* *momentum* image_decoder_*"),
     # The oldest release does not know these operators, or these versions of them.
     (
         ("unloadable", "passed"),
         """
         causal_conv_* cumprod_* flexattention*_ver26 linear_attention_* range_*_expanded
+        cast_e8m0_* dft_irfft*
         """,
     ),
     (("unloadable", "unloadable"), "flexattention*"),
     (("unloadable", "no-launch"), "bitcast_* range_*"),
-    (("unloadable", "declined"), "*deform_conv_* cast_e8m0_* dft_irfft*"),
     # Types that we lack, and then operators.
     (
         ("declined", "declined"),
         """
-        *_uint64* *_ui64_* cast*FLOAT[48]E* cast*INT[24]* *linear_e[45]m* *linear_*int[24]
         *string* sequence* *_sequence* *_seq *_seq_none *_opt optional_get_*
         optional_has_element_[ot]* optional_has_element_empty_optional_input
-        affine_grid_?d affine_grid_?d_align_corners ai_onnx_ml_* *window *window_symmetric det_*
-        dft* maxunpool_*_with_output_shape melweightmatrix regex_* scan_sum stft strnormalizer_*
-        resize_*_scales_*_align_corners tfidfvectorizer_* training_dropout* unique_*
+        ai_onnx_ml_* det_* maxunpool_*_with_output_shape regex_* scan_sum strnormalizer_*
+        resize_*_scales_*_align_corners tfidfvectorizer_*
         """,
     ),
+    (
+        ("drawn", "drawn"),
+        "bernoulli* training_dropout training_dropout_default* training_dropout_mask",
+    ),
+    (("corrected", "corrected"), "dft_inverse*"),
     (("folded", "folded"), "constant optional_has_element_empty_no_* shape shape_*"),
     # Views, constants and empty results.
     (

@@ -85,7 +85,7 @@ def test_no_node_test_is_wrong_on_the_last_release_for_python_3_10(launch, recor
     command = (*PYTHON, "-m", "tests.hosts.onnxruntime.node_tests")
     result, _ = launch("k80", "python310", *command, timeout=900)
     cases = [json.loads(line) for line in result.stdout.splitlines()]
-    assert {case["name"]: case["reason"] for case in cases if case["verdict"] == "failed"} == {}
+    assert {c["name"]: c["reason"] for c in cases if c["verdict"].startswith("failed")} == {}
     passed = sum(case["verdict"] == "passed" for case in cases)
     record_property("passed", passed)
     assert passed >= 1000
@@ -136,13 +136,28 @@ def test_node_tests(launch, card, runtime, record_property):
         card, runtime, *PYTHON, "-m", "tests.hosts.onnxruntime.node_tests", timeout=900
     )
     cases = [json.loads(line) for line in result.stdout.splitlines()]
-    assert {case["name"]: case["reason"] for case in cases if case["verdict"] == "failed"} == {}
+    assert {c["name"]: c["reason"] for c in cases if c["verdict"].startswith("failed")} == {}
     for verdict, count in collections.Counter(case["verdict"] for case in cases).items():
         record_property(verdict, count)
     assert len(cases) == 1765
     # A gap that closes must leave the list, so that it cannot open again unseen.
     verdicts = {case["name"]: case["verdict"] for case in cases}
     assert verdicts == {name: verdict_of(name, runtime) for name in verdicts}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("card", CARDS)
+def test_the_newer_node_tests_miss_only_what_the_cpu_does(launch, card, record_property):
+    path = f"PYTHONPATH={layout.NEWER_ONNX}:{files.python_path('newest')}"
+    command = ("env", path, *PYTHON, "-m", "tests.hosts.onnxruntime.node_tests")
+    result, _ = launch(card, "newest", *command, timeout=900)
+    cases = [json.loads(line) for line in result.stdout.splitlines()]
+    assert {case["name"]: case["reason"] for case in cases if case["verdict"] == "failed"} == {}
+    counts = collections.Counter(case["verdict"] for case in cases)
+    for verdict, count in counts.items():
+        record_property(verdict, count)
+    assert len(cases) == 2228
+    assert counts["passed"] >= 1600
 
 
 def check_model(launch, card, runtime, name, record_property):

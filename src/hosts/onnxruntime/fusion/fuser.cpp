@@ -52,6 +52,7 @@ void fuse(Graph& graph) {
     fuser.apply(rule);
   }
   fuse_gemms_horizontally(graph);
+  widen_sums(graph);
 }
 
 }  // namespace oldflame::onnx

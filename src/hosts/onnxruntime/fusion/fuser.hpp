@@ -62,6 +62,8 @@ class Fuser {
     return graph_.edges[edge].type() && kernels::is_float(*graph_.edges[edge].type());
   }
   bool is_zero(EdgeId edge) const {
+    const Node* const writer = writers_[edge];
+    if (writer != nullptr && writer->type == "Cast") return is_zero(writer->input(0));
     const Value& constant = graph_.edges[edge].constant;
     return constant && constant.rank() <= 1 && constant.elements() == 1 &&
            constant.read<double>()[0] == 0;

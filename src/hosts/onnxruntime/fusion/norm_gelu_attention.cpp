@@ -129,13 +129,14 @@ bool Fuser::swish(Node& node) {
 bool Fuser::attention(Node& node) {
   if (node.type != "MatMul" || node.inputs.size() != 2 || !is_float(node.input(1))) return false;
   const Node* softmax = source(node.input(0), "Softmax");
-  // PyTorch gives zeros for a query that sees no key.
+  // A query that sees no key gets zeros. PyTorch knows it by NaN, and ONNX's Attention by its mask.
   const Node* const guard = source(node.input(0), "Where");
+  EdgeId zeroed = kAbsent;
   if (guard != nullptr) {
+    if (!is_zero(guard->input(1))) return false;
     const Node* const test = source(guard->input(0), "IsNaN");
-    if (test == nullptr || test->input(0) != guard->input(2) || !is_zero(guard->input(1)))
-      return false;
-    softmax = source(guard->input(2), "Softmax", 2);
+    if (test == nullptr || test->input(0) != guard->input(2)) zeroed = guard->input(0);
+    softmax = source(guard->input(2), "Softmax", zeroed == kAbsent ? 2 : 1);
   }
   if (softmax == nullptr) return false;
   const std::optional<Ints>& shape = graph_.edges[softmax->input(0)].shape;
@@ -154,9 +155,13 @@ bool Fuser::attention(Node& node) {
     }
     const Node* const product = source(scores, "MatMul");
     if (product == nullptr || product->inputs.size() != 2) continue;
-    std::vector inputs = {product->input(0), product->input(1),
-                          node.input(1),     sum != nullptr ? sum->input(1 - side) : kAbsent,
-                          kAbsent,           kAbsent};
+    std::vector inputs = {product->input(0),
+                          product->input(1),
+                          node.input(1),
+                          sum != nullptr ? sum->input(1 - side) : kAbsent,
+                          kAbsent,
+                          kAbsent,
+                          zeroed};
     for (const int i : {0, 1}) {
       const Node* const scaled = source(inputs[i], "Mul");
       if (scaled == nullptr) continue;
@@ -164,7 +169,7 @@ bool Fuser::attention(Node& node) {
       inputs[4 + i] = scaled->input(1);
     }
     become(node, kFusedAttention, std::move(inputs), {{"scale", {.floats = {scale}}}});
-    if (guard != nullptr) node.attributes["zero_masked"] = {};
+    if (guard != nullptr && zeroed == kAbsent) node.attributes["zero_masked"] = {};
     return true;
   }
   return false;

@@ -4,6 +4,7 @@
 #include "onnxruntime/arithmetic.hpp"
 #include "onnxruntime/arrays.hpp"
 #include "onnxruntime/attention.hpp"
+#include "onnxruntime/fusion.hpp"
 #include "onnxruntime/gemm.hpp"
 #include "onnxruntime/operator.hpp"
 
@@ -37,8 +38,9 @@ void finish_attention(Call& c, Attending in, const Value& padding, const Value& 
   c.set(0, merge_heads(c, attend(c, in)));
 }
 
+// With no weights, its input has been projected already.
 void op_projecting_attention(Call& c) {
-  const Value all = matmul(c, c.in(0), c.in(1), {c.in(2)}), past = c.in(4);
+  const Value all = c.has(1) ? matmul(c, c.in(0), c.in(1), {c.in(2)}) : c.in(0), past = c.in(4);
   const Ints sizes = c.node.integers("qkv_hidden_sizes", Ints(3, all.extent(-1) / 3));
   require(sizes.size() == 3, "{} are not three sizes", sizes);
   const auto heads = [&](int64_t first, int64_t size) {
@@ -54,6 +56,18 @@ void op_projecting_attention(Call& c) {
     in.v = present.at(0, 1);
   }
   finish_attention(c, in, c.in(3), c.in(5));
+}
+
+std::vector<Node> split_quantised_attention(const Node& node, Graph& graph) {
+  Steps steps(node, graph);
+  const auto in = [&](size_t input) { return node.input(input); };
+  Node attention = node;
+  attention.type = "com.microsoft.Attention";
+  attention.inputs = {steps.add(kIntegerToFloat, {in(0), in(1), in(3), in(4), in(6), in(7), in(2)}),
+                      kAbsent, kAbsent, in(5), in(8)};
+  std::vector<Node> nodes = find_operator(kIntegerToFloat)->rewrite(steps.nodes[0], graph);
+  nodes.push_back(attention);
+  return nodes;
 }
 
 void op_multi_head_attention(Call& c) {
@@ -162,6 +176,11 @@ constexpr Operator kContribAttentionOperators[] = {
        return refuse_others(node, {0, 1, 2, 3, 4, 5}, 2,
                             {"num_heads", "qkv_hidden_sizes", "unidirectional"});
      }},
+    {"com.microsoft.QAttention", nullptr, Takes::kAll, 1,
+     [](const Node& node, const Graph& /*graph*/) {
+       return refuse_others(node, {0, 1, 2, 3, 4, 5, 6, 7, 8}, 2, {"num_heads", "unidirectional"});
+     },
+     split_quantised_attention},
     {"com.microsoft.MultiHeadAttention", op_multi_head_attention, Takes::kFloats, 1,
      [](const Node& node, const Graph& /*graph*/) {
        return refuse_others(node, {0, 1, 2, 3, 4, 5, 6, 7}, 3, {"num_heads", "unidirectional"});

@@ -61,7 +61,10 @@ ops::Refusal refuse_attention(const Node& node, const Graph& /*graph*/) {
 // The nodes that it stands for broadcast more freely than the kernel.
 void op_found_attention(Call& c) {
   Value q = c.in(0), k = c.in(1), v = c.in(2);
-  const Value mask = c.in(3);
+  const Value mask = c.in(3), zeroed = c.in(6);
+  const auto guarded = [&](const Value& x) {
+    return zeroed ? compute(c, Function::kWhere, {zeroed, 0.0, x}, x.type) : x;
+  };
   double scale = c.node.real("scale");
   for (const auto& [input, scaled] : {std::pair(4, &q), std::pair(5, &k)}) {
     const Value factor = c.in(input);
@@ -77,18 +80,20 @@ void op_found_attention(Call& c) {
     const Ints batches = part_of(q.shape, 0, rank - 2),
                scores = batches + Ints{q.extent(-2), k.extent(-1)};
     return part_of(k.shape, 0, rank - 2) == batches && part_of(v.shape, 0, rank - 2) == batches &&
-           product(scores) > 0 && (!mask || broadcast(mask.shape, scores) == scores);
+           product(scores) > 0 && (!mask || broadcast(mask.shape, scores) == scores) &&
+           (zeroed.rank() == 0 || zeroed.extent(-1) == 1);
   };
   if (rank < 2 || rank > 4 || k.rank() != rank || v.rank() != rank || scale == 0 || !fits()) {
     const Value scores = matmul(c, q, k, {.bias = mask, .alpha = scale});
-    return c.set(0, matmul(c, softmax(c, scores, -1, false, c.node.has("zero_masked")), v));
+    const Value weights = softmax(c, scores, -1, false, c.node.has("zero_masked"));
+    return c.set(0, matmul(c, guarded(weights), v));
   }
   for (Value* x : {&q, &k, &v}) {
     while (x->rank() < 4) *x = x->unsqueezed(0);
   }
   Value out = attend(c, {q, k.swapped(2, 3), v, scale, mask});
   while (out.rank() > rank) out = out.at(0, 0);
-  c.set(0, out);
+  c.set(0, guarded(out));
 }
 
 void rotate_first_input(Call& c, int64_t heads, const Value& cosines, const Value& sines,

@@ -39,11 +39,11 @@ void op_pow(Call& c) {
   const Value x = c.in(0), y = c.in(1);
   const double exponent = y.rank() == 0 && y.is_known() ? c.real(1) : NAN;
   if (exponent == 2 || exponent == 3) {
-    return c.set(0, compute(c, exponent == 2 ? F::kSquare : F::kCube, {x}));
+    return c.set(0, compute(c, exponent == 2 ? F::kSquare : F::kCube, {x}, c.output_type(0)));
   }
   // FP32 would not hold a whole result exactly.
   const bool widens = !is_floating(x.type) && is_floating(y.type);
-  compute(c, F::kPow, {x, widens ? cast(c, y, DType::kF64) : y}, x.type, 0);
+  compute(c, F::kPow, {x, widens ? cast(c, y, DType::kF64) : y}, c.output_type(0), 0);
 }
 
 void op_clip(Call& c) {
@@ -80,6 +80,13 @@ void op_gelu(Call& c) {
   apply_to_inputs(c, c.node.text("approximate") == "tanh" ? F::kGeluTanh : F::kGelu);
 }
 
+// Its output has that type too, and one more reader would keep the input's writer from fusing.
+std::vector<Node> without_type_input(const Node& node, Graph& graph) {
+  Steps steps(node, graph);
+  steps.add("Cast", {node.inputs[0]}, node.outputs[0]);
+  return steps.nodes;
+}
+
 // The sum goes first, where the GEMM before it can take it in.
 std::vector<Node> split_bias_gelu(const Node& node, Graph& graph) {
   Steps steps(node, graph);
@@ -108,7 +115,7 @@ constexpr Takes kAny = Takes::kAll;
 // Broadcasting had another rule before opset 7.
 constexpr Operator kElementwiseOperators[] = {
     {"Cast", [](Call& c) { c.set(0, cast(c, c.in(0), c.output_type(0))); }, kAny, 6},
-    {"CastLike", [](Call& c) { c.set(0, cast(c, c.in(0), c.output_type(0))); }},
+    {.type = "CastLike", .rewrite = without_type_input},
     {"Add", op_map<F::kAdd>, kAny, 7},
     {"Sub", op_map<F::kSub>, kAny, 7},
     {"Mul", op_map<F::kMul>, kAny, 7},

@@ -5,7 +5,6 @@
 #include "onnxruntime/arrays.hpp"
 #include "onnxruntime/formula.hpp"
 #include "onnxruntime/operator.hpp"
-#include "ops/indexing/nonzero.hpp"
 #include "ops/sort/sort.hpp"
 
 namespace oldflame::onnx {
@@ -148,16 +147,6 @@ void op_reverse_sequence(Call& c) {
   const Value indices = where(c, less(c, steps, lengths), mirrored, steps).stretched(x.shape);
   const ops::Places places = places_along(c, x, indices, time);
   c.run(ops::Gather{c(c.output(0, x.type, x.shape)), places});
-}
-
-// [axes, found]. It waits for the count.
-Value nonzero_places(Call& c, const Value& x) {
-  const Value flat = reshape(c, x, {x.elements()}), counts = c.empty(DType::kI32, flat.shape);
-  if (x.elements() == 0) return c.empty(DType::kI64, {x.rank(), 0});
-  c.run(ops::Scan{ops::Reduction::kCountNonzero, c(counts), c(flat)});
-  const Value out = c.empty(DType::kI64, {c.ints(counts.at(0, x.elements() - 1))[0], x.rank()});
-  c.run(ops::Nonzero{c(out), c(reshape(c, counts, x.shape))});
-  return out.swapped(0, 1);
 }
 
 void op_nonzero(Call& c) {

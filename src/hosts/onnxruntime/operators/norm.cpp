@@ -74,14 +74,24 @@ ops::Refusal refuse_skip_norm(const Node& node, const Graph& /*graph*/) {
 void op_embed_layer_norm(Call& c) {
   const Value ids = c.in(0);
   require(ids.rank() == 2, "token numbers of shape {} must have two axes", ids.shape);
+  // In the quantised form, inputs 2 to 6 have their scales from 8 and their zero points from 13.
+  const bool coded = !is_floating(c.in(2).type);
+  const auto values_of = [&](size_t input, const Value& x) {
+    if (!coded) return x;
+    require(c.has(input + 6) && c.has(input + 11), "input {} has no scale or zero point", input);
+    return compute(c, Function::kScaledDifference, {x, c.in(input + 11), c.in(input + 6), 1.0},
+                   DType::kF32);
+  };
   const auto look_up = [&](size_t table, size_t indices) {
     c.check_indices(c.in(indices), {c.in(table).extent(0), IndexRange::kFromStart});
-    return take(c, c.in(table), 0, c.in(indices));
+    return values_of(table, take(c, c.in(table), 0, c.in(indices)));
   };
-  const Value positions = c.has(8) ? look_up(3, 8) : c.in(3).sliced(0, 0, ids.shape[1]);
+  const Value positions =
+      c.has(8) && !coded ? look_up(3, 8) : values_of(3, c.in(3).sliced(0, 0, ids.shape[1]));
   Value sum = add(c, look_up(2, 0), positions);
   if (c.has(1)) sum = add(c, sum, look_up(4, 1));
-  c.set(0, row_norm(c, sum, 2, c.in(5), c.in(6), true, kNoOutput, kNoOutput));
+  c.set(0, row_norm(c, sum, 2, values_of(5, c.in(5)), values_of(6, c.in(6)), true, kNoOutput,
+                    kNoOutput));
   c.set(2, sum);
   if (!c.wants(1)) return;
   c.set(1, c.has(7) ? reduce(c, ops::Reduction::kSum, c.in(7), {1}).at(1, 0)
@@ -197,6 +207,7 @@ constexpr Operator kNormOperators[] = {
     {"com.microsoft.SkipSimplifiedLayerNormalization", nullptr, Takes::kReals, 1, refuse_skip_norm,
      split_skip_norm},
     {"com.microsoft.EmbedLayerNormalization", op_embed_layer_norm},
+    {"com.microsoft.QEmbedLayerNormalization", op_embed_layer_norm},
     {"BatchNormalization", op_batch_norm, Takes::kReals, 7, refuse_batch_norm},
     {"InstanceNormalization", [](Call& c) { c.set(0, group_norm(c, c.in(0), c.in(0).extent(1))); },
      Takes::kReals},

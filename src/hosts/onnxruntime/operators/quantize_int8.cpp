@@ -36,9 +36,20 @@ void convert_codes(Call& c, const Value& x, const Value& scale, const Value& zer
   c.run(Op{c(c.output(0, c.output_type(0), x.shape)), c(x), c(scales), c.optional(zeros)});
 }
 
-template <typename Op>
-void op_convert_codes(Call& c) {
-  convert_codes<Op>(c, c.in(0), c.in(1), c.in(2));
+// Codes that are floats stand for those of 8 or 4 bits, and a cast of their own rounds them.
+void op_quantise(Call& c) {
+  const Value x = c.in(0);
+  if (!is_floating(c.output_type(0))) return convert_codes<ops::Quantise>(c, x, c.in(1), c.in(2));
+  const Argument zero = c.has(2) ? Argument(spread_over(c, c.in(2), x)) : 0.0;
+  compute(c, Function::kAddQuotient, {zero, x, spread_over(c, c.in(1), x), 1.0}, DType::kF32, 0);
+}
+
+void op_dequantise(Call& c) {
+  const Value x = c.in(0);
+  if (!is_floating(x.type)) return convert_codes<ops::Dequantise>(c, x, c.in(1), c.in(2));
+  const Argument zero = c.has(2) ? Argument(spread_over(c, c.in(2), x)) : 0.0;
+  compute(c, Function::kScaledDifference, {x, zero, spread_over(c, c.in(1), x), 1.0},
+          c.output_type(0), 0);
 }
 
 struct Coded {
@@ -173,6 +184,32 @@ void op_linear_matmul(Call& c) {
   convert_codes<ops::Quantise>(c, product, c.in(6), c.in(7));
 }
 
+// Its bias counts steps of the product, and it gives floats if it has no scale for its output.
+void op_quantised_gemm(Call& c) {
+  require(c.in(0).rank() == 2 && c.in(3).rank() == 2, "the shapes {} and {} are not both matrices",
+          c.in(0).shape, c.in(3).shape);
+  const Value a = c.node.integer("transA") != 0 ? c.in(0).swapped(0, 1) : c.in(0);
+  const Value bias =
+      c.hoist(0, {c.in(6)}, [&] { return c.has(6) ? cast(c, c.in(6), DType::kF32) : Value(); });
+  const Value sums =
+      multiply_codes(c, DType::kF32, {a, {}, c.in(2)}, {c.in(3), {}, c.in(5)}, {bias});
+  const Value step = c.hoist(1, {c.in(1), c.in(4), c.in(7)}, [&] {
+    const Value unit = multiply(c, multiply(c, c.in(4), c.in(1)), c.node.real("alpha", 1));
+    return c.has(7) ? divide(c, c.in(7), unit) : unit;
+  });
+  if (c.has(7)) return convert_codes<ops::Quantise>(c, sums, step, c.in(8));
+  c.set(0, multiply(c, sums, step));
+}
+
+std::vector<Node> align_gemm_weights(const Node& node, Graph& graph) {
+  Steps steps(node, graph);
+  Node product = node;
+  product.inputs[3] = steps.add(kAlignColumns, {node.inputs[3]});
+  steps.nodes.back().attributes = node.attributes;
+  steps.nodes.push_back(product);
+  return steps.nodes;
+}
+
 template <size_t kFirst, size_t kSecond>
 ops::Refusal refuse_batched_zeros(const Node& node, const Graph& graph) {
   for (const EdgeId id : {node.input(kFirst), node.input(kSecond)}) {
@@ -241,10 +278,10 @@ void op_linear_conv(Call& c) {
 }
 
 constexpr Operator kQuantisedOperators[] = {
-    {"QuantizeLinear", op_convert_codes<ops::Quantise>},
-    {"DequantizeLinear", op_convert_codes<ops::Dequantise>},
-    {"com.microsoft.QuantizeLinear", op_convert_codes<ops::Quantise>},
-    {"com.microsoft.DequantizeLinear", op_convert_codes<ops::Dequantise>},
+    {"QuantizeLinear", op_quantise},
+    {"DequantizeLinear", op_dequantise},
+    {"com.microsoft.QuantizeLinear", op_quantise},
+    {"com.microsoft.DequantizeLinear", op_dequantise},
     {"DynamicQuantizeLinear", op_dynamic_quantise},
     {kAlignColumns, op_align_columns},
     {kQdqConv, op_qdq_conv},
@@ -256,6 +293,7 @@ constexpr Operator kQuantisedOperators[] = {
      refuse_batched_zeros<3, 3>, align_weights<1>},
     {"QLinearMatMul", op_linear_matmul, Takes::kAll, 1, refuse_batched_zeros<2, 5>,
      align_weights<3>},
+    {"com.microsoft.QGemm", op_quantised_gemm, Takes::kAll, 1, nullptr, align_gemm_weights},
     {"ConvInteger", op_conv_integer, Takes::kAll, 1, refuse_many_window_axes},
     {"QLinearConv", op_linear_conv, Takes::kAll, 1, refuse_many_window_axes},
 };

@@ -19,7 +19,7 @@ Value extreme_of_nothing(DType type, bool greatest) {
   return literal<int64_t>(type, {}, {greatest ? (is_signed ? -most - 1 : 0) : most});
 }
 
-Value reduced(Call& c, Reduction kind, const Value& x, const Ints& axes, double power) {
+Value reduced(Call& c, Reduction kind, const Value& x, const Ints& axes, double power, DType type) {
   const bool extreme = kind == Reduction::kMax || kind == Reduction::kMin;
   if (x.elements() == 0 && (extreme || kind == Reduction::kLogSumExp)) {
     Ints shape = x.shape;
@@ -35,7 +35,7 @@ Value reduced(Call& c, Reduction kind, const Value& x, const Ints& axes, double 
   if (!is_floating(x.type) && (kind == Reduction::kNorm || kind == Reduction::kLogSumExp)) {
     return cast(c, reduce(c, kind, cast(c, x, DType::kF64), axes, power), x.type);
   }
-  return reduce(c, kind, x, axes, power);
+  return reduce(c, kind, x, axes, power, type);
 }
 
 Value without_axes(const Call& c, Value x, const Ints& axes) {
@@ -47,23 +47,29 @@ Value without_axes(const Call& c, Value x, const Ints& axes) {
   return x;
 }
 
-Value reduce_as_asked(Call& c, Reduction kind, double power = 2) {
+Value reduce_as_asked(Call& c, Reduction kind, double power, DType type) {
   Ints axes = c.ints(1, "axes");
   if (axes.empty() && c.node.integer("noop_with_empty_axes") == 0) {
     axes = iota(c.in(0).rank()).read<int64_t>();
   }
-  return without_axes(c, reduced(c, kind, c.in(0), axes, power), axes);
+  return without_axes(c, reduced(c, kind, c.in(0), axes, power, type), axes);
 }
 
 template <Reduction kKind, int kPower = 2>
 void op_reduce(Call& c) {
-  c.set(0, reduce_as_asked(c, kKind, kPower));
+  c.set(0, reduce_as_asked(c, kKind, kPower, c.output_type(0)));
+}
+
+void op_log_sum(Call& c) {
+  const DType type = c.in(0).type, wide = type == DType::kF64 ? type : DType::kF32;
+  compute(c, Function::kLog, {reduce_as_asked(c, Reduction::kSum, 1, wide)}, type, 0);
 }
 
 template <Reduction kKind>
 void op_global_pool(Call& c) {
   const Ints axes = part_of(iota(c.in(0).rank()).read<int64_t>(), 2, c.in(0).rank());
-  c.set(0, reduced(c, kKind, c.in(0), axes, static_cast<double>(c.node.integer("p", 2))));
+  c.set(0, reduced(c, kKind, c.in(0), axes, static_cast<double>(c.node.integer("p", 2)),
+                   c.in(0).type));
 }
 
 template <Reduction kKind>
@@ -113,9 +119,7 @@ constexpr Operator kReductionOperators[] = {
     {"ReduceL2", op_reduce<Reduction::kNorm>},
     {"ReduceSumSquare", op_reduce<Reduction::kPowerSum>},
     {"ReduceLogSumExp", op_reduce<Reduction::kLogSumExp>},
-    {"ReduceLogSum",
-     [](Call& c) { c.set(0, compute(c, Function::kLog, {reduce_as_asked(c, Reduction::kSum)})); },
-     Takes::kReals},
+    {"ReduceLogSum", op_log_sum, Takes::kReals},
     {"GlobalAveragePool", op_global_pool<Reduction::kMean>},
     {"GlobalMaxPool", op_global_pool<Reduction::kMax>},
     {"GlobalLpPool", op_global_pool<Reduction::kNorm>, Takes::kReals, 2},

@@ -1,9 +1,10 @@
-// Resize and GridSample.
+// Resize, GridSample and AffineGrid.
 #include "ops/vision/grid_sample.hpp"
 
 #include <algorithm>
 #include <cmath>
 
+#include "onnxruntime/arithmetic.hpp"
 #include "onnxruntime/arrays.hpp"
 #include "onnxruntime/operator.hpp"
 #include "ops/resize/resize.hpp"
@@ -146,14 +147,20 @@ void op_resize(Call& c) {
     if (axis.from != axis.to || axis.scale != 1 || axis.start != 0 || axis.end != 1)
       left.push_back(i);
   }
+  // Before opset 11, ONNX Runtime rounds up along the axes that shrink.
+  const auto rounding_of = [&](int64_t i) {
+    return old && axes[i].scale < 1 ? Rounding::kUp : how.rounding;
+  };
+  const auto rounds_otherwise = [&](int64_t i) { return rounding_of(i) != how.rounding; };
   // The kernel would place these pixels in another precision, and some ties would fall otherwise.
+  Value x = c.in(0);
   if (how.filter == Filter::kNearest && mode != "tf_crop_and_resize" &&
-      (!kernels::is_float(c.in(0).type) || mode == "half_pixel_symmetric")) {
-    Value x = c.in(0);
-    for (const int64_t i : left) x = take(c, x, i, nearest_pixels(mode, axes[i], how.rounding));
+      (!kernels::is_float(x.type) || mode == "half_pixel_symmetric" ||
+       std::ranges::any_of(left, rounds_otherwise))) {
+    for (const int64_t i : left) x = take(c, x, i, nearest_pixels(mode, axes[i], rounding_of(i)));
     return c.set(0, x);
   }
-  Value x = is_floating(c.in(0).type) ? c.in(0) : cast(c, c.in(0), DType::kF64);
+  if (!is_floating(x.type)) x = cast(c, x, size_of(x.type) == 1 ? DType::kF32 : DType::kF64);
   for (; !left.empty(); left.resize(left.size() - how.axes)) {
     how.axes = std::min<int>(static_cast<int>(left.size()), 3);
     const Ints now = part_of(left, left.size() - how.axes, left.size());
@@ -174,9 +181,11 @@ void op_resize(Call& c) {
 
 ops::Refusal refuse_resize(const Node& node, const Graph& graph) {
   const auto type = graph.edges[node.inputs[0]].type();
-  if (!is_floating(*type) && node.text("mode", "nearest") != "nearest") {
-    return "it interpolates integers";
-  }
+  const std::string mode = node.text("mode", "nearest");
+  // As in a quantised network.
+  const bool blends_bytes =
+      size_of(*type) == 1 && mode == "linear" && node.integer("antialias") == 0;
+  if (!is_floating(*type) && mode != "nearest" && !blends_bytes) return "it interpolates integers";
   const EdgeId scales = node.input(2);
   if (node.text("coordinate_transformation_mode") == "align_corners" && node.input(3) == kAbsent &&
       scales != kAbsent && !graph.edges[scales].constant) {
@@ -203,10 +212,35 @@ void op_grid_sample(Call& c) {
       {c(places), axes, filter_of(c.node), beyond, c.node.integer("align_corners") != 0}});
 }
 
+// Each axis adds its term to a sum, which has the size of the output only at the last.
+void op_affine_grid(Call& c) {
+  Value theta = c.in(0);
+  const Ints size = c.ints(c.in(1));
+  const int64_t axes = std::ssize(size) - 2;
+  require((axes == 2 || axes == 3) && theta.shape == Ints{size[0], axes, axes + 1},
+          "matrices of shape {} do not fit the size {}", theta.shape, size);
+  const bool corners = c.node.integer("align_corners") != 0;
+  while (theta.rank() < axes + 3) theta = theta.unsqueezed(1);
+  Value sum = theta.at(-1, axes);
+  for (int64_t axis = 0; axis < axes; ++axis) {
+    std::vector<double> places(product({size[axis + 2]}));
+    const auto count = static_cast<double>(places.size());
+    for (size_t i = 0; i < places.size(); ++i) {
+      places[i] =
+          (2 * static_cast<double>(i) + 1 - count) / (corners ? std::max(count - 1, 1.0) : count);
+    }
+    const Value line = literal(DType::kF64, Ints{size[axis + 2]} + Ints(axes - axis, 1), places);
+    const bool last = axis == axes - 1;
+    sum = compute(c, Function::kAddScaled, {sum, theta.at(-1, axes - 1 - axis), line},
+                  last ? theta.type : DType::kF64, last ? 0 : kNoOutput);
+  }
+}
+
 constexpr Operator kResizeOperators[] = {
-    {"Resize", op_resize, Takes::kAll, 11, refuse_resize},
+    {"Resize", op_resize, Takes::kAll, 10, refuse_resize},
     {"Upsample", op_resize, Takes::kReals, 7},
     {"GridSample", op_grid_sample, Takes::kReals},
+    {"AffineGrid", op_affine_grid, Takes::kReals},
 };
 
 }  // namespace

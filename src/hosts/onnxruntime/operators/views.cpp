@@ -109,19 +109,6 @@ void op_constant_of_shape(Call& c) {
   c.set(0, (given ? reshape(c, given, {}) : scalar(DType::kF32, 0)).stretched(shape));
 }
 
-void op_dropout(Call& c) {
-  require(c.integer(2) == 0 || c.real(1, 0.5) == 0, "Oldflame does not drop out in training mode");
-  c.set(0, c.in(0));
-  c.set(1, scalar(DType::kBool, 1).stretched(c.in(0).shape));
-}
-
-ops::Refusal refuse_dropout(const Node& node, const Graph& graph) {
-  if (node.input(2) == kAbsent) return {};
-  const Value& training = graph.edges[node.input(2)].constant;
-  if (training && training.read<int64_t>() == Ints{0}) return {};
-  return "it may be in training mode, which needs ONNX Runtime's random numbers";
-}
-
 void op_bit_cast(Call& c) {
   Value x = c.in(0);
   const DType type = c.output_type(0);
@@ -132,7 +119,6 @@ void op_bit_cast(Call& c) {
 
 constexpr Operator kViewOperators[] = {
     {"Identity", [](Call& c) { c.set(0, c.in(0)); }},
-    {"Dropout", op_dropout, Takes::kAll, 7, refuse_dropout},
     {"Shape", op_shape},
     {"Size", [](Call& c) { c.set(0, list({c.in(0).elements()}).at(0, 0)); }},
     {"Reshape", op_reshape, Takes::kAll, 5},
