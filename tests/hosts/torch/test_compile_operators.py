@@ -14,7 +14,8 @@ COMPOSED = {
     *("softmax", "stack", "to", "vector_norm"),
 }
 # And how many samples of each entry.
-TYPES = {torch.float32: 4, torch.float16: 1, torch.int64: 1, torch.bool: 1}
+TYPES = {torch.float32: 6, torch.float16: 3, torch.int64: 3, torch.bool: 2}
+GOOD = ("native", "skipped")
 
 
 class Compiled:
@@ -53,6 +54,5 @@ def test_each_fused_operator_gives_the_cpus_results_and_gradients(dtype, monkeyp
         and dtype in op.supported_dtypes("cpu")
     }
     assert len(verdicts) > 50
-    assert {
-        name: why for name, why in verdicts.items() if why[0] not in ("native", "skipped")
-    } == {}
+    faults = [f"{name}: {why}" for name, (end, why) in verdicts.items() if end not in GOOD]
+    assert not faults, "\n".join(faults)

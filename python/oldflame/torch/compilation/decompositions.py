@@ -135,7 +135,8 @@ def _group_norm(
     by_group = x.view(1, batches * groups, -1)
     mean, scale = torch.ops.oldflame.channel_statistics(by_group, epsilon)
     out = _affine(_standardised(by_group, mean, scale).view(x.shape), weight, bias)
-    return out.to(x.dtype), mean.view(batches, groups), scale.view(batches, groups)
+    dtype = next(each.dtype for each in (weight, bias, x) if each is not None)
+    return out.to(x.dtype), *(each.view(batches, groups).to(dtype) for each in (mean, scale))
 
 
 @_decomposes("mse_loss")

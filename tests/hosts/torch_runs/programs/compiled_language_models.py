@@ -131,9 +131,11 @@ def replay():
     step = decoder(
         copy.deepcopy(model).to(CARD), lambda each: torch.compile(each, mode="reduce-overhead")
     )
+    # The emulator counts a copy to pageable memory as a wait of its own.
+    logits = torch.empty(1, 1, VOCABULARY, pin_memory=True)
     for token in range(5):
         expected, before = on_cpu(), (torch.oldflame.replays(), waits())
-        close(step().cpu(), expected)
+        close(logits.copy_(step()), expected)
         # The first token is compiled, and the second is recorded.
         assert token < 2 or (torch.oldflame.replays() - before[0], waits() - before[1]) == (1, 1)
 

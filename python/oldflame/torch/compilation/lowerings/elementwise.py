@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import string
 from collections.abc import Callable
 from typing import Any
 
@@ -199,7 +200,7 @@ for _name in [
 ]:
     _add(
         _name,
-        _real(_name.title().replace("_", "")),
+        _real(string.capwords(_name, "_").replace("_", "")),
         wide=_name.startswith(("softplus", "elu", "leaky")),
     )
 _add("hardswish", _real("HardSwish"))
