@@ -24,8 +24,12 @@ ops::Refusal refuse_control_flow(const Node& node, const Graph& graph) {
   return {};
 }
 
-bool reads_outer_scope(const std::vector<Ort::ConstNode>& nodes) {
-  return std::ranges::any_of(nodes, [](const Ort::ConstNode& node) {
+// For the releases that do not name a subgraph's parent.
+bool seems_nested(Ort::ConstGraph graph) {
+  const auto main_name =
+      graph.GetModelMetadata().GetGraphNameAllocated(Ort::AllocatorWithDefaultOptions());
+  if (graph.GetName() != main_name.get()) return true;
+  return std::ranges::any_of(graph.GetNodes(), [](const Ort::ConstNode& node) {
     const auto is_outer = [](const Ort::ConstValueInfo& value) {
       return value != nullptr && value.IsFromOuterScope();
     };
@@ -100,9 +104,8 @@ void Provider::claim(const OrtGraph* source, OrtEpGraphSupportInfo* support) {
   // it.
   if (parent != nullptr && !is_control_flow(parent.GetOperatorType())) return;
   const Graph graph = read_graph(source);
-  // The releases that cannot compile two graphs do not name a subgraph's parent either.
-  const bool is_main = parent == nullptr && (release.compiles_subgraphs ||
-                                             (!has_compiled_ && !reads_outer_scope(nodes)));
+  const bool is_main = parent == nullptr &&
+                       (release.compiles_subgraphs || !seems_nested(Ort::ConstGraph(source)));
   if (is_main) fallbacks_.forget_main_graph();
 
   std::vector<bool> ours(nodes.size());
@@ -110,8 +113,8 @@ void Provider::claim(const OrtGraph* source, OrtEpGraphSupportInfo* support) {
     const Node& node = graph.nodes[i];
     const bool steers = is_control_flow(node.type);
     ops::Refusal reason = steers ? refuse_control_flow(node, graph) : refusal(node, graph);
-    if (!release.compiles_subgraphs && (steers || !is_main)) {
-      reason = "If, Loop and Scan need ONNX Runtime 1.24.4 or newer, and so Python 3.11 or newer";
+    if (!release.compiles_subgraphs && (steers || !is_main || has_compiled_)) {
+      reason = "subgraphs and functions need ONNX Runtime 1.24.4 or newer, and so Python 3.11";
     }
     if (node.provider == "CPUExecutionProvider") {
       reason = reason.value_or("the CPU provider comes first in this session");

@@ -109,7 +109,7 @@ void Stretch::record(Pass& pass, const std::function<bool()>& walk, Plan& plan) 
   bool is_repeatable = false;
   auto recording = std::make_unique<runtime::Recording>(pass.card.main().stream(),
                                                         [&] { is_repeatable = walk(); });
-  if (!is_repeatable) return;
+  if (!is_repeatable || !recording->is_whole()) return;
 
   std::vector<Result> results;
   for (const EdgeId id : writes_) {

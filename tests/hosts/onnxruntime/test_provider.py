@@ -278,6 +278,7 @@ def test_before_1_24_4_control_flow_goes_to_the_cpu_with_a_warning(launch, graph
     result, stats = launch("k80", "python310", *command)
     assert json.loads(result.stdout) == [[-1, 0], [0, -1]]
     assert re.search(r"(If|Scan) runs on the CPU: .* 1\.24\.4 or newer", result.stderr)
+    assert "Relu" not in stats["fallbacks"]
     assert stats["launches"] > 0
 
 
