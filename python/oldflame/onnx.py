@@ -98,7 +98,8 @@ def devices() -> list[Any]:
     return sorted(_registered(), key=lambda device: int(device.ep_metadata["device_id"]))
 
 
-def _card(device: int) -> Any:
+def require_card(device: int) -> Any:
+    """Its `OrtEpDevice`. The error says why if there is no such card."""
     cards = devices()
     if not cards:
         raise RuntimeError(
@@ -112,7 +113,7 @@ def _card(device: int) -> Any:
 
 def add_to(options: Any, device: int = 0) -> None:
     """Makes sessions with these `SessionOptions` run on a card, unless they get `providers`."""
-    card = _card(device)
+    card = require_card(device)
     for key, value in _entries_for_all.items():
         options.add_session_config_entry(key, value)
     try:
@@ -146,13 +147,13 @@ def session(
 
 def memory_of(device: int = 0) -> Any:
     """The `OrtDevice` that stands for a card's memory."""
-    _card(device)
+    require_card(device)
     return onnxruntime.OrtDevice.make("gpu", device, VENDOR_ID)
 
 
 def to_card(array: Any, device: int = 0) -> Any:
     """An `OrtValue` on a card, with a copy of a NumPy array."""
-    _card(device)
+    require_card(device)
     value = onnxruntime.OrtValue.ortvalue_from_shape_and_type(
         array.shape, array.dtype, "gpu", device, VENDOR_ID
     )

@@ -58,37 +58,35 @@ def _with_type_of(value: Any, array: Any) -> Any:
     return source
 
 
+def _make_device(original: Any, self: Any, kind: int, memory: int, *numbers: int) -> None:
+    """As in a build with CUDA, a GPU is NVIDIA's unless a vendor comes before its number."""
+    if kind == native.OrtDevice.cuda() and numbers and numbers[:-1] in ((), (onnx.VENDOR_ID,)):
+        onnx.require_card(numbers[-1])
+        numbers = (onnx.VENDOR_ID, numbers[-1])
+    original(self, kind, memory, *numbers)
+
+
 def _patch_values() -> None:
-    @replaces(onnxruntime.OrtDevice, "make")
-    def _(original: Any, ort_device_name: str, device_id: int, vendor_id: int = -1) -> Any:
-        if ort_device_name == "cuda":
-            return onnx.memory_of(device_id)
-        return original(ort_device_name, device_id, vendor_id)
-
-    @replaces(onnxruntime.OrtValue, "ortvalue_from_numpy")
-    def _(
-        original: Any,
-        numpy_obj: Any,
-        device_type: str = "cpu",
-        device_id: int = 0,
-        vendor_id: int = -1,
-    ) -> Any:
-        if device_type == "cuda" or (device_type, vendor_id) == ("gpu", onnx.VENDOR_ID):
-            return onnx.to_card(numpy_obj, device_id)
-        return original(numpy_obj, device_type, device_id, vendor_id)
-
     @replaces(onnxruntime.OrtValue, "ortvalue_from_shape_and_type")
     def _(original: Any, shape: Any, element_type: Any, *more: Any, **named: Any) -> Any:
         memory = named.get("memory_info")
         if memory is not None and memory.name == "Cuda":
             more, named = ("cuda", memory.device_id), {}
+        elif memory is not None and memory.name == "CudaPinned":
+            more, named = (), {}  # our copies take any host memory
         value = original(shape, element_type, *more, **named)
         # ONNX Runtime goes on when a plug-in's allocator fails.
         if _is_on_card(value) and value.tensor_size_in_bytes() and not value.data_ptr():
             raise RuntimeError(f"The card is out of memory for a tensor of shape {list(shape)}.")
         return value
 
-    # These two are the native class's, since an OrtValueVector gives its values in that.
+    # The rest are the native class's, since an OrtValueVector takes and gives its values in that.
+    @replaces(native.OrtValue, "ortvalue_from_numpy")
+    def _(original: Any, array: Any, device: Any) -> Any:
+        if device.vendor_id() != onnx.VENDOR_ID:
+            return original(array, device)
+        return onnx.to_card(array, device.device_id())._get_c_value()
+
     @replaces(native.OrtValue, "numpy")
     def _(original: Any, self: Any) -> Any:
         if not _is_on_card(self):
@@ -113,34 +111,14 @@ def _patch_values() -> None:
             original(self, data)
 
 
-def _patch_binding(method: str) -> None:
-    @replaces(onnxruntime.IOBinding, method)
-    def _(
-        original: Any,
-        self: Any,
-        name: str,
-        device_type: str = "cpu",
-        device_id: int = 0,
-        element_type: Any = None,
-        shape: Any = None,
-        buffer_ptr: int | None = None,
-    ) -> None:
-        if device_type != "cuda":
-            original(self, name, device_type, device_id, element_type, shape, buffer_ptr)
-            return
-        tensor = () if buffer_ptr is None else (element_type, shape, buffer_ptr)
-        getattr(self._iobinding, method)(name, onnx.memory_of(device_id)._get_c_device(), *tensor)
-
-
 def _after_pytorch(original: Any, *arguments: Any, **named: Any) -> Any:
     _finish_pytorch()
     return original(*arguments, **named)
 
 
 def install() -> None:
+    replaces(native.OrtDevice, "__init__")(_make_device)
     _patch_values()
-    for method in ("bind_input", "bind_output"):
-        _patch_binding(method)
     replaces(onnxruntime.IOBinding, "synchronize_inputs")(_after_pytorch)
     for method in ("run_with_iobinding", "run_with_ort_values"):
         replaces(onnxruntime.InferenceSession, method)(_after_pytorch)

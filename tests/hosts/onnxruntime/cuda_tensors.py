@@ -47,6 +47,9 @@ def check_values(device):
         np.ones(2, np.uint16)
     )
     assert ort.OrtDevice.make("cuda", device).device_id() == device
+    native = ort.capi._pybind_state
+    place = native.OrtDevice(native.OrtDevice.cuda(), native.OrtDevice.default_memory(), device)
+    assert_holds(ort.OrtValue(native.OrtValue.ortvalue_from_numpy(X, place)), X)
     if hasattr(value, "__dlpack__"):  # a newer release
         value.update_inplace(ort.OrtValue.ortvalue_from_numpy(-X))
         np.testing.assert_array_equal(np.asarray(value), -X)
@@ -57,6 +60,10 @@ def check_values(device):
         value = ort.OrtValue.ortvalue_from_shape_and_type([2, 2], np.float32, memory_info=memory)
         value.update_inplace(X)
         assert_holds(value, X)
+        memory = ort.OrtMemoryInfo("CudaPinned", *kind[:2], ort.OrtMemType.CPU_OUTPUT)
+        pinned = ort.OrtValue.ortvalue_from_shape_and_type([2, 2], np.float32, memory_info=memory)
+        pinned.update_inplace(value)
+        np.testing.assert_array_equal(pinned.numpy(), X)
 
 
 def check_bindings(device):
