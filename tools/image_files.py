@@ -18,6 +18,7 @@ LLAMA_PROGRAMS = ("llama-server", "llama-bench")
 # serve only the large GEMMs that stay on the CPU.
 MKL_PARTS = ("core", "def", "intel_lp64", "gnu_thread", "vml_def")
 ONNX_LIBRARIES = (
+    "libggml-oldflame.so",  # `oldflame run` offers it to every command
     "libonnxruntime-oldflame.so",
     "liboldflame-core.so",
     "liboldflame-device-names.so",
@@ -128,7 +129,11 @@ def _stage_onnxruntime(opt: Path) -> None:
     """deploy/application.Containerfile copies /opt/oldflame, so that folder must stand alone."""
     _copy_conda_packages(layout.ONNX_IMAGE, opt / "host")
     unused = shutil.ignore_patterns("__pycache__", ".installed", "bin")
-    shutil.copytree(layout.ONNX_IMAGE_PACKAGES, _site_packages(opt), ignore=unused, dirs_exist_ok=True)
+    packages = _site_packages(opt)
+    shutil.copytree(layout.ONNX_IMAGE_PACKAGES, packages, ignore=unused, dirs_exist_ok=True)
+    # The base image may lack these, and ONNX Runtime's wheel looks for them only beside itself.
+    for name in ("libgcc_s.so.1", "libstdc++.so.6"):
+        (packages / "onnxruntime" / "capi" / name).symlink_to(f"../../../../{name}")
     _stage_oldflame(opt, *ONNX_LIBRARIES)
     # With no adapter for PyTorch here, the entry point that would load one stays out too.
     left_out = shutil.ignore_patterns("__pycache__", "entry_points.txt")

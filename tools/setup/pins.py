@@ -144,7 +144,7 @@ ONNX_RUNTIMES_PIP = {
 PROTOBUF = "protobuf==7.37.1"
 ONNX_PIP = ["ml_dtypes==0.7.0", "onnx==1.22.0", PROTOBUF]
 # For `make image-onnxruntime`.
-ONNX_IMAGE_CONDA = [PYTHON, "pip", "packaging"]
+ONNX_IMAGE_CONDA = [PYTHON, "libstdcxx", "packaging", "pip"]
 ONNX_IMAGE_PIP = [ONNX_RUNTIMES_PIP["newest"], "flatbuffers==26.12.11", "numpy==2.2.6", PROTOBUF]
 NEWER_ONNX_PIP = ["onnx==1.24.0"]  # for its node tests
 ONNX_EXPORT_PIP = [*ONNX_PIP, "timm==1.0.32"]  # DETR's backbone

@@ -28,7 +28,7 @@ except torch.OutOfMemoryError:
 
 # It makes its session as Immich does, and a worker that it forks runs it.
 INFERENCE = """
-import os, sys, numpy, onnxruntime
+import os, sys, onnxruntime, numpy
 from onnxruntime.datasets import get_example
 assert "CUDAExecutionProvider" in onnxruntime.get_available_providers()
 if os.fork():
