@@ -137,7 +137,9 @@ def _stage_onnxruntime(opt: Path) -> None:
     _stage_oldflame(opt, *ONNX_LIBRARIES)
     # With no adapter for PyTorch here, the entry point that would load one stays out too.
     left_out = shutil.ignore_patterns("__pycache__", "entry_points.txt")
-    shutil.copytree(layout.LIBRARIES / "python", opt / "oldflame/lib/oldflame/python", ignore=left_out)
+    shutil.copytree(
+        layout.LIBRARIES / "python", opt / "oldflame/lib/oldflame/python", ignore=left_out
+    )
     for notice in (layout.ROOT / "LICENSE", layout.NOTICES):
         _copy(notice, opt / "oldflame" / notice.name)
 

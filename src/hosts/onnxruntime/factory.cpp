@@ -69,8 +69,9 @@ Factory::Factory() : OrtEpFactory{ORT_API_VERSION} {
   GetVendor = [](const OrtEpFactory*) noexcept { return "Oldflame"; };
   GetVendorId = [](const OrtEpFactory*) noexcept { return kNvidiaVendorId; };
   GetVersion = [](const OrtEpFactory*) noexcept { return OLDFLAME_VERSION; };
-  GetSupportedDevices = [](OrtEpFactory* self, const OrtHardwareDevice* const* hardware, size_t listed,
-                           OrtEpDevice** devices, size_t most, size_t* count) noexcept {
+  GetSupportedDevices = [](OrtEpFactory* self, const OrtHardwareDevice* const* hardware,
+                           size_t listed, OrtEpDevice** devices, size_t most,
+                           size_t* count) noexcept {
     return status_of([&] {
       const OrtHardwareDevice* cpu = nullptr;
       for (const OrtHardwareDevice* entry : std::span(hardware, listed)) {
@@ -82,8 +83,8 @@ Factory::Factory() : OrtEpFactory{ORT_API_VERSION} {
     });
   };
   CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*,
-                const OrtKeyValuePairs* const* facts, size_t count, const OrtSessionOptions* options,
-                const OrtLogger*, OrtEp** provider) noexcept {
+                const OrtKeyValuePairs* const* facts, size_t count,
+                const OrtSessionOptions* options, const OrtLogger*, OrtEp** provider) noexcept {
     return status_of([&] {
       require(count > 0, "{} was given no device", kProviderName);
       const uint32_t index = std::stoul(Ort::ConstKeyValuePairs(facts[0]).GetValue("device_id"));

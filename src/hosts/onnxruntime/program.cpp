@@ -168,8 +168,9 @@ void Program::execute(Ort::KernelContext context, const std::vector<Value>& inpu
 }
 
 Pass Program::begin_pass() {
-  return {graph_,   card_, card_.arena(), workspace_.allowance,
-          hoisted_, std::vector<Value>(graph_.edges.size())};
+  return {graph_,        card_,
+          card_.arena(), workspace_.allowance,
+          hoisted_,      std::vector<Value>(graph_.edges.size())};
 }
 
 // Gives the step that is next, which is before `end` if one cannot be recorded.

@@ -104,8 +104,8 @@ void Provider::claim(const OrtGraph* source, OrtEpGraphSupportInfo* support) {
   // it.
   if (parent != nullptr && !is_control_flow(parent.GetOperatorType())) return;
   const Graph graph = read_graph(source);
-  const bool is_main = parent == nullptr &&
-                       (release.compiles_subgraphs || !seems_nested(Ort::ConstGraph(source)));
+  const bool is_main =
+      parent == nullptr && (release.compiles_subgraphs || !seems_nested(Ort::ConstGraph(source)));
   if (is_main) fallbacks_.forget_main_graph();
 
   std::vector<bool> ours(nodes.size());

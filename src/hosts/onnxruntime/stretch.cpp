@@ -127,8 +127,8 @@ void Stretch::record(Pass& pass, const std::function<bool()>& walk, Plan& plan) 
     }
   }
   literals.insert(literals.end(), pass.literals.begin() + earlier_literals, pass.literals.end());
-  plan = {plan.key,           std::move(recording), std::move(results),
-          std::move(literals), pass.index_checks,    pass.arena.peak()};
+  plan = {plan.key,          std::move(recording), std::move(results), std::move(literals),
+          pass.index_checks, pass.arena.peak()};
 }
 
 void Stretch::replay(Pass& pass, const Plan& plan) const {

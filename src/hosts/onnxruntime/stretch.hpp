@@ -15,9 +15,9 @@ namespace oldflame::onnx {
 struct Step {
   // The most that its launches have been seen to depend on. A stretch has steps of one kind.
   enum class Kind {
-    kFixed,    // the shapes of the partition's inputs
-    kVarying,  // shapes that came from data
-    kUnrecorded,   // data that it brings to the host, or it queues more than launches
+    kFixed,       // the shapes of the partition's inputs
+    kVarying,     // shapes that came from data
+    kUnrecorded,  // data that it brings to the host, or it queues more than launches
   };
 
   const Node* node;

@@ -27,7 +27,8 @@ def replays_of(graph, feeds):
 
 
 def with_positives(count, size=200):
-    return RANDOM.permutation(np.abs(floats(size)) * np.where(np.arange(size) < count, 1, -1)).astype("f")
+    signs = np.where(np.arange(size) < count, 1, -1).astype("f")
+    return RANDOM.permutation(np.abs(floats(size)) * signs)
 
 
 def test_the_layers_before_nms_are_replayed():

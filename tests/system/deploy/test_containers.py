@@ -45,7 +45,7 @@ numpy.testing.assert_allclose(session.run(None, {"x": x})[0], 1 / (1 + numpy.exp
 del session
 print(open(os.environ["OLDFLAME_STATS"]).read())
 """
-# An application's own image: Python and ONNX Runtime, an entry point, and a PYTHONPATH that it needs.
+# An application's own image, with ONNX Runtime, an entry point and a PYTHONPATH that it needs.
 APPLICATION = f"""
 FROM {BASE}
 COPY --from=localhost/oldflame-onnxruntime /opt/host /opt/host
