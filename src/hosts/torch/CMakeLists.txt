@@ -37,7 +37,7 @@ add_library(oldflame_torch MODULE
   norm/batch_norm_group_norm.cpp norm/layer_norm.cpp
   pool/fractional_max_pool.cpp pool/pool.cpp
   random/distributions.cpp
-  recurrent/lstm_gru.cpp recurrent/rnn_cells.cpp
+  recurrent/lstm_gru.cpp recurrent/rnn_cells.cpp recurrent/rnn_layer.cpp
   reduce/complex_reductions.cpp
   reduce/cdist.cpp reduce/reduce_scan.cpp
   resize/interpolate.cpp

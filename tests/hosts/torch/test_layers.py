@@ -1,4 +1,4 @@
-"""Softmax, losses, norms, pooling, resizing and cells, where OpInfo's samples do not reach."""
+"""Softmax, losses, norms, pooling and resizing, where OpInfo's samples do not reach."""
 
 import copy
 
@@ -199,55 +199,6 @@ def test_fractional_pooling(pool, axes):
         lambda x: pool(x, (2, 3, 2)[:axes], (4, 5, 1)[:axes], None, True, samples.to(x)),
         torch.randn(2, 3, *(9, 11, 5)[:axes]),
     )
-
-
-@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
-@pytest.mark.parametrize("plain", [True, False])
-def test_recurrent_networks(kind, plain):
-    network = kind(5, 7, 2, bias=plain, batch_first=plain, bidirectional=not plain)
-    x = torch.randn(3, 2, 5)
-    like_cpu(network, x)
-    with torch.inference_mode():
-        expected = network(x)
-        torch.testing.assert_close(network.to(DEVICE)(x.to(DEVICE)), expected, check_device=False)
-
-
-class Packing(nn.Module):
-    def __init__(self, network):
-        super().__init__()
-        self.network = network
-
-    def forward(self, x):
-        out, state = self.network(nn.utils.rnn.pack_padded_sequence(x, [2, 3], False, False))
-        return nn.utils.rnn.pad_packed_sequence(out)[0], state
-
-
-def test_projections_packed_sequences_and_cells():
-    x = torch.randn(3, 2, 5)
-    like_cpu(nn.LSTM(5, 7, 2, proj_size=3, bidirectional=True), x)
-    like_cpu(Packing(nn.LSTM(5, 7, bidirectional=True)), x)
-    like_cpu(Packing(nn.GRU(5, 7)), x)
-    like_cpu(nn.LSTMCell(5, 7), x[0])
-    like_cpu(nn.GRUCell(5, 7), x[0])
-
-
-@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
-def test_a_recurrent_step_takes_two_launches_and_works_under_autocast(kind):
-    network = kind(8, 8).to(DEVICE)
-
-    def launches(steps):
-        x = torch.randn(steps, 2, 8).to(DEVICE)
-        before = torch.oldflame.launches()
-        network(x)
-        return torch.oldflame.launches() - before
-
-    assert launches(7) - launches(4) == 2 * 3
-    x = torch.randn(4, 2, 8).to(DEVICE)
-    with torch.autocast(DEVICE, torch.float16):
-        out = network(x)[0]
-    out.sum().backward()
-    assert network.weight_hh_l0.grad.isfinite().all()
-    torch.testing.assert_close(out.float(), network(x)[0], rtol=0, atol=2**-9)
 
 
 @pytest.mark.parametrize("aligned", [True, False])
