@@ -14,6 +14,7 @@
 #include "selftest/gemm/gemm_checks.hpp"
 #include "selftest/moe/moe_block.hpp"
 #include "selftest/moe/moe_checks.hpp"
+#include "selftest/recurrent/rnn_sequence_checks.hpp"
 
 namespace oldflame::bench {
 
@@ -81,8 +82,12 @@ Case experts_case(std::string name, const selftest::MoeCase& shape);
 // From the norm to the residual.
 Case moe_block_case(std::string name, const selftest::MoeBlockShape& shape);
 Case attention_case(std::string name, const AttentionShape& shape);
+// With a causal mask.
+Case sdpa_backward_case(std::string name, DType type, int64_t size, int64_t heads, int64_t tokens);
 Case ssm_scan_case(std::string name, const selftest::ScanCase& shape);
 Case rwkv_case(std::string name, selftest::WkvRule rule, int64_t heads, int64_t tokens);
+// Both directions of one layer, without the product of its inputs.
+Case rnn_case(std::string name, const selftest::RnnCase& shape, bool backward = false);
 // As in a linear layer.
 Case gemm_case(std::string name, DType type, int64_t rows, int64_t columns, int64_t depth);
 // Query, key and value projections of one token, with a quarter as many key heads.
@@ -113,6 +118,7 @@ struct Sizes {
   selftest::MoeBlockShape moe_decode, moe_prefill;
   int64_t gemm_side;
   int64_t images, image_side, channels;  // of a 3 x 3 layer
+  int64_t lstm_size;
   bool whole_steps;
   std::string note;  // how these fall short of a 7B model
 };

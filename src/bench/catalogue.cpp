@@ -65,6 +65,13 @@ void add_attention_cases(std::vector<Case>& cases, const Sizes& sizes) {
         attention_case(causal ? "attention.prefill.causal" : "attention.prefill.unmasked",
                        {DType::kF16, heads, heads, sizes.prompt, sizes.prompt, causal}));
   }
+  for (const DType type : {DType::kF16, DType::kBF16}) {
+    for (const int64_t size : {64, 128}) {
+      cases.push_back(
+          sdpa_backward_case(fmt::format("sdpa.backward.{}.{}", ops::name_of(type), size), type,
+                             size, sizes.prefill.layer.heads, sizes.prefill.layer.tokens));
+    }
+  }
 }
 
 // The layers are as wide as attention's.
@@ -79,6 +86,11 @@ void add_recurrent_cases(std::vector<Case>& cases, const Sizes& sizes) {
     cases.push_back(rwkv_case(name("rwkv6"), WkvRule::kRwkv6, width / 64, tokens));
     cases.push_back(rwkv_case(name("rwkv7"), WkvRule::kRwkv7, width / 64, tokens));
   }
+  // A layer of piper's diacritiser, and one of a speech recogniser.
+  cases.push_back(rnn_case("gru.sequence", {ops::RnnRule::kGru, 112, 60, 1}));
+  const selftest::RnnCase lstm = {ops::RnnRule::kLstm, sizes.lstm_size, sizes.lstm_size / 4, 4};
+  cases.push_back(rnn_case("lstm.sequence", lstm));
+  cases.push_back(rnn_case("lstm.sequence.backward", lstm, true));
 }
 
 void add_gemm_conv_cases(std::vector<Case>& cases, const Sizes& sizes) {
@@ -146,6 +158,7 @@ Sizes full_sizes() {
           .images = 32,
           .image_side = 28,
           .channels = 128,
+          .lstm_size = 512,
           .whole_steps = true};
 }
 
@@ -163,6 +176,7 @@ Sizes emulator_sizes() {
   sizes.images = 8;
   sizes.image_side = 16;
   sizes.channels = 64;
+  sizes.lstm_size = 64;
   sizes.whole_steps = false;
   sizes.note =
       "One layer stands for a step. Tiled matmul, attention and the prefill layer are slices of a "

@@ -72,6 +72,21 @@ std::vector<Case> parts() {
   return cases;
 }
 
+// These are profiled only if they are named.
+std::vector<Case> other_parts() {
+  std::vector<Case> cases;
+  // With more heads, a sample would miss some of the blocks that find BF16's ranges.
+  for (const DType type : {DType::kF16, DType::kBF16, DType::kF32}) {
+    for (const int64_t size : {64, 128}) {
+      cases.push_back(
+          sdpa_backward_case(fmt::format("backward.attention.{}.{}", ops::name_of(type), size),
+                             type, size, 1536 / size, 1024));
+    }
+  }
+  cases.push_back(rnn_case("gru.sequence", {ops::RnnRule::kGru, 112, 60, 1}));
+  return cases;
+}
+
 // The blocks that are not sampled write nothing, and later kernels should not find NaN there.
 void fill_results(Store& store, const std::vector<ops::Step>& steps) {
   ops::Context& context = store.context();
@@ -117,6 +132,9 @@ int main(int count, char** arguments) try {
     if (chosen.empty() || std::ranges::count(chosen, part.facts.name) > 0) {
       bench::profile(context, part);
     }
+  }
+  for (const bench::Case& part : bench::other_parts()) {
+    if (std::ranges::count(chosen, part.facts.name) > 0) bench::profile(context, part);
   }
   return 0;
 } catch (const std::exception& error) {

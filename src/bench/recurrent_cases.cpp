@@ -83,4 +83,42 @@ Case rwkv_case(std::string name, selftest::WkvRule rule, int64_t heads, int64_t 
           build};
 }
 
+Case rnn_case(std::string name, const selftest::RnnCase& shape, bool backward) {
+  constexpr int64_t kWays = 2;
+  const int64_t size = shape.size, steps = shape.steps, sequences = shape.sequences;
+  const int64_t rows = gates_of(shape.rule) * size;
+  const int64_t saved = saved_values_of(shape.rule) * size;
+  const auto build = [=](Store& store, const Room& /*room*/) -> Workload {
+    const auto random = [&](int64_t width) {
+      return store.random(DType::kF32, {width, sequences, steps, kWays}, 0.5);
+    };
+    const auto result = [&](int64_t width) {
+      return store.result({width, sequences, steps, kWays});
+    };
+    const auto state = [&] { return store.result({size, sequences, kWays}); };
+    const ops::RnnLayer layer = {
+        shape.rule, store.random(DType::kF32, {size, rows, kWays}, 1 / static_cast<double>(size))};
+    const auto memory = shape.rule == ops::RnnRule::kLstm ? std::optional(state()) : std::nullopt;
+    if (!backward) {
+      const ops::RnnSequence op = {
+          .out = result(size), .last = {state(), memory}, .layer = layer, .gates = random(rows)};
+      return {{{ops::Opaque::of(op, *op.out)}}};
+    }
+    const ops::RnnSequenceBackward op = {.gates_gradient = result(rows),
+                                         .first_gradient = {state(), memory},
+                                         .layer = layer,
+                                         .saved = random(saved),
+                                         .out_gradient = random(size)};
+    return {{{ops::Opaque::of(op, op.gates_gradient)}}};
+  };
+  const int64_t each_step = rows + size + (backward ? saved : 0);
+  return {{.name = std::move(name),
+           .type = DType::kF32,
+           .shape = {{"size", size}, {"steps", steps}, {"sequences", sequences}},
+           .multiply_adds = kWays * rows * size * steps * sequences,
+           .least_bytes = 4 * kWays * (rows * size + each_step * steps * sequences)},
+          {selftest::rnn_sequence_check({shape.rule, size, 3, 2})},
+          build};
+}
+
 }  // namespace oldflame::bench

@@ -85,6 +85,9 @@ foreach(type F32 F16 BF16 Q4_0 Q5_0 Q8_0 Q4_1 Q5_1 Q2_K Q3_K Q4_K Q5_K Q6_K MXFP
   endif()
 endforeach()
 
+oldflame_kernel_family(attention flash_sdpa_backward_tensor_cores FLAGS ${tile_flags} -fno-jump-tables
+  PTX_FOR 30 70)
+
 # The other types take the tiles of the expanded type.
 foreach(type IQ2_XXS IQ2_XS IQ2_S IQ3_XXS IQ3_S)
   string(TOLOWER ${type} suffix)

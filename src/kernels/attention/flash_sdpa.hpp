@@ -8,6 +8,12 @@ namespace oldflame::kernels {
 inline constexpr int kSdpaThreads = 128;
 inline constexpr int kSdpaTile = 64;  // queries and keys
 
+// On tensor cores, a block has so many rows, and takes so many columns in a step. A kernel's width
+// is the most elements that a key or a value may have.
+constexpr int sdpa_tensor_core_rows(int width) { return width == 64 ? 128 : 64; }
+inline constexpr int kSdpaStep = 32;
+inline constexpr int kSdpaRangeThreads = 512;
+
 // [size, rows, heads, batches]. Steps count elements.
 struct HeadMatrices {
   constexpr uint32_t at(uint32_t row, uint32_t head, uint32_t batch) const {
@@ -24,6 +30,7 @@ struct SdpaParams {
   uint32_t mask_key_step;
   Address log_sum_exp;
   Address levels;  // of the backward pass: each query's out . out_gradient
+  Address ranges;  // if BF16 may take the tensor cores: a GradientRanges for each key head
   Divisor queries, heads, key_heads, group;
   int32_t keys, key_size, value_size;
   int32_t diagonal;  // from -queries to keys

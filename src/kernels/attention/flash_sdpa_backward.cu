@@ -3,6 +3,7 @@
 // needs atomics.
 #include "../common/block_reduce.cuh"
 #include "flash_sdpa_tile.cuh"
+#include "gradient_ranges.cuh"
 
 namespace oldflame::kernels {
 
@@ -87,6 +88,7 @@ DEVICE void differentiate(const SdpaParams& p, uint32_t first_block) {
     end = min(p.keys, tile.first_row + kSdpaTile + p.diagonal);
   }
   tile.batch = rest;
+  if (p.ranges != 0 && GradientRanges(p, key_head, tile.batch).suit_tensor_cores(p)) return;
   const auto of_queries = [&](const HeadMatrices& from, int32_t size) INLINED {
     return Slab(from, by_key ? tile.first_column : tile.first_row, queries, tile.head, tile.batch,
                 size);

@@ -97,6 +97,37 @@ Grid grid_of_scores(int64_t blocks, int64_t scores, int64_t products) {
           work * static_cast<double>(products) / 4};
 }
 
+bool suits_tensor_cores(const Context& context, const SdpaBackward& op) {
+  const auto in_octets = [](const Tensor& tensor) {
+    return tensor.extent[0] % 8 == 0 && tensor.extent[0] <= 128 && tensor.rows_aligned_to(16);
+  };
+  return context.info().target >= 70 && op.in.q.type != DType::kF32 &&
+         std::ranges::all_of(std::array{op.in.q, op.in.k, op.in.v, op.out_gradient}, in_octets);
+}
+
+void find_ranges(Context& context, const SdpaParams& p, int64_t batches) {
+  const int64_t key_heads = batches * p.key_heads.value;
+  const double rows = 2 * (p.rows + static_cast<double>(key_heads * p.keys));
+  context.launch({"flash_sdpa_backward_tensor_cores", "sdpa_backward_ranges"},
+                 {4 * key_heads, kernels::kSdpaRangeThreads,
+                  1500 * rows + 1e6 * static_cast<double>(key_heads), 256 * rows},
+                 p);
+}
+
+void differentiate_on_tensor_cores(Context& context, SdpaParams p, int64_t batches) {
+  const int width = std::max(p.key_size, p.value_size) > 64 ? 128 : 64;
+  const int64_t rows = kernels::sdpa_tensor_core_rows(width);
+  p.query_tiles = at_least_one(divide_up(p.queries.value, rows));
+  p.key_tiles = at_least_one(divide_up(p.keys, rows));
+  p.key_blocks = batches * p.key_heads.value * p.key_tiles.value;
+  const int64_t blocks = p.key_blocks + batches * p.heads.value * p.query_tiles.value;
+  const int64_t columns = std::max<int64_t>(int64_t{p.queries.value} * p.group.value, p.keys);
+  // Cards after Volta may lack these tensor cores, so the estimate gives them no credit.
+  context.launch(
+      {"flash_sdpa_backward_tensor_cores", width == 64 ? "sdpa_backward_64" : "sdpa_backward_128"},
+      grid_of_scores(blocks, rows * round_up(columns, kernels::kSdpaStep), 2 * width), p);
+}
+
 }  // namespace
 
 bool has_attention_rows(const Tensor& tensor) { return is_in_fours(tensor); }
@@ -135,10 +166,19 @@ void run(Context& context, const SdpaBackward& op) {
   context.launch({"flash_sdpa_backward", "sdpa_backward_delta"},
                  grid_of_scores(divide_up(p.rows, 16), 16, 32 * p.value_size), p);
 
+  const int64_t batches = op.in.q.extent[3];
+  std::optional<layout::Workspace> ranges;
+  if (suits_tensor_cores(context, op)) {
+    if (op.in.q.type == DType::kF16) return differentiate_on_tensor_cores(context, p, batches);
+    // By its ranges, each key head is taken by one of the two kernels, and the other returns at
+    // once.
+    p.ranges = ranges.emplace(context, 4 * batches * p.key_heads.value).address();
+    find_ranges(context, p, batches);
+    differentiate_on_tensor_cores(context, p, batches);
+  }
   const int64_t size = std::max(p.key_size, p.value_size);
   const bool wide = size > 64;
   const int64_t slices = divide_up(size, wide ? 128 : 64);
-  const int64_t batches = op.in.q.extent[3];
   p.slices = Divisor::of(slices);
   p.key_blocks = batches * p.key_heads.value * p.key_tiles.value * slices * (wide ? 2 : 1);
   const int64_t blocks = p.key_blocks + batches * p.heads.value * p.query_tiles.value * slices;

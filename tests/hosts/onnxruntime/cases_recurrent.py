@@ -40,7 +40,9 @@ def layer(name, size=5, lengths=(4, 2, 0), dtype=np.float32, more=""):
     kind, attributes = LAYERS[name]
     ways, rows = 1 + (BOTH in attributes), size * {"RNN": 1, "GRU": 3, "LSTM": 4}[kind]
     shapes = {"w": (ways, rows, 3), "r": (ways, rows, size), "b": (ways, 2 * rows)}
-    constants = {key: floats(*shape, dtype=dtype, scale=size**-0.5) for key, shape in shapes.items()}
+    constants = {
+        key: floats(*shape, dtype=dtype, scale=size**-0.5) for key, shape in shapes.items()
+    }
     inputs = {"x": floats(4, len(lengths), 3, dtype=dtype), "n": np.array(lengths, np.int32)}
     states = ["h0", "c0"][: 1 + (kind == "LSTM")]
     inputs |= {state: floats(ways, len(lengths), size, dtype=dtype) for state in states}
@@ -101,7 +103,10 @@ def test_a_state_of_the_wrong_shape_is_named():
 
 def quantised_lstm(dtype, by_column, lengths, size=9):
     shape = (2, 4 * size) if by_column else (2,)
-    constants = {"w": codes(2, 3, 4 * size, dtype=dtype), "r": codes(2, size, 4 * size, dtype=dtype)}
+    constants = {
+        "w": codes(2, 3, 4 * size, dtype=dtype),
+        "r": codes(2, size, 4 * size, dtype=dtype),
+    }
     for name in "wr":
         if dtype is np.int8:
             constants[name] //= 2  # with all eight bits, the CPU's sums of pairs saturate on AVX2
@@ -118,7 +123,9 @@ def quantised_lstm(dtype, by_column, lengths, size=9):
     return body, inputs, "y h c", constants
 
 
-@pytest.mark.parametrize(("dtype", "by_column", "length"), [(np.uint8, False, 5), (np.int8, True, 4)])
+@pytest.mark.parametrize(
+    ("dtype", "by_column", "length"), [(np.uint8, False, 5), (np.int8, True, 4)]
+)
 def test_a_quantised_lstm_rounds_as_the_cpu_does(dtype, by_column, length):
     check(*quantised_lstm(dtype, by_column, [length]))
 

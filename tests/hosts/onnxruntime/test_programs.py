@@ -69,6 +69,16 @@ def test_piper(tmp_path, record_property):
     assert stats["launches"] <= MOST_LAUNCHES["piper"]
 
 
+def test_pipers_diacritiser_takes_whole_sequences(record_property):
+    """It took 5,716 launches when each step of a GRU took two."""
+    expected = json.loads(on_cpu(PROGRAMS / "diacritise.py", "CPUExecutionProvider"))
+    output, stats = on_card("k80", PROGRAMS / "diacritise.py", "CUDAExecutionProvider")
+    record_property("launches", stats["launches"])
+    assert json.loads(output) == expected
+    assert len(expected["text"]) > 1.5 * expected["characters"]
+    assert stats["launches"] <= 226
+
+
 def test_kokoro_chooses_the_card_with_the_plain_package(tmp_path, record_property):
     command = (PROGRAMS / "speak.py", fetched(program_file, "kokoro.onnx"), tmp_path)
     expected = json.loads(on_cpu(*command))

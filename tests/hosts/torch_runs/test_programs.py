@@ -106,6 +106,17 @@ def test_half_products_lose_no_small_values(card, launches):
     assert results["allowed"]["launches"] == 3
 
 
+@full
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_attentions_gradient_is_right_on_tensor_cores(dtype):
+    command = (*python(), PROGRAMS / "attention_gradients.py", dtype)
+    results = json.loads(run_on("v100@495", *command, timeout=600).stdout)
+    assert {name: error for name, error in results["errors"].items() if not error < 1} == {}
+    assert results["overflow shows"]
+    assert results["repeats"]
+    assert max(results["costs"]) < 0.5
+
+
 @pytest.mark.parametrize(
     ("flags", "device", "backend"),
     [(["--as-cuda"], "cuda", "nccl"), pytest.param([], "oldflame", "gloo", marks=full)],

@@ -32,6 +32,7 @@ inline bench::Sizes tiny_sizes() {
           .images = 2,
           .image_side = 8,
           .channels = 16,
+          .lstm_size = 16,
           .whole_steps = true};
 }
 

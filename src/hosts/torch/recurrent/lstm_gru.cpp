@@ -42,7 +42,8 @@ class RecurrentNetwork {
 
   // The kernel needs the tensors' own memory, and has no forward-mode derivative.
   bool takes_whole(const Tensor& input, int64_t steps) const {
-    const bool casts = !c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::AutocastPrivateUse1);
+    const bool casts =
+        !c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::AutocastPrivateUse1);
     const auto suits = [&](const Tensor& tensor) {
       if (!tensor.defined()) return true;
       const auto type = type_of(tensor.scalar_type());
@@ -113,8 +114,8 @@ class RecurrentNetwork {
         if (kind_ == RnnKind::kGru) weights.bias = own[3];
       }
       Tensor h = hidden_[n], c = memory_.defined() ? memory_[n] : Tensor();
-      outs.push_back(
-          step_through(kind_, at::linear(x, own[0], input_bias), weights, {}, n % ways_ != 0, h, c));
+      outs.push_back(step_through(kind_, at::linear(x, own[0], input_bias), weights, {},
+                                  n % ways_ != 0, h, c));
       hidden.push_back(h);
       memory.push_back(c);
     }
@@ -161,7 +162,8 @@ std::optional<Triple> run_packed(const RecurrentNetwork& network, const Tensor& 
   if (std::ssize(numbers) != sequences + data.size(0)) return {};
   const Tensor on_card = at::tensor(numbers, at::kLong).to(data.device());
   const Tensor places = on_card.slice(0, sequences);
-  const Tensor padded = data.new_zeros({steps * sequences, data.size(1)}).index_copy_(0, places, data);
+  const Tensor padded =
+      data.new_zeros({steps * sequences, data.size(1)}).index_copy_(0, places, data);
   const auto [out, hidden, memory] = network.run(padded.unflatten(0, {steps, sequences}), true,
                                                  on_card.slice(0, 0, sequences).to(at::kInt));
   return Triple(out.flatten(0, 1).index_select(0, places), hidden, memory);

@@ -9,7 +9,9 @@ namespace {
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-Optional if_defined(const Tensor& tensor) { return tensor.defined() ? Optional(tensor) : Optional(); }
+Optional if_defined(const Tensor& tensor) {
+  return tensor.defined() ? Optional(tensor) : Optional();
+}
 
 std::optional<ops::Tensor> view_steps(const Tensor& steps) {
   return steps.defined() ? std::optional(view_of(steps.permute({2, 0, 1, 3}))) : std::nullopt;
@@ -35,7 +37,9 @@ struct WholeLayer : torch::autograd::Function<WholeLayer> {
       return empty_if(wanted, {gates.size(0), gates.size(1), gates.size(2), runs * hidden.size(2)},
                       gates.options());
     };
-    const auto state = [&](bool wanted) { return empty_if(wanted, hidden.sizes(), gates.options()); };
+    const auto state = [&](bool wanted) {
+      return empty_if(wanted, hidden.sizes(), gates.options());
+    };
     variable_list results = {steps(true, 1), state(true), state(memory.has_value())};
     const Tensor saved = steps(context != nullptr, saved_values_of(layer.rule));
     run_or_raise(ops::RnnSequence{.out = view_steps(results[0]),
@@ -96,9 +100,9 @@ struct WholeLayer : torch::autograd::Function<WholeLayer> {
     for (int64_t way = 0; way < in[kHidden].size(0); ++way) {
       const auto own = [&](Input input) { return in[input].defined() ? in[input][way] : Tensor(); };
       std::array<Tensor, 3> parts = {Tensor(), own(kHidden), own(kMemory)};
-      parts[0] = step_through(kind, in[kGates].select(2, way),
-                              {own(kWeights).to(at::kFloat), own(kBias)}, in[kLengths], way == 1,
-                              parts[1], parts[2]);
+      parts[0] =
+          step_through(kind, in[kGates].select(2, way), {own(kWeights).to(at::kFloat), own(kBias)},
+                       in[kLengths], way == 1, parts[1], parts[2]);
       for (int i = 0; i < 3; ++i) {
         if (!given[i].defined()) continue;
         results.push_back(parts[i]);
