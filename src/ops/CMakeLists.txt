@@ -5,7 +5,7 @@ oldflame_layer(oldflame_ops STATIC
   attention/flash_decoding.cpp attention/fused_decoding.cpp attention/lightning_indexer.cpp
   attention/paged_attention.cpp attention/top_k_mask.cpp
   conv/convolution.cpp conv/depthwise_2d.cpp conv/im2col.cpp conv/winograd.cpp
-  conv/mixed_convolution.cpp
+  conv/channels_last.cpp conv/mixed_convolution.cpp
   copy/concat.cpp copy/copy.cpp copy/pad.cpp
   copy/float8.cpp
   elementwise/foreach.cpp elementwise/pointwise.cpp
@@ -17,6 +17,7 @@ oldflame_layer(oldflame_ops STATIC
   fusion/sequence.cpp fusion/tiled_products.cpp
   gemm/gemm.cpp gemm/implicit_gemm.cpp gemm/launch.cpp gemm/mixed_gemm.cpp gemm/plan.cpp
   gemm/grouped_gemm.cpp
+  gemm/half_kernels.cpp
   indexing/embedding_bag.cpp indexing/gather_scatter.cpp indexing/nonzero.cpp
   linalg/cholesky_lu_qr.cpp linalg/matrices.cpp linalg/triangular_solve.cpp
   loss/ctc_loss.cpp loss/nll_loss.cpp

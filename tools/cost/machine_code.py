@@ -1,8 +1,9 @@
 """The half of the report that is counted in the cubins."""
 
+import math
 import statistics
 
-from tools.cost import facts, main_loops, sass, schedule, shapes
+from tools.cost import facts, main_loops, peer, sass, schedule, shapes
 from tools.cost.facts import WARP, Figures
 from tools.cost.main_loops import MainLoop
 from tools.cost.models import BATCH, HEAD_SIZE, MODELS, PROMPTS
@@ -97,23 +98,40 @@ def prefill_attention(target: str, parts: dict[str, list[Timed]]) -> Figures:
     }
 
 
+def half_gemms(target: str, operation: str) -> Figures:
+    """On tensor cores and in half2, by type and by the axes along which the operands lie."""
+    found = {}
+    for kind in ("F16", "BF16") if target in ("sm_60", "sm_70") else ():
+        is_scaled = (target, kind) != ("sm_70", "F16")
+        module = "gemm_scaled" if is_scaled else "gemm_tensor_cores"
+        stem = f"{operation}_{kind.lower()}" if is_scaled else operation
+        kernels = {"gathered": stem}
+        for layout in ("kk", "kn", "mn"):
+            kernels |= {layout: f"{stem}_{layout}", f"deep.{layout}": f"deep_{stem}_{layout}"}
+        for variant, name in kernels.items():
+            if name in sass.module(target, module):
+                loader = "gathered" if variant == "gathered" else "octets"
+                loop = main_loops.half_gemm(target, module, name, loader)
+                figures = found[f"{kind}.halves.{variant}"] = _of_tiled_loop(loop, target, module)
+                figures["versus_cublas"] = _of_cublas(target) / figures["cycles_per_1000_products"]
+    return found
+
+
+def _of_cublas(target: str) -> float:
+    """The cycles for 1,000 products in the main loop of its GEMM."""
+    of = peer.counts()[f"{target} gemm"]
+    return float(1000 * of["trip"][-1] / (math.prod(of["tile"]) * of["resident_blocks"]))
+
+
 def implicit_gemms(target: str, operation: str) -> Figures:
     """By type and tile."""
-    kernels = [
-        (kind, tile, f"gemm_simt_{kind.lower()}", f"{operation}_{tile}")
-        for kind in ("F32", "F16", "BF16")
-        for tile in ("large", "medium")
-    ]
-    if target == "sm_70":
-        kernels.append(("F16", "tensor_cores", "gemm_tensor_cores", operation))
-    for kind in {"sm_60": ("F16", "BF16"), "sm_70": ("BF16",)}.get(target, ()):
-        kernels.append((kind, "scaled", "gemm_scaled", f"{operation}_{kind.lower()}"))
-    return {
-        f"{kind}.{tile}": _of_tiled_loop(
-            main_loops.implicit_gemm(target, module, name, tile), target, module
-        )
-        for kind, tile, module, name in kernels
-    }
+    found = {}
+    for kind in ("F32", "F16", "BF16"):
+        module = f"gemm_simt_{kind.lower()}"
+        for tile in ("large", "medium"):
+            loop = main_loops.implicit_gemm(target, module, f"{operation}_{tile}", tile)
+            found[f"{kind}.{tile}"] = _of_tiled_loop(loop, target, module)
+    return found | half_gemms(target, operation)
 
 
 def count(target: str) -> Figures:

@@ -102,7 +102,22 @@ def implicit_gemm(target: str, module: str, name: str, tile: str) -> MainLoop:
         trip = kernel[range(loop.start, decoding.start + share)]
         trip += kernel[range(decoding.stop, loop.stop)]
     own = sass.count(trip, opcode)
-    if opcode == "HFMA2":
-        # The first of a step's depths has nothing to add to.
-        own += _exactly(own, shape[f"{tile}_depth"] - 1, f"the depths of {module}/{name}")
     return MainLoop(kernel, threads, trip, own * PRODUCTS[opcode], own)
+
+
+def half_gemm(target: str, module: str, name: str, loader: str) -> MainLoop:
+    """The steps of tensor cores or half2 from one settling of the sums to the next.
+
+    A convolution leaves this loop to decode more depths, after 8 steps or more, which is left out.
+    """
+    kernel = sass.module(target, module)[name]
+    shape = shapes.of(target)
+    threads = shape["half_threads"]
+    step = shape["half_sums"] * shape[f"{loader}_depth"] // threads
+    inner = _hottest(kernel)[0]
+    trip = kernel[inner]
+    if name.startswith("deep"):
+        trip = _write_out(kernel, kernel.loop_around(inner), {inner: shape["chain_steps"]})
+    # What goes beyond whole steps scales the operands. A run's first product is a multiplication.
+    own = products(trip) // step * step
+    return MainLoop(kernel, threads, trip, own, own // PRODUCTS[chief_opcode(trip)])

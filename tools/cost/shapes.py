@@ -30,10 +30,11 @@ _EXPRESSIONS = {
     "large_depth": "kLargeTile.depth",
     "medium_threads": "medium_tile(target).threads",
     "medium_depth": "medium_tile(target).depth",
-    "tensor_cores_threads": "kTensorCoreTile.threads",
-    "tensor_cores_depth": "kTensorCoreTile.depth",
-    "scaled_threads": "scaled_tile(target).threads",
-    "scaled_depth": "scaled_tile(target).depth",
+    "half_threads": "half_tile(target, false).threads",
+    "half_sums": "half_tile(target, false).rows * half_tile(target, false).columns",
+    "octets_depth": "half_tile(target, false).depth",
+    "gathered_depth": "half_tile(target, true).depth",
+    "chain_steps": "kChainSteps",
 }
 
 

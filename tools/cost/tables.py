@@ -24,6 +24,7 @@ _MATVEC: Columns = [
     ("Issue load", "issue_load", ".0%"),
 ]
 _TILED: Columns = [("Math share", "math_share", ".1%"), *_LOOP]
+_GEMM: Columns = [*_TILED, ("Over cuBLAS", "versus_cublas", ".2f")]
 _ATTENTION: Columns = [("Instr/product", "instructions_per_product", ".3f"), *_TILED]
 _LAYER: Columns = [
     ("Launches", "launches", "d"),
@@ -88,7 +89,7 @@ def text_of(report: Figures) -> str:
                 "Prefill attention tile, counted in the cubins", "prefill_attention", _ATTENTION
             ),
             counted("Prefill layer and its GEMMs, by the timing model", "prefill_layer", _LAYER),
-            counted("General product main loop, counted in the cubins", "gemm", _TILED),
+            counted("General product main loop, counted in the cubins", "gemm", _GEMM),
             counted("Convolution main loop, counted in the cubins", "convolution", _TILED),
             counted("Whole operators, counted by the emulator", "operators", _OPERATORS),
             *map(projected, MODELS),

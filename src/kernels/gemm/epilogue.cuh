@@ -70,6 +70,34 @@ DEVICE void store_value(DType type, Address address, T value) {
   }
 }
 
+// The offsets of four floats of any type, which may be known to be one aligned vector.
+struct FourOffsets {
+  DEVICE uint32_t operator[](int i) const { return offsets[i]; }
+
+  DEVICE void load_whole(DType type, Address start, float (&values)[4]) const {
+    with_type<DType::kF32, DType::kBF16>(type, [&]<DType kType>() INLINED {
+      const Address first = start + offsets.x;
+      const Word4 words = kType == DType::kF32 ? load<Word4>(first) : load<Word2>(first).xyxy;
+      UNROLL for (int i = 0; i < 4; ++i)
+        values[i] = vector_element<kType>(words, i);
+    });
+  }
+  DEVICE void store_whole(DType type, Address start, const float (&x)[4]) const {
+    const Address first = start + offsets.x;
+    if (type == DType::kF32) return store(first, Float4{x[0], x[1], x[2], x[3]});
+    if (type == DType::kF16) {
+      return store(first, Word2{make_half2(x[0], x[1]), make_half2(x[2], x[3])});
+    }
+    const auto pair = [](float low, float high) INLINED {
+      return permute(narrow_to_bfloat(low), narrow_to_bfloat(high), 0x5410);
+    };
+    store(first, Word2{pair(x[0], x[1]), pair(x[2], x[3])});
+  }
+
+  Word4 offsets;
+  bool is_whole;
+};
+
 // Finishes kCount sums of one column. offsets(role) gives those of their rows, all of which can be
 // read, and stored(i) says which are real.
 template <typename T, int kCount, typename Offsets, typename Stored>
@@ -79,6 +107,12 @@ DEVICE void epilogue(const auto& p, const Address (&column)[kRoles], T (&sums)[k
   UNROLL for (int role = kAddend; role <= kResidual; ++role) {
     if (p.data[role] == 0) continue;
     const auto rows = offsets(role);
+    if constexpr (__is_same(decltype(rows), const FourOffsets)) {
+      if (rows.is_whole) {
+        rows.load_whole(p.type[role], column[role], terms[role - kAddend]);
+        continue;
+      }
+    }
     with_storage<T>(p.type[role], [&](DType type) INLINED {
       UNROLL for (int i = 0; i < kCount; ++i) {
         terms[role - kAddend][i] = load_value<T>(type, column[role] + rows[i]);
@@ -91,6 +125,9 @@ DEVICE void epilogue(const auto& p, const Address (&column)[kRoles], T (&sums)[k
   }
   if constexpr (kIsFloat<T>) activate(p.activation, sums);
   const auto rows = offsets(kResult);
+  if constexpr (__is_same(decltype(rows), const FourOffsets)) {
+    if (rows.is_whole) return rows.store_whole(p.type[kResult], column[kResult], sums);
+  }
   with_storage<T>(p.type[kResult], [&](DType type) INLINED {
     UNROLL for (int i = 0; i < kCount; ++i) {
       if (stored(i)) store_value(type, column[kResult] + rows[i], sums[i]);

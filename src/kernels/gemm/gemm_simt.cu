@@ -1,6 +1,5 @@
 // GEMM and implicit GEMM convolution of one float type, with FP32 arithmetic.
 #include "mainloop.cuh"
-#include "simt_engine.cuh"
 
 namespace oldflame::kernels {
 
@@ -8,7 +7,7 @@ constexpr DType kType = DType::ELEMENT_TYPE;
 using Format = Either<kType == DType::kF32, Singles, Shorts<kType>>;
 
 template <TileShape kShape, bool kImplicit>
-using FloatTile = Tile<kShape, Format, SimtEngine<kShape, Format>, kImplicit>;
+using FloatTile = Tile<kShape, Format, kImplicit>;
 
 constexpr TileShape kMedium = medium_tile(kTarget);
 

@@ -1,11 +1,10 @@
 // GEMM with small tiles, for floats, doubles and integers. These kernels take any implicit GEMM.
 #include "mainloop.cuh"
-#include "simt_engine.cuh"
 
 namespace oldflame::kernels {
 
 template <TileShape kShape, typename Format>
-using AnyTile = Tile<kShape, Format, SimtEngine<kShape, Format>, true>;
+using AnyTile = Tile<kShape, Format, true>;
 
 KERNEL(kSmallTile.threads, 8) gemm_floats(ImplicitGemmParams p, uint32_t first_block) {
   AnyTile<kSmallTile, AnyFloats>::run(p, first_block);

@@ -1,92 +1,80 @@
-// The engine for the P100's half2; simt_engine.cuh says what an engine does. A lane multiplies an
-// octet of rows, two at a time, by an octet of columns. Only one step's products are added in FP16.
+// The engine for the P100's half2; simt_engine.cuh says what an engine does. It adds the products
+// of two steps in FP16, and then settles them into FP32.
 #pragma once
 
-#include "half_operands.cuh"
+#include "simt_engine.cuh"
 
 namespace oldflame::kernels {
 
-// Of each 64 rows or columns, octet i has quad i and quad i + 8.
-class Half2Engine {
-  static constexpr TileShape kShape = kHalf2Tile;
+// What the two halves of a word of sums belong to.
+enum class Pairing {
+  kDepths,   // one result's alternate products, which make one chain of additions each
+  kColumns,  // two results, whose products are added in runs of kRun, and then the runs
+};
 
+// A step has kWords words of depth. operands.rows(k)[r] and operands.columns(k)[c] are the words to
+// multiply, and qgemm/pipeline.cuh says what a pipeline does.
+template <int kRows, int kColumns, Pairing kPairing, int kWords>
+class Half2Engine : public SimtEngine<float, kRows, kColumns> {
  public:
-  using Order = Interleaving<kShape.threads / kShape.depth>;
-
-  // The spare octet or quad keeps neighbouring depths, and columns, in different banks.
-  struct Stage {
-    Word4 rows[kShape.depth][kShape.rows / 8 + 1];
-    Word4 columns[kShape.depth][kShape.columns / 8 + 1];
-  };
-  struct Pass {
-    Float4 sums[kShape.columns / 4][kShape.rows / 4 + 1];
-  };
-
-  DEVICE Half2Engine(const auto& left, const auto& right)
-      : left_(sizeof(Stage::rows[0]) * left.depth + sizeof(Word4) * left.lane),
-        right_(sizeof(Stage::columns[0]) * right.depth + sizeof(Word4) * right.lane),
-        rows_(sizeof(Word4) * row_octet()),
-        columns_(sizeof(Word4) * column_octet()) {}
-
-  DEVICE void move(uint32_t bytes) {
-    left_ += bytes;
-    right_ += bytes;
-    rows_ += bytes;
-    columns_ += bytes;
+  DEVICE void run(auto& pipeline, const auto& operands) {
+    NO_UNROLL do {
+      Halves total = {}, last = {};
+      take_step<true>(pipeline, operands, total, last);
+      if (pipeline.has_step()) take_step<false>(pipeline, operands, total, last);
+      settle(total, last);
+    } while (pipeline.has_step());
   }
-
-  DEVICE void stage(DType /*type*/, const auto& left, const auto& right, Stage& to) const {
-    stage_octets(left, moved(to.rows[0], left_));
-    stage_octets(right, moved(to.columns[0], right_));
-  }
-
-  DEVICE void multiply(Stage& from) {
-    uint32_t pairs[8][4];
-    UNROLL for (int k = 0; k < kShape.depth; ++k) {
-      const Word4 rows = *moved(from.rows[k], rows_);
-      const Word4 columns = *moved(from.columns[k], columns_);
-      UNROLL for (int r = 0; r < 4; ++r) {
-        UNROLL for (int turn = 0; turn < 8; ++turn) {
-          // To and fro, which leaves ptxas the fewest register conflicts.
-          const int c = r % 2 == 1 ? 7 - turn : turn;
-          const uint32_t column = broadcast_half(columns[c / 2], c % 2);
-          pairs[c][r] =
-              k == 0 ? multiply_half2(rows[r], column) : fma_half2(rows[r], column, pairs[c][r]);
-        }
-      }
-    }
-    UNROLL for (int i = 0; i < 64; ++i)
-      sums[i / 4][i % 4] += widen_half(pairs[i / 8][i % 8 / 2], i % 2);
-  }
-
-  // Pass i has component i of each quad of columns.
-  DEVICE void put(int pass, Pass& to) const {
-    UNROLL for (int i = 0; i < 4; ++i) {
-      const int c = i / 2, r = i % 2;
-      to.sums[column_octet() + 8 * c][row_octet() % 8 + row_octet() / 8 * 16 + 8 * r] =
-          sums[2 * (4 * c + pass) + r];
-    }
-  }
-  static DEVICE uint32_t column_at(uint32_t pass, uint32_t slot) {
-    return Order::index_at(slot, pass);
-  }
-  static DEVICE void get(const Pass& from, uint32_t quad, uint32_t slot, float (&values)[4]) {
-    const Float4 held = from.sums[slot][quad];
-    UNROLL for (int i = 0; i < 4; ++i)
-      values[i] = held[i];
-  }
-
-  Float4 sums[16] = {};
 
  private:
-  static_assert(kShape.rows == 128 && kShape.columns == 64 && Order::kApart == 8);
+  static constexpr bool kInRuns = kPairing == Pairing::kColumns;
+  // The error of a chain grows as the root of its length.
+  static constexpr int kRun = 16;
+  using Words = SimtEngine<uint32_t, kRows, kInRuns ? kColumns / 2 : kColumns>;
+  using Halves = decltype(Words::sums);
 
-  // Lanes share loads as those of SimtEngine do.
-  static DEVICE uint32_t row_octet() { return thread_index() / 2 % 8 + thread_index() / 64 * 8; }
-  static DEVICE uint32_t column_octet() { return thread_index() % 2 * 4 + thread_index() / 16 % 4; }
+  // Leaves its last run in `last`, and adds all before that to `total`.
+  template <bool kIsFirst>
+  static DEVICE void take_step(auto& pipeline, const auto& operands, Halves& total, Halves& last) {
+    pipeline.fetch_next();
+    UNROLL for (int k = 0; k < kWords; ++k) {
+      const int runs_before = kInRuns ? ((kIsFirst ? 0 : kWords) + k) / kRun : 0;
+      const bool starts = runs_before > 0 && k % kRun == 0;
+      Halves& halves = runs_before > 0 ? last : total;
+      const auto rows = operands.rows(k);
+      const auto columns = operands.columns(k);
+      Words::for_each_sum([&](int c, int r) INLINED {
+        if (starts && runs_before > 1) total[c][r] = add_half2(total[c][r], last[c][r]);
+        halves[c][r] = fma_half2(rows[r], columns[c], starts ? 0 : halves[c][r]);
+      });
+    }
+    pipeline.stage_next();
+    pipeline.advance();
+  }
 
-  // In bytes from the first stage: where this thread writes each operand, and where it reads them.
-  uint32_t left_, right_, rows_, columns_;
+  // One instruction adds two halves and widens their sum.
+  DEVICE void settle(const Halves& total, const Halves& last) {
+    this->for_each_sum([&](int c, int r) INLINED {
+      if constexpr (kInRuns) {
+        this->sums[c][r] += sum_of_halves(total[c / 2][r], last[c / 2][r], c % 2);
+      } else {
+        this->sums[c][r] += sum_of_halves(total[c][r]);
+      }
+    });
+  }
+
+  static DEVICE uint32_t add_half2(uint32_t a, uint32_t b) {
+    asm("add.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+  }
+  static DEVICE float sum_of_halves(uint32_t pair) { return kernels::sum_of_halves(pair); }
+  static DEVICE float sum_of_halves(uint32_t a, uint32_t b, int which) {
+    uint16_t sum;
+    asm("add.rn.f16 %0, %1, %2;"
+        : "=h"(sum)
+        : "h"(static_cast<uint16_t>(a >> 16 * which)), "h"(static_cast<uint16_t>(b >> 16 * which)));
+    return widen_half(sum, 0);
+  }
 };
 
 }  // namespace oldflame::kernels

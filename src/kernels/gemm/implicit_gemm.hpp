@@ -70,6 +70,8 @@ struct ImplicitGemmParams {
   // Whether neighbouring lanes take neighbouring depths of the left and right tensors, and
   // neighbouring columns of the result: whichever lie closer in memory.
   bool across[kResult + 1];
+  // Whether each four neighbours along that axis of the result are one aligned vector.
+  bool in_fours[kRoles];
   uint64_t alpha, beta;  // the bits of a value of the sums' type
   Activation activation;
 
@@ -86,6 +88,7 @@ struct ImplicitGemmParams {
   // and column of each batch, and a word that is 1 if they all fit. The scaled kernel runs only
   // then, and an FP32 kernel for halves only otherwise.
   Address scales[kRight + 1], verdict;
+  int32_t headroom;  // `ranges` makes each scale smaller by so many binades
 };
 
 // A block of `threads` takes `rows` x `columns` results, `depth` at a time.
@@ -99,10 +102,11 @@ constexpr TileShape medium_tile(int target) {
   return {.rows = 128, .columns = 64, .depth = 8, .threads = 128};
 }
 inline constexpr TileShape kLargeTile = {.rows = 128, .columns = 128, .depth = 8, .threads = 128};
-inline constexpr TileShape kTensorCoreTile = {
-    .rows = 128, .columns = 128, .depth = 16, .threads = 128};
-inline constexpr TileShape kHalf2Tile = {.rows = 128, .columns = 64, .depth = 16, .threads = 128};
-constexpr TileShape scaled_tile(int target) { return target >= 70 ? kTensorCoreTile : kHalf2Tile; }
+// For half2 and for tensor cores. Operands that are gathered take more registers than octets do.
+constexpr TileShape half_tile(int target, bool gathers) {
+  return {
+      .rows = 128, .columns = target >= 70 ? 128 : 64, .depth = gathers ? 16 : 32, .threads = 128};
+}
 inline constexpr TileShape kSmallTile = {.rows = 32, .columns = 32, .depth = 8, .threads = 64};
 constexpr TileShape double_tile(int target) {
   return target > 30 ? TileShape{.rows = 64, .columns = 64, .depth = 8, .threads = 128}
@@ -112,6 +116,9 @@ constexpr TileShape double_tile(int target) {
 // A block of the `ranges` kernel takes so many rows, or columns. Its verdict has the first tickets.
 inline constexpr TileShape kRangeTile = {.rows = 32, .columns = 1, .depth = 64, .threads = 128};
 inline constexpr int kVerdictTicketBytes = 32;
+// For the P100's deep GEMMs: the steps of a chain of sums in FP16, and their scales' headroom.
+inline constexpr int kChainSteps = 4;
+inline constexpr int kChainHeadroom = 1;
 
 inline constexpr int kThinThreads = 128;
 inline constexpr int kGemvColumns = 4;

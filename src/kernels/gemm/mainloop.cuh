@@ -1,48 +1,44 @@
-// The GEMM's main loop, double-buffered: each step loads while the one before multiplies. With
-// kImplicit it is an implicit GEMM, whose depth may have several digits and whose left tensor may
-// have padding.
+// The GEMM's main loop for the SIMT engine, double-buffered: each step loads while the one before
+// multiplies.
 #pragma once
 
-#include "../qgemm/scaling.cuh"
 #include "epilogue.cuh"
-#include "operands.cuh"
+#include "simt_tile.cuh"
 
 namespace oldflame::kernels {
 
 // With kImplicit the depth may have several digits, and the left tensor may have padding.
-template <TileShape kShape, typename Format, typename Engine, bool kImplicit>
+template <TileShape kShape, typename Format, bool kImplicit>
 class Tile {
  public:
   static DEVICE void run(const ImplicitGemmParams& p, uint32_t first_block) {
     static __attribute__((shared, aligned(32))) Memory memory;
-    if (kHeedsVerdict && p.verdict != 0 && (load<uint32_t>(p.verdict) != 0) != kScaled) return;
+    if (kHeedsVerdict && p.verdict != 0 && load<uint32_t>(p.verdict) != 0) return;
     Own<kShape.rows> left(p.across[kLeft]);
     Own<kShape.columns> right(p.across[kRight]);
     Engine engine(left, right);
     sum(p, first_block, left, right, engine, memory.walk);
     const Work work(p, opaque(first_block));
-    if (reduce_split_k(p, work, engine.sums, thread_index(), kShape.threads)) {
-      write(p, work, engine, memory.results);
+    typename Engine::Sums sums;
+    engine.take(sums);
+    if (reduce_split_k(p, work, sums, thread_index(), kShape.threads)) {
+      write(p, work, sums, memory.results);
     }
   }
 
  private:
+  using Engine = SimtTile<kShape, Format>;
   using Order = typename Engine::Order;
   using Places = OperandPlaces<kShape.rows, kShape.columns, Order>;
   template <int kExtent>
   using Own = Slice<Format, kExtent, kShape.depth, kShape.threads / kShape.depth>;
 
-  static constexpr bool kScaled = kIsScaled<Format>;
   static constexpr bool kHeedsVerdict =
-      kScaled || __is_same(Format, Shorts<DType::kF16>) || __is_same(Format, Shorts<DType::kBF16>);
-  // A word for each row, and then for each column, in the tile's order.
-  struct Scales {
-    alignas(16) uint32_t of[kScaled ? kShape.rows + kShape.columns : 0];
-  };
+      __is_same(Format, Shorts<DType::kF16>) || __is_same(Format, Shorts<DType::kBF16>);
 
   // Both take registers, which sm_30 and the large tile lack.
   static constexpr bool kLoadsAhead = kTarget > 30;
-  static constexpr bool kKeepsPlaces = kLoadsAhead && sizeof(Engine::sums) <= 256;
+  static constexpr bool kKeepsPlaces = kLoadsAhead && sizeof(typename Engine::Sums) <= 256;
   static constexpr bool kKeepsAddresses = kKeepsPlaces && !kImplicit;
   static constexpr int kTableDepths = kShape.threads;
 
@@ -55,27 +51,15 @@ class Tile {
       } start;
     };
     DepthTable<kImplicit ? kTableDepths : 1> table;
-    Scales scales;
   };
   struct Results {
     typename Engine::Pass pass;
     TileEpilogue<kShape.rows, kShape.columns, Order> places;
-    Scales inverses;  // with the columns in their own order
   };
   union Memory {
     Walk walk;
     Results results;
   };
-
-  // Of the tile's row i, or from kShape.rows on, of a column.
-  static DEVICE float scale_of(const ImplicitGemmParams& p, const Work& work, uint32_t i) {
-    const bool is_row = i < kShape.rows;
-    const uint32_t count = is_row ? p.rows.count : p.columns.count;
-    const uint32_t index = is_row ? work.row_tile * kShape.rows + i
-                                  : work.column_tile * kShape.columns + i - kShape.rows;
-    return load<float>((is_row ? p.scales[kLeft] : p.scales[kRight]) +
-                       4 * (work.batch * count + min(index, count - 1)));
-  }
 
   static DEVICE void sum(const ImplicitGemmParams& p, uint32_t first_block, Own<kShape.rows>& left,
                          Own<kShape.columns>& right, Engine& engine, Walk& walk) {
@@ -90,14 +74,6 @@ class Tile {
     Places& places = walk.start.places;
     places.fill(p, work, kShape.threads);
     if constexpr (kImplicit) walk.table.fill(p, starts, first, end);
-    if constexpr (kScaled) {
-      NO_UNROLL for (uint32_t i = thread_index(); i < kShape.rows + kShape.columns;
-                     i += kShape.threads) {
-        Format::enter(walk.scales.of, i, scale_of(p, work, Order::index_at(i)));
-      }
-      left.scales = walk.scales.of;
-      right.scales = walk.scales.of + kShape.rows;
-    }
     sync_block();
 
     Word4 coordinates[Own<kShape.rows>::kQuads];
@@ -169,7 +145,7 @@ class Tile {
   }
 
   // Results pass through shared memory, so that lanes write neighbours whatever the layout.
-  static DEVICE void write(const ImplicitGemmParams& p, const Work& work, const Engine& engine,
+  static DEVICE void write(const ImplicitGemmParams& p, const Work& work, const Engine::Sums& own,
                            Results& results) {
     constexpr uint32_t kQuads = kShape.rows / 4;
     constexpr uint32_t kSlots = kShape.columns / 4;
@@ -178,15 +154,8 @@ class Tile {
       if (work.column_tile * kShape.columns + Engine::column_at(pass, 0) >= p.columns.count) return;
       sync_block();
       if (pass == 0) results.places.fill(p, work, kShape.threads);
-      if constexpr (kScaled) {
-        NO_UNROLL for (uint32_t i = thread_index(); pass == 0 && i < kShape.rows + kShape.columns;
-                       i += kShape.threads) {
-          const float scale = scale_of(p, work, i < kShape.rows ? Order::index_at(i) : i);
-          results.inverses.of[i] = as_word(inverse_of_scale(scale));
-        }
-      }
       UNROLL for (int i = 0; i < 4; ++i) {
-        if (i == pass) engine.put(i, results.pass);
+        if (i == pass) Engine::put(own, i, results.pass);
       }
       sync_block();
       NO_UNROLL for (uint32_t item = thread_index(); item < kQuads * kSlots;
@@ -197,11 +166,6 @@ class Tile {
         if (!results.places.has(p, work, quad, column)) continue;
         typename Format::Sum sums[4];
         Engine::get(results.pass, quad, slot, sums);
-        if constexpr (kScaled) {
-          const Float4 of_rows = vector_at<Float4>(results.inverses.of[4 * quad]);
-          UNROLL for (int i = 0; i < 4; ++i)
-            sums[i] = sums[i] * of_rows[i] * as_float(results.inverses.of[kShape.rows + column]);
-        }
         results.places.write(p, work, starts, quad, column, sums);
       }
     }

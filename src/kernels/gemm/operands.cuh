@@ -34,13 +34,6 @@ struct Shorts {
   }
 };
 
-template <DType kType>
-struct Scaled;
-template <typename Format>
-inline constexpr bool kIsScaled = false;
-template <DType kType>
-inline constexpr bool kIsScaled<Scaled<kType>> = true;
-
 struct AnyFloats {
   using Sum = float;
   using Raw = uint32_t;
@@ -87,9 +80,9 @@ struct Integers {
   }
 };
 
-// Where kCount consecutive depths lie. A block decodes each depth once, a thread for each, which
-// keeps divisions out of its main loop.
-template <int kCount>
+// Where kCount depths lie, which are kApart apart. A block decodes each depth once, a thread for
+// each, which keeps divisions out of its main loop.
+template <int kCount, int kApart = 1>
 struct DepthTable {
   struct alignas(16) Left {
     Address address;
@@ -99,7 +92,7 @@ struct DepthTable {
   // A depth from `end` on, or below 0, is padding.
   DEVICE void fill(const ImplicitGemmParams& p, const Starts& starts, uint32_t first,
                    uint32_t end) {
-    const uint32_t depth = first + thread_index();
+    const uint32_t depth = first + kApart * thread_index();
     const auto place = p.depth.locate<Address>(depth < end ? depth : 0);
     const uint32_t with_lower = place.coordinates + p.bounds.lower;
     const Left entry = {starts.at[kLeft] + place.offset[kLeft], with_lower,
@@ -186,7 +179,6 @@ class Slice {
   const uint32_t depth, lane;
   Word4 offsets[kQuads];
   Address addresses[4 * kQuads];
-  uint32_t* scales = nullptr;  // the tile's table, for a scaled format
   typename Format::Raw raw[4 * kQuads] = {};
 };
 

@@ -1,6 +1,7 @@
 // Finds the scale of each row and column of an implicit GEMM, and whether FP16 can hold them all.
 #pragma once
 
+#include "../common/block_reduce.cuh"
 #include "../qgemm/scaling.cuh"
 #include "operands.cuh"
 
@@ -8,10 +9,16 @@ namespace oldflame::kernels {
 
 enum class Spread { kAverage, kWorst };
 
-// Scaled magnitudes are under 2^kLimitLog2. A row or column is unfit if those that are not 0 lie,
-// on average or at worst, over kMostSpread binades below its greatest: they would come too near
-// FP16's denormals.
-template <int kLimitLog2, int kMostSpread, Spread kSpread>
+// Scaled magnitudes are under 2^kLeftLog2 and 2^kRightLog2. A row or column is unfit if those that
+// are not 0 lie, on average or at worst, over kMostSpread binades below its greatest: they would
+// come too near FP16's denormals.
+//
+// With the worst spread, such values do no harm if both operands are dense, as weights are, and the
+// results of a GELU, whose tail is tiny. Let the magnitudes of a row and a column, zeros included,
+// lie on average m binades below their greatest, both taken together. The mean of a result's terms
+// is at least their geometric mean, which is 2^-m of the product of the greatest. Each term loses
+// under 2^-38 of that product, so the result loses under 2^(m - 38) of its terms' magnitudes.
+template <int kLeftLog2, int kRightLog2, int kMostSpread, Spread kSpread>
 class Ranges {
  public:
   // The tiles of the columns follow those of the rows.
@@ -37,25 +44,36 @@ class Ranges {
     const uint32_t index = first + thread_index();
     const uint32_t count = is_left ? p.rows.count : p.columns.count;
     bool unfit = false;
+    float mean_spread = 0;
     if (holds && index < count) {
       const bool half = p.type[kLeft] == DType::kF16;
       const uint32_t bits = round_to_int(tally.x);
       const float greatest = half ? widen_half(bits, 0) : widen_bfloat(bits, 0);
       const float binade = half ? 1024 : 128;
-      // Within these bounds, undoing the scales one after the other stays within FP32.
-      const bool in_bounds = greatest >= power_of_two(-90) && greatest < power_of_two(60);
+      // Within these bounds, neither applying the scales nor undoing them leaves FP32.
+      const bool in_bounds = greatest >= power_of_two(-90) && greatest < power_of_two(56);
       const float least_allowed = tally.x - kMostSpread * binade;
       const bool even =
-          kWorst ? least_allowed <= kSignBit - tally.y : least_allowed * tally.z <= tally.y;
+          kWorst ? least_allowed <= kSignBit - tally.w : least_allowed * tally.z <= tally.y;
       unfit = bits != 0 && !(in_bounds && even);
+      if (kWorst && bits != 0) {
+        const float mean = tally.y * reciprocal(static_cast<float>(p.depth.count));
+        mean_spread = in_bounds ? max(tally.x - mean, 0.F) * (1.F / 128) : 2 * kMostMeanSpread;
+      }
+      const float scale = range_scale(greatest, (is_left ? kLeftLog2 : kRightLog2) - p.headroom);
+      // F16 is scaled by a multiplication of halves.
       store((is_left ? p.scales[kLeft] : p.scales[kRight]) + 4 * (work.batch * count + index),
-            bits == 0 ? 1 : range_scale(greatest, kLimitLog2));
+            bits == 0 ? 1
+            : half    ? min(scale, power_of_two(15))
+                      : scale);
     }
-    judge(p, unfit);
+    judge(p, is_left, unfit, mean_spread);
   }
 
  private:
   static constexpr bool kWorst = kSpread == Spread::kWorst;
+  // That bound is then FP32's own for a sum of 256 terms.
+  static constexpr float kMostMeanSpread = 22;
   static constexpr uint32_t kSignBit = 0x8000;
   static constexpr TileShape kShape = kRangeTile;
   static constexpr int kLanes = kShape.rows / 4;
@@ -64,14 +82,13 @@ class Ranges {
   struct Memory {
     DepthTable<kShape.threads> table;
     uint32_t offsets[kShape.rows], coordinates[kShape.rows];
-    // Of the bits of magnitudes, which grow as logarithms do: the greatest, their sum, and how many
-    // are not 0. For the worst spread, the second is how far below kSignBit the least but 0 lies.
+    // Of the bits of magnitudes, which grow as logarithms do: the greatest, their sum, how many are
+    // not 0 (for the average), and how far below kSignBit the least but 0 lies (for the worst).
     Float4 tallies[kDepths][kShape.rows + 1];
   };
 
   static DEVICE void merge(Float4& tally, Float4 more) {
-    tally = {max(tally.x, more.x), kWorst ? max(tally.y, more.y) : tally.y + more.y,
-             tally.z + more.z, 0};
+    tally = {max(tally.x, more.x), tally.y + more.y, tally.z + more.z, max(tally.w, more.w)};
   }
 
   template <Role kRole>
@@ -121,10 +138,10 @@ class Ranges {
         UNROLL for (const Word4& quad : bits) {
           const uint32_t magnitude = opaque(quad[i] & 0x7FFF);
           greatest[i] = max(greatest[i], magnitude);
+          total += magnitude;
           if constexpr (kWorst) {
             farthest[i] = max(farthest[i], (kSignBit - magnitude) % kSignBit);
           } else {
-            total += magnitude;
             counts[i] += min(magnitude, 1U);
           }
         }
@@ -133,9 +150,8 @@ class Ranges {
     }
     UNROLL for (int i = 0; i < 4; ++i) {
       memory.tallies[own.depth][own.lane + i * kLanes] = {
-          static_cast<float>(greatest[i]),
-          kWorst ? static_cast<float>(farthest[i]) : static_cast<float>(totals[i]),
-          static_cast<float>(counts[i]), 0};
+          static_cast<float>(greatest[i]), static_cast<float>(totals[i]),
+          static_cast<float>(counts[i]), static_cast<float>(farthest[i])};
     }
   }
 
@@ -163,14 +179,23 @@ class Ranges {
     return true;
   }
 
-  // Tiles count their objections beside the first ticket, and the last one gives the verdict.
-  static DEVICE void judge(const ImplicitGemmParams& p, bool unfit) {
-    const Address objections = p.tickets + kVerdictTicketBytes / 2;
-    if (any_in_block(unfit) && thread_index() == 0) atomic_add(objections, 1.F);
+  // Beside the first ticket, tiles count their objections, and keep the greatest mean spread of a
+  // row and of a column. The last one gives the verdict.
+  static DEVICE void judge(const ImplicitGemmParams& p, bool is_left, bool unfit,
+                           float mean_spread) {
+    static_assert(kShape.rows == kWarpSize);
+    const Address findings = p.tickets + kVerdictTicketBytes / 2;
+    if (kWorst) {
+      const uint32_t greatest = as_word(reduce_lanes<Max>(mean_spread));
+      if (thread_index() == 0) atomic_max(findings + (is_left ? 4 : 8), greatest);
+    }
+    if (any_in_block(unfit) && thread_index() == 0) atomic_add(findings, 1.F);
     if (!is_last_to_arrive(p.tickets, p.row_tiles.value * p.batches.count)) return;
     if (thread_index() != 0) return;
-    store<uint32_t>(p.verdict, load_from_other_blocks(objections).x == 0 ? 1 : 0);
-    store(objections, 0.F);
+    const Float4 found = load_from_other_blocks(findings);
+    const bool dense = kWorst && found.y + found.z <= kMostMeanSpread;
+    store<uint32_t>(p.verdict, found.x == 0 || dense ? 1 : 0);
+    store(findings, Float4{});
   }
 };
 

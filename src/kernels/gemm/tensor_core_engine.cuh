@@ -2,104 +2,108 @@
 // and sums are FP32, so F16 needs no scaling.
 #pragma once
 
-#include "half_operands.cuh"
+#include "../common/primitives.cuh"
+#include "octets.hpp"
 
 namespace oldflame::kernels {
 
-// A warp has 64 rows by 64 columns, which are eight octets of each. An octet is 16 bytes: of those
-// 64, quad i and quad i + 8.
+// A step is made of turns, each of which loads one octet of `a`. How they are arranged changes only
+// the cycles and the registers, which `make cost` counts.
+struct Turns {
+  // Loads run so many turns before their use. So does the barrier, whose wait the last turns cover.
+  int ahead = 2;
+  // If so, a turn multiplies 4 depths of two squares, which are independent, and else 8 of one.
+  bool in_pairs = false;
+  // The turn at which the first quarter of the next step is staged, and those until the next is.
+  int first_quarter, apart;
+  // Keeps ptxas from moving loads and stores across every turn that is a multiple of `apart` away.
+  bool fenced = false;
+};
+
+// A warp multiplies kSquares by kSquares squares of 16 x 16, of which each set of eight lanes takes
+// a quarter. The operands are the instruction's, `a` and `b`. A step has kOctets times 8 of depth,
+// and for each 8, a lane loads kSquares octets of each operand. Octet i holds:
+//
+//   along the depth    the 8 depths of one index of square i
+//   along the extent   4 indices of each square of pair i / 2, at depth 4 * (i % 2) + lane % 4
+template <int kSquares, int kOctets, Along kA = Along::kDepth, Along kB = Along::kDepth>
 class TensorCoreEngine {
-  static constexpr TileShape kShape = kTensorCoreTile;
-
  public:
-  using Order = Interleaving<kShape.threads / kShape.depth>;
-
-  // The spare octet keeps neighbouring depths in different banks.
-  struct Stage {
-    Word4 rows[kShape.depth][kShape.rows / 8 + 1];
-    Word4 columns[kShape.depth][kShape.columns / 8 + 1];
-  };
-  // Each quad is in the order 0, 2, 1, 3, since a lane holds every other row.
-  struct Pass {
-    Float4 sums[kShape.columns / 4][kShape.rows / 4];
-  };
-
-  DEVICE TensorCoreEngine(const auto& left, const auto& right)
-      : left_(offset_of(left.depth, left.lane)),
-        right_(offset_of(right.depth, right.lane)),
-        rows_(offset_of(lane() % 4, 8 * warp_row() + 4 * row_half() + 2 * upper())),
-        columns_(offset_of(lane() % 4, 8 * warp_column() + 4 * column_half() + 2 * upper())) {}
-
-  DEVICE void move(uint32_t bytes) {
-    left_ += bytes;
-    right_ += bytes;
-    rows_ += bytes;
-    columns_ += bytes;
+  // The operands give a(k, i) and b(k, i), and qgemm/pipeline.cuh says what a pipeline does. It has
+  // fetched the second step.
+  template <Turns kPlan>
+  DEVICE void run(auto& pipeline, const auto& operands) {
+    constexpr int kAhead = kPlan.ahead;
+    static_assert(kPlan.in_pairs ? kAhead == 2 : kA == Along::kDepth);
+    static_assert(kPlan.first_quarter + 3 * kPlan.apart <= kTurns - kAhead);
+    Word4 b[2][kSquares], a[kTurns];
+    const auto load = [&](int turn) INLINED {
+      const int k = turn / kSquares;
+      a[turn] = operands.a(k, turn % kSquares);
+      if (turn % kSquares != 0) return;
+      UNROLL for (int i = 0; i < kSquares; ++i)
+        b[k % 2][i] = operands.b(k, i);
+    };
+    UNROLL for (int turn = 0; turn < kAhead; ++turn)
+      load(turn);
+    NO_UNROLL do {
+      UNROLL for (int turn = 0; turn < kTurns; ++turn) {
+        const int since = turn - kPlan.first_quarter;
+        if (since == 0) pipeline.template stage_next_quarter<0>();
+        if (since == kPlan.apart) pipeline.template stage_next_quarter<1>();
+        if (since == 2 * kPlan.apart) pipeline.template stage_next_quarter<2>();
+        if (since == 3 * kPlan.apart) pipeline.template stage_next_quarter<3>();
+        if (turn == kTurns - kAhead) {
+          pipeline.advance();
+        } else if (kPlan.fenced && since % kPlan.apart == 0) {
+          sync_warp();
+        }
+        load((turn + kAhead) % kTurns);
+        multiply<kPlan.in_pairs>(turn, a, b[turn / kSquares % 2]);
+      }
+    } while (pipeline.has_step());
   }
 
-  DEVICE void stage(DType /*type*/, const auto& left, const auto& right, Stage& to) const {
-    stage_octets(left, moved(to.rows[0], left_));
-    stage_octets(right, moved(to.columns[0], right_));
+  // By the squares of `a` and `b`. Of its quarter's 8 x 8, a lane's sum i lies at
+  // lane / 16 * 4 + (i & 2) + lane % 2 along `a`, and at (i & 5) + (lane & 2) along `b`.
+  float sums[kSquares][kSquares][8] = {};
+
+ private:
+  static_assert(kA == Along::kDepth || kB == Along::kExtent);
+  static constexpr int kTurns = kOctets * kSquares;
+
+  // Of square i, at the first or the second 4 of the 8 depths.
+  template <Along kAlong>
+  static DEVICE Word2 four_of(const Word4* octets, int i, int four) {
+    const Word4 octet = octets[kAlong == Along::kDepth ? i : i / 2 * 2 + four];
+    return (kAlong == Along::kDepth ? four : i % 2) == 0 ? octet.lo : octet.hi;
   }
 
-  DEVICE void multiply(Stage& from) {
-    UNROLL for (int k = 0; k < kShape.depth; k += 4) {
-      const Word4 rows[] = {moved(from.rows[k], rows_)[0], moved(from.rows[k], rows_)[1]};
-      const Word4 columns[] = {moved(from.columns[k], columns_)[0],
-                               moved(from.columns[k], columns_)[1]};
-      UNROLL for (int i = 0; i < 16; ++i) {
-        multiply_by_depth(sums[2 * i], sums[2 * i + 1], quad_of(rows, i % 4),
-                          quad_of(columns, i / 4));
+  template <bool kInPairs>
+  DEVICE void multiply(int turn, const Word4 (&a)[kTurns], const Word4 (&b)[kSquares]) {
+    UNROLL for (int half = 0; half < 2; ++half) {
+      const int i = kInPairs ? turn % kSquares / 2 * 2 + half : turn % kSquares;
+      const int four = kInPairs ? turn % 2 : half;
+      UNROLL for (int j = 0; j < kSquares; ++j) {
+        multiply(sums[i][j], four_of<kA>(a + turn / kSquares * kSquares, i, four),
+                 four_of<kB>(b, j, four));
       }
     }
   }
 
-  // Which element of an 8 x 8 product each register holds is fixed by the instruction.
-  DEVICE void put(uint32_t pass, Pass& to) const {
-    using Float2 = float __attribute__((ext_vector_type(2)));
-    if (warp_column() != pass / 2) return;
-    UNROLL for (uint32_t i = 0; i < 32; ++i) {
-      const uint32_t odd = i % 2, high = i / 2 % 2, r = i / 4 % 4, octet = i / 16;
-      const Float4 held = sums[2 * (4 * (2 * octet + pass % 2) + r) + high];
-      const uint32_t slot = 4 * column_half() + 2 * high + octet + 8 * ((lane() & 2) + odd);
-      const uint32_t quad = 4 * row_half() + 2 * upper() + r / 2 + 8 * (2 * warp_row() + r % 2);
-      reinterpret_cast<Float2*>(&to.sums[slot][quad ^ twist(slot)])[lane() % 2] = {held[odd],
-                                                                                   held[odd + 2]};
+  static DEVICE void multiply(float (&eight)[8], Word2 a, Word2 b) {
+    if constexpr (kB == Along::kDepth) {
+      multiply_8x8x4(eight, a, b);
+    } else if constexpr (kA == Along::kDepth) {
+      multiply_rows_by_rows(eight, a, b);
+    } else {
+      Float4 low = {eight[0], eight[1], eight[2], eight[3]};
+      Float4 high = {eight[4], eight[5], eight[6], eight[7]};
+      multiply_by_depth(low, high, a, b);
+      UNROLL for (int i = 0; i < 8; ++i)
+        eight[i] = i < 4 ? low[i % 4] : high[i % 4];
     }
   }
-  static DEVICE uint32_t column_at(uint32_t pass, uint32_t slot) { return 32 * pass + slot; }
-  static DEVICE void get(const Pass& from, uint32_t quad, uint32_t slot, float (&values)[4]) {
-    const Float4 held = from.sums[slot][quad ^ twist(slot)].xzyw;
-    UNROLL for (int i = 0; i < 4; ++i)
-      values[i] = held[i];
-  }
-
-  Float4 sums[32] = {};
-
- private:
-  static_assert(kShape.rows == 128 && kShape.columns == 128 && Order::kApart == 8);
-
-  static DEVICE uint32_t lane() { return thread_index() % kWarpSize; }
-  static DEVICE uint32_t warp_row() { return thread_index() / kWarpSize % 2; }
-  static DEVICE uint32_t warp_column() { return thread_index() / kWarpSize / 2; }
-  // Which of the warp's four products a lane joins, and whether it gives the last four of eight.
-  static DEVICE uint32_t row_half() { return lane() / 4 % 2; }
-  static DEVICE uint32_t column_half() { return lane() / 8 % 2; }
-  static DEVICE uint32_t upper() { return lane() / 16; }
-
-  static DEVICE uint32_t offset_of(uint32_t depth, uint32_t octet) {
-    return sizeof(Stage::rows[0]) * depth + sizeof(Word4) * octet;
-  }
-  static DEVICE Word2 quad_of(const Word4 (&octets)[2], int i) {
-    return i % 2 == 0 ? octets[i / 2].lo : octets[i / 2].hi;
-  }
-  // Gives its own banks to each of eight neighbouring columns, and to each column of one store.
-  static DEVICE uint32_t twist(uint32_t slot) {
-    return (slot & 1) << 2 ^ (slot & 2) ^ (slot >> 2 & 1) ^ (slot >> 3 & 2);
-  }
-
-  // In bytes from the first stage: where this thread writes each operand, and where it reads them.
-  uint32_t left_, right_, rows_, columns_;
 };
 
 }  // namespace oldflame::kernels

@@ -4,11 +4,9 @@
 #include "../common/numbers.cuh"
 #include "../common/precise.cuh"
 #include "implicit_gemm.hpp"
+#include "simt_engine.cuh"
 
 namespace oldflame::kernels {
-
-template <typename T>
-using Quad = T __attribute__((ext_vector_type(4)));
 
 template <typename T>
 DEVICE T* moved(T* pointer, uint32_t bytes) {

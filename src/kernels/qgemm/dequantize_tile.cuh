@@ -53,6 +53,13 @@ class FloatWeights {
     }
   }
 
+  // Weights 8k to 8k + 7, for tensor cores.
+  DEVICE Word4 octet(float scale, int k) const {
+    uint32_t pairs[kGroupSize / 2];
+    to_halves<scales_rows(Arithmetic::kTensorCore, kType)>(scale, pairs);
+    return {pairs[4 * k], pairs[4 * k + 1], pairs[4 * k + 2], pairs[4 * k + 3]};
+  }
+
  private:
   static constexpr int kElements = kVectorElements<kType>;
   static constexpr uint32_t kVectors = kGroupSize / kElements;
@@ -121,6 +128,13 @@ class QuantisedWeights {
         pairs[i] = fma_half2(permute(quad << (8 - kFormat.bits), 0, selector), step, offset);
       }
     }
+  }
+
+  // Weights 8k to 8k + 7, for tensor cores.
+  DEVICE Word4 octet(float scale, int k) const {
+    uint32_t pairs[kGroupSize / 2];
+    to_halves<scales_rows(Arithmetic::kTensorCore, kType)>(scale, pairs);
+    return {pairs[4 * k], pairs[4 * k + 1], pairs[4 * k + 2], pairs[4 * k + 3]};
   }
 
   DEVICE const CodesOf<kType>& codes() const { return group_.codes[0]; }

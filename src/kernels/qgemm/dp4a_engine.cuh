@@ -1,4 +1,4 @@
-// The quantised GEMM's DP4A engine; pipeline.cuh says what an engine does.
+// The quantised GEMM's DP4A engine; pipeline.cuh says what a tile does.
 #pragma once
 
 #include "simt_tile.cuh"
@@ -41,33 +41,33 @@ class Dp4aTile : public SimtTile<kWidth> {
  private:
   using Tile = SimtTile<kWidth>;
   using Tile::columns_at;
-  using Tile::for_each_sum;
+  using Tile::engine_;
   using Tile::rows_at;
-  using Tile::sums_;
 
   DEVICE void multiply(uint32_t* weights, uint32_t* activations) {
     constexpr int kQuads = kGroupQuads / kFormat.scales;
     UNROLL for (int s = 0; s < kFormat.scales; ++s) {
       const auto terms = columns_at(activations, kGroupQuads + s);
       int32_t dots[Tile::kColumns][Tile::kRows];
-      for_each_sum([&](int c, int r) { dots[c][r] = kFormat.has_minimum ? kSumOrigin : terms[c]; });
+      engine_.for_each_sum(
+          [&](int c, int r) { dots[c][r] = kFormat.has_minimum ? kSumOrigin : terms[c]; });
       UNROLL for (int j = s * kQuads; j < (s + 1) * kQuads; ++j) {
         const auto w = rows_at(weights, j);
         const auto x = columns_at(activations, j);
-        for_each_sum([&](int c, int r) { dots[c][r] = dot4(w[r], x[c], dots[c][r]); });
+        engine_.for_each_sum([&](int c, int r) { dots[c][r] = dot4(w[r], x[c], dots[c][r]); });
       }
 
       const auto row_scales = rows_at(weights, kGroupQuads + s);
       const auto column_scales = columns_at(activations, kGroupQuads + 2);
-      for_each_sum([&](int c, int r) {
+      engine_.for_each_sum([&](int c, int r) {
         const float scale = as_float(column_scales[c]);
         const float dot = fma(as_float(dots[c][r]), scale, scale * -kSumOriginValue);
-        sums_[c][r] = fma(dot, as_float(row_scales[r]), sums_[c][r]);
+        engine_.sums[c][r] = fma(dot, as_float(row_scales[r]), engine_.sums[c][r]);
       });
       if constexpr (kFormat.has_minimum) {
         const auto minimums = rows_at(weights, kMinimums + s);
-        for_each_sum([&](int c, int r) {
-          sums_[c][r] = fma(-as_float(minimums[r]), as_float(terms[c]), sums_[c][r]);
+        engine_.for_each_sum([&](int c, int r) {
+          engine_.sums[c][r] = fma(-as_float(minimums[r]), as_float(terms[c]), engine_.sums[c][r]);
         });
       }
     }

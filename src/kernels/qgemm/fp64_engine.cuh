@@ -1,5 +1,5 @@
-// The quantised GEMM's FP64 engine, for Keplers with 64 FP64 lanes; pipeline.cuh says what an
-// engine does.
+// The quantised GEMM's FP64 engine, for Keplers with 64 FP64 lanes; pipeline.cuh says what a
+// tile does.
 //
 // Kepler has no DP4A, and compiled code fills only 128 of its 192 FP32 lanes. Here activations are
 // rounded to whole steps, and those of three columns are packed into one double, as in

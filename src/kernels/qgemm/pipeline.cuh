@@ -1,7 +1,7 @@
 // The software pipeline of the quantised GEMM. A step is 32 of depth. While an engine multiplies
 // one step from shared memory, the next waits in registers or is on its way there.
 //
-// An engine is a class with these members:
+// A tile wraps an engine, and is a class with these members:
 //
 //   Weights          one of the classes in dequantize_tile.cuh
 //   kArithmetic      which fixes the form of the prepared activations

@@ -2,23 +2,24 @@
 // rows by a tile of columns and walks the depth 32 at a time. Each thread dequantises one row's
 // weights into shared memory, so no dequantised copy of the matrix ever exists.
 #include "dp4a_engine.cuh"
-#include "float_engine.cuh"
+#include "float_tile.cuh"
 #include "fp64_engine.cuh"
-#include "half2_engine.cuh"
+#include "half2_tile.cuh"
 #include "qgemm_epilogue.cuh"
-#include "tensor_core_engine.cuh"
+#include "tensor_core_tile.cuh"
 
 namespace oldflame::kernels {
 
 constexpr DType kType = DType::WEIGHT_TYPE;
 constexpr Arithmetic kArithmetic = qgemm_arithmetic(kTarget, kType);
 constexpr int kWideColumns = tile_columns(kTarget, kArithmetic);
+constexpr int kAhead = kType == DType::kQ3_K ? 1 : 2;  // which would spill
 
 template <DType kOf, int kWidth>
-using EngineOf = Either<kArithmetic == Arithmetic::kFloat, FloatTile<kOf, kWidth>,
-                        Either<kArithmetic == Arithmetic::kHalf2, Half2Tile<kOf, kWidth>,
+using EngineOf = Either<kArithmetic == Arithmetic::kFloat, FloatTile<WeightsOf<kOf>, kWidth>,
+                        Either<kArithmetic == Arithmetic::kHalf2, Half2Tile<WeightsOf<kOf>, kWidth>,
                                Either<kArithmetic == Arithmetic::kDp4a, Dp4aTile<kOf, kWidth>,
-                                      TensorCoreTile<kOf, kWidth>>>>;
+                                      TensorCoreTile<WeightsOf<kOf>, kWidth, kAhead>>>>;
 
 template <typename Engine>
 DEVICE void sum_share(Engine& engine, const QGemmParams& p, const TileShare& share,

@@ -79,6 +79,8 @@ class Results {
     return true;
   }
 
+  DEVICE Float4 at(int c, int run) const { return values_[c][run]; }
+
   DEVICE void apply_scale(const QGemmParams& p, const TileShare& share) {
     const Address scales = p.products[share.product].scale;
     if (scales == 0) return;

@@ -1,6 +1,7 @@
-// What the SIMT engines of the quantised GEMM share: each thread has 8 rows by 4 or 8 columns.
+// What the SIMT tiles of the quantised GEMM share: each thread has 8 rows by 4 or 8 columns.
 #pragma once
 
+#include "../gemm/simt_engine.cuh"
 #include "pipeline.cuh"
 
 namespace oldflame::kernels {
@@ -9,7 +10,7 @@ namespace oldflame::kernels {
 // thread's rows and columns come in runs of four, so that a warp's 16-byte loads have no conflicts.
 // Lanes 2i and 2i + 1 share their rows, and lanes two apart their columns, which halves the cycles
 // that such a load takes.
-template <int kWidth>
+template <int kWidth, typename Engine = SimtEngine<float, 8, kWidth / 8>>
 class SimtTile {
  public:
   static constexpr int kTileColumns = kWidth;
@@ -22,41 +23,21 @@ class SimtTile {
   static DEVICE uint32_t column_of(int c) {
     return c / 4 * 32 + thread_index() / kWarpSize * 8 + thread_index() % 2 * 4 + c % 4;
   }
-  DEVICE Float4 result(int c, int run) const {
-    const float* sums = sums_[c] + 4 * run;
-    return {sums[0], sums[1], sums[2], sums[3]};
-  }
+  DEVICE Float4 result(int c, int run) const { return engine_.quad(c, run); }
 
  protected:
   static constexpr int kRows = 4 * kRuns;
 
-  template <int kCount>
-  struct Words {
-    DEVICE uint32_t operator[](int i) const { return vectors[i / 4][i % 4]; }
-    Word4 vectors[kCount / 4];
-  };
-
-  static DEVICE Words<kRows> rows_at(uint32_t* weights, int k) {
+  static DEVICE Fragment<uint32_t, kRows> rows_at(uint32_t* weights, int k) {
     uint32_t* first = weights + k * kTileRows + row_of(0);
-    return {{vector_at<Word4>(first[0]), vector_at<Word4>(first[kTileRows / 2])}};
+    return Fragment<uint32_t, kRows>::at(&vector_at<Word4>(*first), kTileRows / 8);
   }
-  static DEVICE Words<kColumns> columns_at(uint32_t* activations, int k) {
+  static DEVICE Fragment<uint32_t, kColumns> columns_at(uint32_t* activations, int k) {
     uint32_t* first = activations + k * kTileColumns + column_of(0);
-    Words<kColumns> words;
-    UNROLL for (int i = 0; i < kColumns / 4; ++i)
-      words.vectors[i] = vector_at<Word4>(first[32 * i]);
-    return words;
+    return Fragment<uint32_t, kColumns>::at(&vector_at<Word4>(*first), 8);
   }
 
-  template <typename Visit>
-  static DEVICE void for_each_sum(Visit visit) {
-    UNROLL for (int c = 0; c < kColumns; ++c) {
-      UNROLL for (int r = 0; r < kRows; ++r)
-        visit(c, r);
-    }
-  }
-
-  float sums_[kColumns][kRows] = {};
+  Engine engine_;
 };
 
 }  // namespace oldflame::kernels

@@ -8,10 +8,11 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "ops/conv/channels_last.hpp"
 #include "ops/conv/depthwise_2d.hpp"
+#include "ops/conv/implicit_gemms.hpp"
 #include "ops/conv/winograd.hpp"
 #include "ops/core/launching.hpp"
-#include "ops/gemm/implicit_gemm.hpp"
 
 namespace oldflame::ops {
 namespace gemm {
@@ -91,7 +92,7 @@ Digit image_step(const Tensor& image, int axis) {
   return {.stride = {image.stride[axis]}, .move = along(axis, 1)};
 }
 
-void convolve_forwards(Context& context, const Convolution& op) {
+ImplicitGemm forwards(const Convolution& op) {
   const Sliding& s = op.sliding;
   ImplicitGemm c = across_channels(op);
   for (int axis = 0; axis < s.axes; ++axis) {
@@ -103,18 +104,15 @@ void convolve_forwards(Context& context, const Convolution& op) {
                        along(axis, s.dilation[axis])});
     c.advance(image_step(op.in, axis), -s.padding[axis]);
   }
-  if (!try_winograd(context, op, c)) run_implicit_gemm(context, std::move(c));
+  return c;
 }
 
 // Elements a step apart meet the same taps. Each such phase is a convolution of its own with a step
 // of 1, so no product with an inserted zero is ever made.
-void convolve_phases(Context& context, const Convolution& op, const ImplicitGemm& so_far,
-                     int axis) {
+void add_phases(std::vector<ImplicitGemm>& phases, const Convolution& op,
+                const ImplicitGemm& so_far, int axis) {
   const Sliding& s = op.sliding;
-  if (axis == s.axes) {
-    if (!try_winograd(context, op, so_far)) run_implicit_gemm(context, so_far);
-    return;
-  }
+  if (axis == s.axes) return phases.push_back(so_far);
   const int64_t step = s.step[axis];
   const int64_t dilation = s.dilation[axis];
   const int64_t taps = op.weights.extent[axis];
@@ -127,7 +125,7 @@ void convolve_phases(Context& context, const Convolution& op, const ImplicitGemm
     ImplicitGemm c = so_far;
     c.rows.push_back(result_digit(op, axis, op.in.extent[axis], step, stride, 0));
     c.columns.push_back(result_digit(op, axis, taps, 1, 0, op.weights.stride[axis]));
-    return convolve_phases(context, op, c, axis + 1);
+    return add_phases(phases, op, c, axis + 1);
   }
 
   const int64_t common = std::gcd(step, dilation);
@@ -146,48 +144,28 @@ void convolve_phases(Context& context, const Convolution& op, const ImplicitGemm
     c.advance(result_digit(op, axis, 1, 1, 0, 0), phase);
     c.advance({.stride = {0, op.weights.stride[axis]}}, first);
     c.advance(image_step(op.in, axis), distance(first) / step);
-    convolve_phases(context, op, c, axis + 1);
+    add_phases(phases, op, c, axis + 1);
   }
+}
+
+template <typename Op>
+void convolve(Context& context, const Op& op) {
+  const std::vector<ImplicitGemm> direct = implicit_gemms(op);
+  if (direct.size() == 1 && try_winograd(context, op, direct[0])) return;
+  if (try_channels_last(context, op, direct)) return;
+  for (const ImplicitGemm& c : direct) run_implicit_gemm(context, c);
 }
 
 }  // namespace
-}  // namespace gemm
 
-Refusal refusal(const Convolution& op) {
-  using namespace gemm;
-  if (auto why = refuse_operands(op.out, op.in, op.weights, op.bias, op.residual, op.activation)) {
-    return why;
-  }
-  if (auto why = refuse_geometry(op.transposed ? op.out : op.in, op.transposed ? op.in : op.out,
-                                 op.weights, op.sliding)) {
-    return why;
-  }
-  if (op.bias && (op.bias->rank() > 1 || op.bias->extent[0] != op.out.extent[op.sliding.axes])) {
-    return refuse("bias", *op.bias, "have one element for each channel of the output");
-  }
-  if (auto why = refuse_unless_broadcasts("residual", op.residual, op.out)) return why;
-  return refuse_if_too_many(op.weights.elements());
+std::vector<ImplicitGemm> implicit_gemms(const Convolution& op) {
+  if (!op.transposed) return {forwards(op)};
+  std::vector<ImplicitGemm> phases;
+  add_phases(phases, op, across_channels(op), 0);
+  return phases;
 }
 
-void run(Context& context, const Convolution& op) {
-  using namespace gemm;
-  require("convolution", refusal(op));
-  if (op.out.elements() == 0 || try_depthwise_2d(context, op)) return;
-  if (op.transposed) return convolve_phases(context, op, across_channels(op), 0);
-  convolve_forwards(context, op);
-}
-
-Refusal refusal(const ConvolutionBackwardFilter& op) {
-  using namespace gemm;
-  if (auto why = refuse_operands(op.out, op.elements, op.places, {}, {}, {})) return why;
-  if (auto why = refuse_geometry(op.elements, op.places, op.out, op.sliding)) return why;
-  return refuse_if_too_many(op.places.slice(op.sliding.axes, 0, 1).elements());
-}
-
-void run(Context& context, const ConvolutionBackwardFilter& op) {
-  using namespace gemm;
-  require("convolution backward filter", refusal(op));
-  if (try_depthwise_2d(context, op)) return;
+std::vector<ImplicitGemm> implicit_gemms(const ConvolutionBackwardFilter& op) {
   const Sliding& s = op.sliding;
   const int channels = s.axes;
   const int batches = channels + 1;
@@ -216,7 +194,46 @@ void run(Context& context, const ConvolutionBackwardFilter& op) {
     c.image[axis] = op.elements.extent[axis];
     c.advance(image_step(op.elements, axis), -s.padding[axis]);
   }
-  if (!try_winograd(context, op, c)) run_implicit_gemm(context, std::move(c));
+  return {c};
+}
+
+}  // namespace gemm
+
+Refusal refusal(const Convolution& op) {
+  using namespace gemm;
+  if (auto why = refuse_operands(op.out, op.in, op.weights, op.bias, op.residual, op.activation)) {
+    return why;
+  }
+  if (auto why = refuse_geometry(op.transposed ? op.out : op.in, op.transposed ? op.in : op.out,
+                                 op.weights, op.sliding)) {
+    return why;
+  }
+  if (op.bias && (op.bias->rank() > 1 || op.bias->extent[0] != op.out.extent[op.sliding.axes])) {
+    return refuse("bias", *op.bias, "have one element for each channel of the output");
+  }
+  if (auto why = refuse_unless_broadcasts("residual", op.residual, op.out)) return why;
+  return refuse_if_too_many(op.weights.elements());
+}
+
+void run(Context& context, const Convolution& op) {
+  using namespace gemm;
+  require("convolution", refusal(op));
+  if (op.out.elements() == 0 || try_depthwise_2d(context, op)) return;
+  convolve(context, op);
+}
+
+Refusal refusal(const ConvolutionBackwardFilter& op) {
+  using namespace gemm;
+  if (auto why = refuse_operands(op.out, op.elements, op.places, {}, {}, {})) return why;
+  if (auto why = refuse_geometry(op.elements, op.places, op.out, op.sliding)) return why;
+  return refuse_if_too_many(op.places.slice(op.sliding.axes, 0, 1).elements());
+}
+
+void run(Context& context, const ConvolutionBackwardFilter& op) {
+  using namespace gemm;
+  require("convolution backward filter", refusal(op));
+  if (try_depthwise_2d(context, op)) return;
+  convolve(context, op);
 }
 
 }  // namespace oldflame::ops

@@ -19,7 +19,8 @@ struct Method {
     kTensorCores,
     kWinograd,
     kAnyTiles,
-    kScaledHalves  // half2 on the P100, and tensor cores for BF16
+    kScaledHalves,  // half2 on the P100, and tensor cores for BF16
+    kAnyHalves      // those or tensor cores, with a convolution's channels copied last
   };
 
   Kind kind = kFastest;
@@ -28,6 +29,9 @@ struct Method {
   // vanish.
   bool fp16_accumulation = true;
 };
+
+// The depths of a deep GEMM. Beyond them, the total of its chains of sums would lose precision.
+inline constexpr int64_t kDeepGemm = 1024, kDeepestGemm = 32768;
 
 // out = activation(alpha * a b + beta * addend + residual), for each batch. The axes are those of
 // row-major matrices, reversed; a transposed operand is a view with its first two axes exchanged.
@@ -38,9 +42,9 @@ struct Method {
 //   both F64                         FP64      F64
 //   any integers or bool             wrapping  any integers or bool
 //
-// In a large GEMM the P100 adds 16 terms at a time in FP16, unless `out` is F32 or the operands'
-// magnitudes are too uneven. Only FP32 sums take an activation. For integers, alpha and beta are
-// whole numbers.
+// In a large GEMM the P100 adds 64 terms at a time in FP16, and in a deep one all of them, unless
+// `out` is F32 or the operands' magnitudes are too uneven. Only FP32 sums take an activation. For
+// integers, alpha and beta are whole numbers.
 struct Gemm {
   Tensor out;  // [columns, rows, batches...]; it may not overlap a or b
   Tensor a;    // [depth, rows, batches...]; along a batch axis, a or b may have extent 1

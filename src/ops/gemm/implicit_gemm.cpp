@@ -176,7 +176,9 @@ void run_implicit_gemm(Context& context, ImplicitGemm c) {
   }
   const Plan plan = choose_plan(context, c);
   if (plan.part != Plan::kScaled) return launch(context, c, plan);
-  launch(context, c, ranges_plan(context, c));
+  Plan ranges = ranges_plan(context, c);
+  ranges.headroom = plan.headroom;
+  launch(context, c, ranges);
   launch(context, c, plan);
   const Plan fallback = fallback_plan(context, c);
   launch(context, c, fallback);

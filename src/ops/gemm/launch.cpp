@@ -89,12 +89,17 @@ void launch(Context& context, const ImplicitGemm& c, const Plan& plan) {
       .alpha = factor_bits(c.alpha, c.type[kLeft]),
       .beta = factor_bits(c.beta, c.type[kLeft]),
       .activation = c.activation,
-      .lanes_log2 = static_cast<uint32_t>(plan.lanes_log2)};
+      .lanes_log2 = static_cast<uint32_t>(plan.lanes_log2),
+      .headroom = plan.headroom};
   std::ranges::copy(c.data, p.data);
   std::ranges::copy(c.type, p.type);
   const kernels::TileShape tile = plan.tile;
   for (const Role role : {kLeft, kRight}) {
     p.step_stride[role] = tile.depth * p.depth.digit[0].stride[role];
+  }
+  for (const Role role : {kResult, kAddend, kResidual}) {
+    p.in_fours[role] =
+        plan.writes_fours && comes_in_vectors(c, role, p.across[kResult] ? c.columns : c.rows, 4);
   }
 
   const bool ranges = plan.part == Plan::kRanges;

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "ops/core/launching.hpp"
+#include "ops/gemm/half_kernels.hpp"
 
 namespace oldflame::ops::gemm {
 namespace {
@@ -27,7 +28,8 @@ struct Candidate {
   double outside;  // the rest, roughly
   int resident;    // blocks on a multiprocessor
   int sum_bytes = 4;
-  int64_t kept_bytes = 0;  // of the scratch memory, which splits may not take
+  int64_t kept_bytes = 0;             // of the scratch memory, which splits may not take
+  std::optional<bool> mirrored = {};  // if it takes the operands only one way round
 };
 
 constexpr Plan kNoPlan = {.clocks = std::numeric_limits<double>::infinity()};
@@ -90,17 +92,6 @@ int64_t first_stride(const Digits& digits, Role role) {
   return digits.empty() ? 0 : digits[0].stride[role];
 }
 
-// Whether four neighbours along `along` are one aligned load, wherever the other indices are.
-bool comes_in_fours(const ImplicitGemm& c, Role role, const Digits& along) {
-  const int64_t bytes = kernels::block_size(c.type[role]).bytes;
-  if (first_stride(along, role) != bytes || along[0].extent % 4 != 0) return false;
-  int64_t all = static_cast<int64_t>(c.data[role]);
-  for (const Digits* digits : {&c.rows, &c.columns, &c.depth, &c.batches}) {
-    for (const Digit& digit : *digits) all |= &digit == along.data() ? 0 : digit.stride[role];
-  }
-  return all % (4 * bytes) == 0;
-}
-
 std::optional<Plan> gemv_plan(const Context& context, const ImplicitGemm& c) {
   const Sizes sizes = sizes_of(c);
   if (sizes.columns > 2 * kernels::kGemvColumns || c.has_padding() || c.rows.size() > 1 ||
@@ -109,7 +100,7 @@ std::optional<Plan> gemv_plan(const Context& context, const ImplicitGemm& c) {
   }
   const bool single = sizes.columns == 1;
   const int columns = single ? 1 : kernels::kGemvColumns;
-  if (comes_in_fours(c, kLeft, c.depth) && comes_in_fours(c, kRight, c.depth)) {
+  if (comes_in_vectors(c, kLeft, c.depth, 4) && comes_in_vectors(c, kRight, c.depth, 4)) {
     const int lanes = std::clamp<int>(std::bit_ceil<uint64_t>(sizes.depth / 8), 8, 32);
     const Plan plan{{"gemv", single ? "gemv_along_1" : "gemv_along_4"},
                     {4 * kThinThreads / lanes, columns, 4 * lanes, kThinThreads},
@@ -118,7 +109,7 @@ std::optional<Plan> gemv_plan(const Context& context, const ImplicitGemm& c) {
         context, c,
         {.plan = plan, .step = 30.0 + 20 * columns, .outside = 400, .resident = single ? 8 : 4});
   }
-  if (!comes_in_fours(c, kLeft, c.rows)) return {};
+  if (!comes_in_vectors(c, kLeft, c.rows, 4)) return {};
   const Plan plan{{"gemv", single ? "gemv_across_1" : "gemv_across_4"},
                   {kernels::kGemvRowsAcross, columns, single ? 64 : 32, kThinThreads}};
   return split_plan(context, c,
@@ -179,8 +170,8 @@ bool needs_tables(const ImplicitGemm& c) {
   return has_windows(c) || crosses_4_gib(c, kLeft) || crosses_4_gib(c, kRight);
 }
 
-// Small, medium and large tiles, and tensor cores, as far as they serve this card and type.
-std::vector<Candidate> unscaled_tiles(const Context& context, const ImplicitGemm& c) {
+// Small, medium and large tiles, as far as they serve this card.
+std::vector<Candidate> simt_tiles(const Context& context, const ImplicitGemm& c) {
   const int target = context.info().target;
   const bool windows = has_windows(c);
   const std::string_view type = name_of(c.type[kLeft]);
@@ -200,40 +191,53 @@ std::vector<Candidate> unscaled_tiles(const Context& context, const ImplicitGemm
                 kernels::kLargeTile},
        .step = windows ? 1200.0 : 1145.0,
        .outside = 2500,
-       .resident = 2},
-      {.plan = {{"gemm_tensor_cores", windows ? "implicit_gemm" : "gemm"},
-                kernels::kTensorCoreTile},
-       .step = windows ? 510.0 : 420.0,
-       .outside = 2800,
        .resident = 2}};
-  candidates.resize(target >= 70 && c.type[kLeft] == DType::kF16 ? 4 : target > 30 ? 3 : 2);
+  candidates.resize(target > 30 ? 3 : 2);
   return candidates;
 }
 
-std::optional<Candidate> scaled_tile(const Context& context, const ImplicitGemm& c) {
+// Tensor cores or half2, if they serve this card and type.
+std::vector<Candidate> half_tiles(const Context& context, const ImplicitGemm& c) {
   const int target = context.info().target;
-  const bool bfloat = c.type[kLeft] == DType::kBF16;
+  const DType type = c.type[kLeft];
   // The errors of sums in FP16 would show in a wider result.
-  const bool half2 = target == 60 && c.method.fp16_accumulation && c.type[kLeft] != DType::kF32 &&
-                     c.type[kResult] != DType::kF32;
-  if (!(half2 || (target >= 70 && bfloat)) || count_of(c.depth) == 0 ||
-      2 * scale_bytes(c) > static_cast<int64_t>(context.scratch_bytes())) {
+  const bool half2 = target == 60 && c.method.fp16_accumulation && c.type[kResult] != DType::kF32;
+  if (type == DType::kF32 || !(half2 || target >= 70)) return {};
+  const bool scaled = half2 || type == DType::kBF16;
+  if (scaled && (count_of(c.depth) == 0 ||
+                 2 * scale_bytes(c) > static_cast<int64_t>(context.scratch_bytes()))) {
     return {};
   }
-  const std::string_view name = needs_tables(c)
-                                    ? (bfloat ? "implicit_gemm_bf16" : "implicit_gemm_f16")
-                                    : (bfloat ? "gemm_bf16" : "gemm_f16");
-  // With the slots that conversions take, and the register conflicts beyond those of FP32.
-  const double step = (half2 ? (bfloat ? 970 : 840) : 615) + (!has_windows(c) ? 0
-                                                              : half2         ? 145
-                                                                              : 85);
-  return Candidate{.plan = {.kernel = {"gemm_scaled", name},
-                            .tile = kernels::scaled_tile(target),
-                            .part = Plan::kScaled},
-                   .step = step,
-                   .outside = half2 ? 1900.0 : 3400.0,
-                   .resident = 2,
-                   .kept_bytes = scale_bytes(c)};
+  const HalfKernels& all = half_kernels(target, type);
+  const auto candidate = [&](std::string_view name, double step, bool gathers) {
+    return Candidate{.plan = {.kernel = {all.module, name},
+                              .tile = kernels::half_tile(target, gathers),
+                              .part = scaled ? Plan::kScaled : Plan::kAlone,
+                              .writes_fours = !gathers},
+                     .step = step,
+                     .outside = half2 ? 1300.0 : 2000.0,
+                     .resident = 2,
+                     .kept_bytes = scaled ? scale_bytes(c) : 0};
+  };
+  const bool deep = all.deep.step > 0 && !has_windows(c) && count_of(c.depth) >= kDeepGemm &&
+                    count_of(c.depth) <= kDeepestGemm && first_stride(c.depth, kLeft) >= 0 &&
+                    first_stride(c.depth, kRight) >= 0;
+  const auto& named = deep ? all.deep : needs_tables(c) ? all.implicit : all.plain;
+  const auto& timed = deep ? all.deep : has_windows(c) ? all.implicit : all.plain;
+  std::vector<Candidate> candidates;
+  for (const bool mirrored : {false, true}) {
+    if (mirrored && c.has_padding()) break;
+    const auto layout = octet_layout(mirrored ? c.mirrored() : c);
+    if (!layout) continue;
+    candidates.push_back(candidate(named.names[*layout], timed.step, false));
+    if (deep) {
+      candidates.back().plan.headroom = kernels::kChainHeadroom;
+      candidates.back().resident = 3;
+    }
+    candidates.back().mirrored = mirrored;
+  }
+  if (candidates.empty()) return {candidate(all.gathering, all.gathering_step, true)};
+  return candidates;
 }
 
 // The fastest of the candidates, for which it may mirror the implicit GEMM.
@@ -245,7 +249,8 @@ Plan best_of(const Context& context, ImplicitGemm& c, std::span<const Candidate>
   for (const Candidate& candidate : candidates) {
     const TileShape tile = candidate.plan.tile;
     for (const bool other_way : {false, true}) {
-      if (other_way && (c.has_padding() || tile.rows == tile.columns)) continue;
+      const bool may_help = !other_way || (!c.has_padding() && tile.rows != tile.columns);
+      if (candidate.mirrored ? *candidate.mirrored != other_way : !may_help) continue;
       Plan timed =
           with_best_splits(context, other_way ? mirrored : sizes, candidate, c.method.splits);
       if (timed.part == Plan::kScaled) {
@@ -261,14 +266,19 @@ Plan best_of(const Context& context, ImplicitGemm& c, std::span<const Candidate>
 }
 
 Plan float_tile_plan(const Context& context, ImplicitGemm& c) {
-  std::vector<Candidate> candidates = unscaled_tiles(context, c);
+  std::vector<Candidate> candidates = simt_tiles(context, c);
   const int forced = c.method.kind - Method::kSmallTiles;
   if (forced >= 0 && forced < std::ssize(candidates)) {
     return best_of(context, c, std::span(candidates).subspan(forced, 1));
   }
-  if (const auto scaled = scaled_tile(context, c)) {
-    if (c.method.kind == Method::kScaledHalves) candidates.clear();
-    candidates.push_back(*scaled);
+  const std::vector<Candidate> halves = half_tiles(context, c);
+  if (!halves.empty()) {
+    const bool scaled = halves[0].plan.part == Plan::kScaled;
+    if (c.method.kind == (scaled ? Method::kScaledHalves : Method::kTensorCores) ||
+        c.method.kind == Method::kAnyHalves) {
+      candidates.clear();
+    }
+    candidates.insert(candidates.end(), halves.begin(), halves.end());
   }
   return best_of(context, c, candidates);
 }
@@ -279,6 +289,17 @@ int64_t span_of(const Digits& digits, Role role) {
   int64_t span = 0;
   for (const Digit& digit : digits) span += (digit.extent - 1) * std::abs(digit.stride[role]);
   return span;
+}
+
+bool comes_in_vectors(const ImplicitGemm& c, Role role, const Digits& along, int count) {
+  const int64_t bytes = kernels::block_size(c.type[role]).bytes;
+  if (first_stride(along, role) != bytes || along[0].extent % count != 0) return false;
+  if (role == kLeft && along[0].move != Coordinates{}) return false;
+  int64_t all = static_cast<int64_t>(c.data[role]);
+  for (const Digits* digits : {&c.rows, &c.columns, &c.depth, &c.batches}) {
+    for (const Digit& digit : *digits) all |= &digit == along.data() ? 0 : digit.stride[role];
+  }
+  return all % (count * bytes) == 0;
 }
 
 int64_t scale_bytes(const ImplicitGemm& c) {
@@ -301,7 +322,7 @@ Plan ranges_plan(const Context& context, const ImplicitGemm& c) {
 }
 
 Plan fallback_plan(const Context& context, ImplicitGemm& c) {
-  std::vector<Candidate> candidates = unscaled_tiles(context, c);
+  std::vector<Candidate> candidates = simt_tiles(context, c);
   for (Candidate& candidate : candidates) {
     candidate.plan.part = Plan::kFallback;
     candidate.kept_bytes = scale_bytes(c);

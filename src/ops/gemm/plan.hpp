@@ -20,10 +20,16 @@ struct Plan {
   double instructions = 0;  // of one thread, at most
   double clocks = 0;        // estimated, where there was a choice to make
   Part part = kAlone;
+  bool writes_fours = false;  // of neighbouring results at once, where the tensors allow
+  int headroom = 0;           // as in the kernels' parameters
 };
 
 // From the first element to the last, in bytes.
 int64_t span_of(const Digits& digits, Role role);
+
+// Whether `count` neighbours along `along`, one of its indices, are one aligned load wherever the
+// other indices are, and are all padding or none.
+bool comes_in_vectors(const ImplicitGemm& c, Role role, const Digits& along, int count);
 
 // For a simplified implicit GEMM, which it may mirror or regroup to suit the kernel.
 Plan choose_plan(const Context& context, ImplicitGemm& c);

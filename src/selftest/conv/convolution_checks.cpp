@@ -128,6 +128,9 @@ void add_convolution_checks(std::vector<Check>& checks) {
     add({kF32, pass, {6, 4, 1}, {2, 2, 1}, 5, 6, {.step = {2, 2}}, {}, 2, 0, false, true});
     add({kF16, pass, {9, 8, 1}, {3, 3, 1}, 15, 5, same, {kTensorCores, 1}, 2, 0, false, true},
         pass == kForward);
+    for (const DType type : {kF16, kBF16}) {
+      add({type, pass, {12, 6, 1}, {3, 3, 1}, 16, 8, same, {kAnyHalves, 1}, 2, 0, false, true});
+    }
     add({kF32, pass, {9, 14, 1}, {3, 3, 1}, 9, 7, same, {kWinograd}, 2, 0, false, true},
         pass == kForward);
     add({kF16, pass, {7, 6, 1}, {3, 3, 1}, 7, 9, {}, {kWinograd}, 2, 0, true});

@@ -36,7 +36,8 @@ void check_gemm(Lab& lab, const GemmCase& s) {
     total.add(op.beta * addend(at));
     total.add(out(at));
   }
-  expect_totals(lab, out, totals, s.activation, s.method);
+  expect_totals(lab, out, totals, s.activation, s.method,
+                s.type == DType::kF16 && s.depth >= ops::kDeepGemm);
 }
 
 void check_grouped_gemm(Lab& lab, DType type, int64_t rows, int64_t depth) {
@@ -107,6 +108,16 @@ void add_gemm_checks(std::vector<Check>& checks) {
   for (const DType type : {kF16, kBF16}) {
     add({type, 131, 70, 37, {kScaledHalves, 1}, 2, 1, false, true});
     add({type, 20, 35, 200, {kScaledHalves, 2}, 5, 2}, true);
+  }
+  // In octets, along each pair of axes. The last has one partial step.
+  for (const auto& [type, kind] :
+       {std::pair{kF16, kTensorCores}, {kF16, kScaledHalves}, {kBF16, kScaledHalves}}) {
+    add({type, 131, 68, 104, {kind, 1}, 2, 1, false, true}, kind == kTensorCores);
+    add({type, 36, 136, 72, {kind, 2}, 4, 1, false, true});
+    add({type, 136, 24, 21, {kind, 1}, 1, 2});
+  }
+  for (const int transposed : {2, 0, 1}) {
+    add({kF16, 24, 16, ops::kDeepGemm + 40, {kScaledHalves, 2}, transposed, 1, false, true});
   }
   add({kF32, 20, 129, 50, {kLargeTiles, 3}, 3, 2, true});
   add({kF32, 1, 1, 1001, {kFastest, 3}});

@@ -65,8 +65,9 @@ struct Total {
   double squares = 0;
 };
 
+// With `deep`, half2 may have added them in chains.
 void expect_totals(Lab& lab, const Laid& out, const std::vector<Total>& totals, const Activation& f,
-                   const ops::Method& method);
+                   const ops::Method& method, bool deep = false);
 
 // The end of a check's name.
 std::string suffix_of(const ops::Method& method);

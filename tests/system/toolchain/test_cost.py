@@ -25,6 +25,8 @@ LEAST_MATH_SHARE = (0.85, 0.85, 0.80, 0.60, 0.75)
 TILED_TYPES = ("Q4_0", "Q4_K", "F16")
 CACHE_TYPES = ("F16", "Q8_0", "Q4_0")
 
+LAYOUTS = ("kk", "kn", "mn")
+
 every_target = pytest.mark.parametrize("target", TARGETS)
 
 
@@ -167,6 +169,10 @@ def test_convolution_math_share(report, target, kind, tile):
     assert report["convolution"][target][f"{kind}.{tile}"]["math_share"] >= 0.75
 
 
+def of_halves(figures, kind):
+    return {name: value for name, value in figures.items() if name.startswith(f"{kind}.halves")}
+
+
 @every_target
 @pytest.mark.parametrize("section", ["gemm", "convolution"])
 def test_half_precision_products_run_at_nearly_the_fp32_rate(report, target, section):
@@ -174,7 +180,7 @@ def test_half_precision_products_run_at_nearly_the_fp32_rate(report, target, sec
     for tile in ("large", "medium"):
         assert max(cycles[f"F16.{tile}"], cycles[f"BF16.{tile}"]) <= 1.15 * cycles[f"F32.{tile}"]
     if target == "sm_70":
-        assert 4 * cycles["F16.tensor_cores"] <= cycles["F32.large"]
+        assert 4 * max(of_halves(cycles, "F16").values()) <= cycles["F32.large"]
 
 
 @pytest.mark.parametrize(
@@ -190,7 +196,24 @@ def test_half_precision_products_run_at_nearly_the_fp32_rate(report, target, sec
 )
 def test_scaled_halves_take_fewer_cycles_than_fp32(report, section, target, kind, gain):
     cycles = {name: of["cycles_per_1000_products"] for name, of in report[section][target].items()}
-    assert gain * cycles[f"{kind}.scaled"] <= cycles[f"{kind}.large"]
+    assert gain * max(of_halves(cycles, kind).values()) <= cycles[f"{kind}.large"]
+
+
+@pytest.mark.parametrize("target", ["sm_60", "sm_70"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_float16_loops_keep_up_with_cublas(report, target, layout):
+    gemms = report["gemm"][target]
+    deep = gemms.get(f"F16.halves.deep.{layout}", gemms[f"F16.halves.{layout}"])
+    assert deep["versus_cublas"] >= 0.95
+    assert min(deep["math_share"], gemms[f"F16.halves.{layout}"]["math_share"]) >= 0.8
+    assert report["convolution"][target][f"F16.halves.{layout}"]["math_share"] >= 0.7
+
+
+@pytest.mark.parametrize("section", ["gemm", "convolution"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_bfloat16_on_tensor_cores_is_nearly_as_fast_as_float16(report, section, layout):
+    cycles = {name: of["cycles_per_1000_products"] for name, of in report[section]["sm_70"].items()}
+    assert cycles[f"BF16.halves.{layout}"] <= 1.15 * cycles[f"F16.halves.{layout}"]
 
 
 @every_target

@@ -17,7 +17,7 @@ using selftest::ConvolutionCase;
 
 class ScaledProducts : public OnCard {
  protected:
-  static constexpr int64_t kRows = 40, kColumns = 24, kDepth = 400;
+  static constexpr int64_t kRows = 40, kColumns = 24;
   // Of a row or column, and a depth.
   using Element = std::function<double(int64_t, int64_t)>;
   struct Outcome {
@@ -40,9 +40,9 @@ class ScaledProducts : public OnCard {
   Outcome multiply(DType type, const Element& left, const Element& right, double alpha = 1) {
     selftest::Lab lab(context_, 0);
     const auto filled = [&](int64_t count, const Element& element) {
-      selftest::Values values(count * kDepth);
-      for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = element(i / kDepth, i % kDepth);
-      return lab.given(type, {kDepth, count}, values);
+      selftest::Values values(count * depth_);
+      for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = element(i / depth_, i % depth_);
+      return lab.given(type, {depth_, count}, values);
     };
     const selftest::Array a = filled(kRows, left);
     const selftest::Array b = filled(kColumns, right);
@@ -60,7 +60,7 @@ class ScaledProducts : public OnCard {
     for (int64_t i = 0; i < kRows * kColumns; ++i) {
       double sum = 0;
       double squares = 0;
-      for (int64_t k = 0; k < kDepth; ++k) {
+      for (int64_t k = 0; k < depth_; ++k) {
         const double term = alpha * a.at(k, i / kColumns) * b.at(k, i % kColumns);
         sum += term;
         squares += term * term;
@@ -81,6 +81,7 @@ class ScaledProducts : public OnCard {
   }
 
   ops::Context context_{device()};
+  int64_t depth_ = 400;
   std::mt19937 random_{1};
   Element plain_ = [this](int64_t, int64_t) { return normal(); };
 };
@@ -110,11 +111,116 @@ TEST_P(ScaledProducts, TakeRandomShapes) {
   }
 }
 
+TEST_P(ScaledProducts, TakeRandomShapesInOctets) {
+  for (int trial = 0; trial < 24; ++trial) {
+    const DType type = sometimes() ? DType::kF16 : DType::kBF16;
+    const Method method = {Method::kAnyHalves, static_cast<int>(up_to(4) - 1)};
+    expect_pass(context_,
+                selftest::gemm_check({type, 8 * up_to(18), 8 * up_to(10), 8 * up_to(14), method,
+                                      trial % 8, up_to(2), sometimes(), sometimes()}));
+    const ops::Sliding sliding = {.step = {up_to(2), 1},
+                                  .padding = {up_to(3) - 1, 1},
+                                  .dilation = {1, up_to(2)},
+                                  .groups = up_to(4) / 4 + 1};
+    if (trial % 2 == 0) continue;
+    expect_pass(context_,
+                selftest::convolution_check({.type = type,
+                                             .pass = static_cast<ConvolutionCase::Pass>(trial % 3),
+                                             .elements = {3 + up_to(9), 4 + up_to(6), 1},
+                                             .taps = {1 + up_to(2), up_to(3), 1},
+                                             .inputs = 8 * up_to(3),
+                                             .outputs = 8 * up_to(3),
+                                             .sliding = sliding,
+                                             .method = method,
+                                             .channels_last = sometimes(),
+                                             .terms = sometimes()}));
+  }
+  const auto used = context_.kernels_used();
+  for (const std::string_view layout : {"_kk", "_kn", "_mn"}) {
+    const auto has_it = [&](const std::string& name) { return name.ends_with(layout); };
+    EXPECT_GE(std::ranges::count_if(used, has_it), 2) << layout;
+  }
+}
+
+// A block decodes 128 octets of the depth at a time.
+TEST_P(ScaledProducts, ConvolveOverSeveralTablesOfDepths) {
+  const Method whole = {Method::kAnyHalves, 1};
+  const ops::Sliding same = {.padding = {1, 1}};
+  for (const DType type : types()) {
+    for (const auto pass : {ConvolutionCase::kForward, ConvolutionCase::kTransposed}) {
+      const bool forward = pass == ConvolutionCase::kForward;
+      expect_pass(context_, selftest::convolution_check({type,
+                                                         pass,
+                                                         {4, 3, 1},
+                                                         {3, 3, 1},
+                                                         forward ? 264 : 8,
+                                                         forward ? 8 : 264,
+                                                         same,
+                                                         whole,
+                                                         1}));
+    }
+    expect_pass(context_,
+                selftest::convolution_check(
+                    {type, ConvolutionCase::kWeights, {15, 13, 1}, {3, 3, 1}, 8, 8, same, whole}));
+  }
+}
+
+TEST_P(ScaledProducts, StayInRangeWhenDeep) {
+  depth_ = 3 * ops::kDeepGemm;
+  const DType type = types().front();
+  const Outcome random = multiply(type, plain_, plain_);
+  EXPECT_TRUE(random.scaled);
+  // One chain over this depth, as cuBLAS makes with FP16 sums, would err by 7.
+  EXPECT_LE(random.rms_error, type == DType::kF16 ? 1.9 : 0.25);
+  const auto greatest = [&](int64_t, int64_t) { return type == DType::kF16 ? 65504 : 0x1.FEp55; };
+  expect_precise(multiply(type, greatest, greatest, 0x1p-30), true);
+}
+
+TEST_P(ScaledProducts, GiveTheSameBitsAcrossAMultipleOfFourGiB) {
+  const runtime::Buffer memory(context_.stream(), (size_t{4} << 30) + (1 << 18),
+                               runtime::Reuse::kNever);
+  const runtime::DevicePtr boundary = ((memory.address() + (1 << 17)) | 0xFFFFFFFFU) + 1;
+  selftest::Lab lab(context_, 0);
+  for (const int64_t depth : {int64_t{200}, ops::kDeepGemm + 8}) {
+    const selftest::Array a = lab.random(DType::kF16, {depth, 16});
+    const selftest::Bytes bytes = lab.bytes_of(a.tensor);
+    for (const bool along_depth : {true, false}) {
+      const auto product_from = [&](runtime::DevicePtr address) {
+        context_.stream().upload(address, bytes.data(), bytes.size());
+        const ops::Tensor moved =
+            along_depth
+                ? ops::Tensor::contiguous(address, DType::kF16, {depth, 16})
+                : ops::Tensor::contiguous(address, DType::kF16, {16, depth}).transposed(0, 1);
+        const ops::Tensor out = lab.blank(DType::kF16, {16, 16});
+        run(context_, ops::Gemm{.out = out,
+                                .a = moved,
+                                .b = moved.transposed(0, 1),
+                                .method = {Method::kAnyHalves, 1}});
+        return lab.values_of(out);
+      };
+      EXPECT_EQ(product_from(boundary - 1104), product_from(a.tensor.data)) << depth;
+    }
+  }
+}
+
+TEST_P(ScaledProducts, TakeTheTinyTailOfAGeluBesideDenseWeights) {
+  const auto gelu = [&](int64_t, int64_t) {
+    const double x = 1.5 * normal(1);
+    return x * std::erfc(-x / std::sqrt(2)) / 2;
+  };
+  expect_precise(multiply(DType::kBF16, gelu, plain_), true);
+  expect_precise(multiply(DType::kBF16, plain_, gelu), true);
+  if (device().info().target < 70) return;
+  // Here a result may be one of those tiny values alone.
+  const auto identity = [](int64_t i, int64_t k) { return i == k ? 1 : 0; };
+  expect_precise(multiply(DType::kBF16, gelu, identity), false);
+}
+
 TEST_P(ScaledProducts, KeepRowsAndColumnsOfAnyMagnitudePrecise) {
   for (const DType type : types()) {
     expect_precise(multiply(type, plain_, plain_), true);
     // Results must fit the type too.
-    const int64_t apart = type == DType::kF16 ? 1 : 9;
+    const int64_t apart = type == DType::kF16 ? 1 : 8;
     const int64_t far = type == DType::kF16 ? 7 : 20;
     const auto large = [&](int64_t i, int64_t) { return normal(far + apart * (i % 9 - 4)); };
     const auto small = [&](int64_t i, int64_t) { return normal(apart * (i % 9 - 4) - 2 * far); };

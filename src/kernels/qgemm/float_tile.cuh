@@ -1,14 +1,14 @@
-// The quantised GEMM's FP32 engine; pipeline.cuh says what an engine does.
+// The quantised GEMM's tile for the FP32 engine; pipeline.cuh says what a tile does.
 #pragma once
 
 #include "simt_tile.cuh"
 
 namespace oldflame::kernels {
 
-template <DType kType, int kWidth>
+template <typename Reader, int kWidth>
 class FloatTile : public SimtTile<kWidth> {
  public:
-  using Weights = WeightsOf<kType>;
+  using Weights = Reader;
   static constexpr Arithmetic kArithmetic = Arithmetic::kFloat;
   static constexpr int kWeightWords = kGroupSize;
   static constexpr int kBuffers = 1;
@@ -31,21 +31,17 @@ class FloatTile : public SimtTile<kWidth> {
  private:
   using Tile = SimtTile<kWidth>;
 
-  // Vector loads and stores fix their registers' banks. With neighbouring rows swapped in shared
-  // memory, a sum never shares a bank with its weight. Volta's banks have room for both.
+  // Neighbouring rows are swapped in shared memory. Volta's register banks have no need of that.
   static constexpr int kSwap = kTarget < 70 ? 1 : 0;
 
   DEVICE void multiply(uint32_t* weights, uint32_t* activations) {
     // Unrolled further, the loop would outgrow the instruction cache, or sm_30's registers.
     constexpr int kUnrolled = kTarget > 30 ? 16 : 2;
-    auto& sums = this->sums_;
     NO_UNROLL for (int first = 0; first < kGroupSize; first += kUnrolled) {
       UNROLL for (int k = 0; k < kUnrolled; ++k) {
         const auto w = Tile::rows_at(weights + first * kTileRows, k);
         const auto x = Tile::columns_at(activations + first * kWidth, k);
-        Tile::for_each_sum([&](int c, int r) {
-          sums[c][r] = fma(as_float(w[r ^ kSwap]), as_float(x[c]), sums[c][r]);
-        });
+        this->engine_.template multiply<ProductOrder{.swap = kSwap}>(w, x);
       }
     }
   }
