@@ -88,10 +88,10 @@ Case ssm_scan_case(std::string name, const selftest::ScanCase& shape);
 Case rwkv_case(std::string name, selftest::WkvRule rule, int64_t heads, int64_t tokens);
 // Both directions of one layer, without the product of its inputs.
 Case rnn_case(std::string name, const selftest::RnnCase& shape, bool backward = false);
-// As in a linear layer.
-Case gemm_case(std::string name, DType type, int64_t rows, int64_t columns, int64_t depth);
 // Query, key and value projections of one token, with a quarter as many key heads.
 Case grouped_gemm_case(std::string name, DType type, int64_t columns, int64_t depth);
+// Of one batch, with a result that is not transposed.
+Case gemm_case(std::string name, const selftest::GemmCase& shape);
 // In two dimensions, which are alike.
 Case convolution_case(std::string name, const selftest::ConvolutionCase& shape);
 Case layer_case(std::string name, const selftest::LayerShape& shape);
@@ -119,6 +119,7 @@ struct Sizes {
   int64_t gemm_side;
   int64_t images, image_side, channels;  // of a 3 x 3 layer
   int64_t lstm_size;
+  int64_t half_side, half_images;  // of the cases for tensor cores and half2
   bool whole_steps;
   std::string note;  // how these fall short of a 7B model
 };

@@ -93,13 +93,35 @@ void add_recurrent_cases(std::vector<Case>& cases, const Sizes& sizes) {
   cases.push_back(rnn_case("lstm.sequence.backward", lstm, true));
 }
 
+// The layouts of a linear layer and of its gradients, as GemmCase has them.
+constexpr int kLinear = 2;
+constexpr std::array kLinearPasses = {std::pair{kLinear, ""}, std::pair{0, ".input_grad"},
+                                      std::pair{1, ".weight_grad"}};
+
+// Tensor cores and half2 have a kernel for each pass, and half2 others for deep products.
+void add_half_gemm_cases(std::vector<Case>& cases, int64_t side) {
+  const int64_t deep = std::max(side, ops::kDeepGemm);
+  for (const auto& [name, type, depth] :
+       {std::tuple{"gemm.F16.halves", DType::kF16, deep},
+        {"gemm.F16.halves.shallow", DType::kF16, std::min(side, ops::kDeepGemm / 2)},
+        {"gemm.BF16.halves", DType::kBF16, side}}) {
+    for (const auto& [layout, suffix] : kLinearPasses) {
+      cases.push_back(gemm_case(std::string(name) + suffix,
+                                {type, side, side, depth, {ops::Method::kAnyHalves}, layout}));
+    }
+  }
+}
+
 void add_gemm_conv_cases(std::vector<Case>& cases, const Sizes& sizes) {
   const int64_t n = sizes.gemm_side;
   for (const DType type : {DType::kF32, DType::kF16, DType::kBF16}) {
-    cases.push_back(gemm_case(fmt::format("gemm.{}", ops::name_of(type)), type, n, n, n));
+    cases.push_back(
+        gemm_case(fmt::format("gemm.{}", ops::name_of(type)), {type, n, n, n, {}, kLinear}));
   }
-  cases.push_back(gemm_case("gemm.F16.one_row", DType::kF16, 1, sizes.few_rows, sizes.width));
   cases.push_back(grouped_gemm_case("gemm.F16.grouped", DType::kF16, sizes.few_rows, sizes.width));
+  cases.push_back(
+      gemm_case("gemm.F16.one_row", {DType::kF16, 1, sizes.few_rows, sizes.width, {}, kLinear}));
+  add_half_gemm_cases(cases, sizes.half_side);
 
   using Layer = selftest::ConvolutionCase;
   const auto layer = [&](int64_t side, int64_t taps, int64_t step, int64_t inputs, int64_t outputs,
@@ -135,6 +157,19 @@ void add_gemm_conv_cases(std::vector<Case>& cases, const Sizes& sizes) {
   cases.push_back(convolution_case("conv.3x3.F16", square));
   cases.push_back(convolution_case("conv.1x1", layer(side, 1, 1, 4 * channels, channels)));
   cases.push_back(convolution_case("conv.7x7", layer(side * channels / 16, 7, 2, 3, channels / 2)));
+  for (const DType type : {DType::kF16, DType::kBF16}) {
+    const auto in_halves = [&](Layer shape) {
+      shape.type = type;
+      shape.method = {ops::Method::kAnyHalves};
+      shape.batches = sizes.half_images;
+      return shape;
+    };
+    add_passes(fmt::format("conv.3x3.{}.halves", ops::name_of(type)),
+               in_halves(layer(side, 3, 1, channels, channels)));
+    cases.push_back(
+        convolution_case(fmt::format("conv.7x7.{}.halves", ops::name_of(type)),
+                         in_halves(layer(side * channels / 32, 7, 2, 3, channels / 2))));
+  }
   add_passes("conv.depthwise", layer(side, 3, 1, 1, 1, 2 * channels));
 }
 
@@ -159,6 +194,8 @@ Sizes full_sizes() {
           .image_side = 28,
           .channels = 128,
           .lstm_size = 512,
+          .half_side = 4096,
+          .half_images = 32,
           .whole_steps = true};
 }
 
@@ -177,6 +214,8 @@ Sizes emulator_sizes() {
   sizes.image_side = 16;
   sizes.channels = 64;
   sizes.lstm_size = 64;
+  sizes.half_side = 64;
+  sizes.half_images = 1;
   sizes.whole_steps = false;
   sizes.note =
       "One layer stands for a step. Tiled matmul, attention and the prefill layer are slices of a "

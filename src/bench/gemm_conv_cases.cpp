@@ -20,8 +20,28 @@ void add_gemm_checks(std::vector<selftest::Check>& checks, DType type) {
   }
 }
 
+std::vector<selftest::Check> checks_of(selftest::GemmCase shape) {
+  std::vector<selftest::Check> checks;
+  if (shape.method.kind != ops::Method::kAnyHalves) {
+    checks.push_back(selftest::gemm_check({shape.type, 1, 36, 300, {}, 2}));
+    add_gemm_checks(checks, shape.type);
+  }
+  if (shape.type == DType::kF32) return checks;
+  shape.rows = shape.columns = 16;
+  shape.depth = shape.depth < ops::kDeepGemm ? 40 : ops::kDeepGemm;
+  shape.method = {ops::Method::kAnyHalves, 2};
+  checks.push_back(selftest::gemm_check(shape));
+  return checks;
+}
+
 std::vector<selftest::Check> checks_of(ConvolutionCase shape) {
   shape.elements = {9, 8, 1};
+  if (shape.method.kind == ops::Method::kAnyHalves) {
+    shape.inputs = std::min<int64_t>(shape.inputs, 8);
+    shape.outputs = 8;
+    shape.batches = 1;
+    return {selftest::convolution_check(shape)};
+  }
   shape.inputs = std::min<int64_t>(shape.inputs, 6);
   shape.outputs = std::min<int64_t>(shape.outputs, 6);
   shape.sliding.groups = std::min<int64_t>(shape.sliding.groups, 16);
@@ -42,28 +62,36 @@ std::vector<selftest::Check> checks_of(ConvolutionCase shape) {
 
 }  // namespace
 
-Case gemm_case(std::string name, DType type, int64_t rows, int64_t columns, int64_t depth) {
+Case gemm_case(std::string name, const selftest::GemmCase& shape) {
+  const DType type = shape.type;
+  const int64_t rows = shape.rows;
+  const int64_t columns = shape.columns;
+  const int64_t depth = shape.depth;
   const int64_t bytes = kernels::block_size(type).bytes;
   const auto build = [=](Store& store, const Room& room) {
-    ops::Gemm op = {store.lab().blank(type, {columns, rows}), store.random(type, {depth, rows})};
+    ops::Gemm op = {.out = store.lab().blank(type, {columns, rows}),
+                    .a = (shape.transposed & 1) != 0
+                             ? store.random(type, {rows, depth}).transposed(0, 1)
+                             : store.random(type, {depth, rows}),
+                    .method = shape.method};
+    const bool transposes_b = (shape.transposed & 2) != 0;
     const std::vector<Tensor> copies =
-        store.copies(copies_for(room, bytes * depth * columns), type, {depth, columns});
+        store.copies(copies_for(room, bytes * depth * columns), type,
+                     transposes_b ? Shape{depth, columns} : Shape{columns, depth});
     Workload workload = {.watched = copies.front()};
     for (const Tensor& weights : copies) {
-      op.b = weights.transposed(0, 1);
+      op.b = transposes_b ? weights.transposed(0, 1) : weights;
       workload.turns.push_back({op});
     }
     return workload;
   };
-  std::vector<selftest::Check> checks = {selftest::gemm_check({type, 1, 36, 300, {}, 2})};
-  add_gemm_checks(checks, type);
   return {{.name = std::move(name),
            .type = type,
            .shape = {{"rows", rows}, {"columns", columns}, {"depth", depth}},
            .multiply_adds = rows * columns * depth,
            .watched_bytes = bytes * depth * columns,
            .least_bytes = bytes * (depth * (rows + columns) + rows * columns)},
-          checks,
+          checks_of(shape),
           build};
 }
 

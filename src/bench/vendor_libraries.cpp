@@ -143,15 +143,21 @@ void Cublas::multiply(const ops::Gemm& op) const {
   const int rows = extent_of(op.out, 1);
   const int depth = extent_of(op.a, 0);
   const bool single = op.a.type == DType::kF32;
+  // To cuBLAS, whose matrices are column-major, `b` comes first.
+  const auto form_of = [](const Tensor& x) {
+    return x.stride[0] > x.stride[1] ? kTransposed : kPlain;
+  };
+  const int leading_b = form_of(op.b) == kPlain ? columns : depth;
+  const int leading_a = form_of(op.a) == kPlain ? depth : rows;
   call("cublasSetMathMode", handle(), single ? kDefaultMath : kTensorOpMath);
   if (single) {
-    return call("cublasSgemm_v2", handle(), kTransposed, kPlain, columns, rows, depth, &kOneFactor,
-                pointer_to(op.b), depth, pointer_to(op.a), depth, &kZeroFactor, pointer_to(op.out),
-                columns);
+    return call("cublasSgemm_v2", handle(), form_of(op.b), form_of(op.a), columns, rows, depth,
+                &kOneFactor, pointer_to(op.b), leading_b, pointer_to(op.a), leading_a, &kZeroFactor,
+                pointer_to(op.out), columns);
   }
   const int type = op.a.type == DType::kF16 ? kHalf : kBfloat;
-  call("cublasSgemmEx", handle(), kTransposed, kPlain, columns, rows, depth, &kOneFactor,
-       pointer_to(op.b), type, depth, pointer_to(op.a), type, depth, &kZeroFactor,
+  call("cublasSgemmEx", handle(), form_of(op.b), form_of(op.a), columns, rows, depth, &kOneFactor,
+       pointer_to(op.b), type, leading_b, pointer_to(op.a), type, leading_a, &kZeroFactor,
        pointer_to(op.out), type, columns);
 }
 

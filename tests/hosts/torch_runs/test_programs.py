@@ -117,6 +117,19 @@ def test_attentions_gradient_is_right_on_tensor_cores(dtype):
     assert max(results["costs"]) < 0.5
 
 
+@full
+def test_a_diffusion_transformer_passes_float16s_range_on_tensor_cores(record_property):
+    command = (*python(), PROGRAMS / "diffusion_transformer.py")
+    found = json.loads(run_on("v100@495", *command, timeout=1200).stdout)
+    errors, products = found["errors"], found["products"]
+    record_property("errors", errors)
+    assert errors["card"] <= 1.1 * errors["cpu"] < 0.02
+    assert min(products["attention"]["greatest_input"], products["down"]["greatest_output"]) > 65504
+    assert products["down"]["least_input"] < 2**-40 * products["down"]["greatest_input"]
+    # FP32 takes more than one instruction for a multiply-add.
+    assert max(product["instructions"] for product in products.values()) < 0.3
+
+
 @pytest.mark.parametrize(
     ("flags", "device", "backend"),
     [(["--as-cuda"], "cuda", "nccl"), pytest.param([], "oldflame", "gloo", marks=full)],

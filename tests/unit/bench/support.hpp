@@ -33,6 +33,8 @@ inline bench::Sizes tiny_sizes() {
           .image_side = 8,
           .channels = 16,
           .lstm_size = 16,
+          .half_side = 16,
+          .half_images = 1,
           .whole_steps = true};
 }
 

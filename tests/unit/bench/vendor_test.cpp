@@ -53,7 +53,8 @@ int sgemm(Session* session, int transpose_a, int transpose_b, int m, int n, int 
 }
 
 int set_tensor(Tensor* tensor, int format, int type, int n, int c, int h, int w) {
-  *tensor = Tensor::contiguous(0, type == 0 ? DType::kF32 : DType::kF16, {w, h, c, n});
+  const DType half = type == 2 ? DType::kF16 : DType::kBF16;
+  *tensor = Tensor::contiguous(0, type == 0 ? DType::kF32 : half, {w, h, c, n});
   return format;
 }
 int set_filter(Tensor* tensor, int type, int format, int k, int c, int h, int w) {
