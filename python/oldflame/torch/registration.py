@@ -45,6 +45,7 @@ def register() -> None:
         processes,
         profiler,
         storage_types,
+        versions,
     )
 
     torch.utils.rename_privateuse1_backend(NAME)
@@ -54,6 +55,7 @@ def register() -> None:
     torch._register_device_module(NAME, device)
     sys.modules[f"torch.{NAME}"] = device
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    versions.complete_dispatcher()
     autocast.register()
     decompositions.register()
     distributed.register()

@@ -18,6 +18,9 @@ DLPACK_DEVICE_OFFSETS = {b"dltensor": 8, b"dltensor_versioned": 40}
 # The memory functions of torch.accelerator, which came in 2.9 and 2.10.
 allocator: Any = torch.accelerator if RELEASE >= (2, 10) else torch.ops.oldflame
 
+_every_operator = torch.library.Library("_", "IMPL")
+_aten = torch.library.Library("aten", "IMPL")
+
 _is_capsule = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_IsValid", ctypes.pythonapi)
 )
@@ -59,6 +62,25 @@ def after_own_overrides(change: Callable[[], None]) -> None:
         change()
     else:
         import_hook.watch({"torch._native": lambda _: change()})
+
+
+def _attention_gradients(
+    _gradient: Any, query: Any, key: Any, value: Any, mask: Any, *_: Any, **options: Any
+) -> tuple[Any, ...]:
+    inputs = query, key, value, mask
+    return tuple(None if each is None else torch.empty_like(each) for each in inputs)
+
+
+def complete_dispatcher() -> None:
+    """Registers what the first releases lack for a plug-in's device."""
+    # Or an operator with no formula for its gradient could not be called at all.
+    key = torch._C.DispatchKey.AutogradPrivateUse1
+    if not torch._C._dispatch_has_backend_fallback(key):
+        _every_operator.fallback(torch.library.fallthrough_kernel, key.name)
+    # Or attention could not be traced with dynamic shapes.
+    name = "aten::_scaled_dot_product_fused_attention_overrideable_backward"
+    if not torch._C._dispatch_has_kernel_for_dispatch_key(name, "Meta"):
+        _aten.impl(name, _attention_gradients, "Meta")
 
 
 def complete_disguise() -> None:

@@ -72,5 +72,6 @@ def gradient_of(function):
 
 
 recomputed = torch.compile(lambda x: checkpoint(block, x, use_reentrant=False), fullgraph=True)
-torch.testing.assert_close(gradient_of(recomputed), gradient_of(block))
+for compiled in (recomputed, torch.compile(block, fullgraph=True, dynamic=True)):
+    torch.testing.assert_close(gradient_of(compiled), gradient_of(block))
 print("all is well")
