@@ -1,7 +1,9 @@
 """Random functions of a few tensors, as Python source, for the property test of torch.compile."""
 
 import copy
+import math
 import random
+import re
 
 import torch
 import torch.nn.functional as F
@@ -9,6 +11,7 @@ import torch.nn.functional as F
 REALS = [torch.float32, torch.float32, torch.float16, torch.bfloat16, torch.float64]
 TYPES = [*REALS, *REALS, torch.int64, torch.int32, torch.uint8, torch.bool]
 SIZES = [1, 2, 3, 4, 6, 8]
+MOST_ELEMENTS = 2**16
 
 # The weight of each kind, and its forms. {a} and {b} are tensors, {d} and {e} dimensions of {a},
 # and {n} is an index along {d}. Those that fail eagerly are left out of the function.
@@ -69,29 +72,28 @@ FORMS = [
 ]
 
 
-def _input(chance, shape):
-    """Of any type, with its axes in any order, perhaps with gaps, and perhaps broadcast."""
+def _input(chance, shape, types):
+    """With its axes in any order, perhaps with gaps, and perhaps broadcast."""
     shape = [1 if chance.random() < 0.15 else size for size in shape[chance.choice([0, 0, 0, 1]) :]]
-    order = (
-        chance.sample(range(len(shape)), len(shape)) if chance.random() < 0.4 else range(len(shape))
-    )
+    axes = list(range(len(shape)))
+    order = chance.sample(axes, len(axes)) if chance.random() < 0.4 else axes
     spare = chance.choice([0, 0, 1])
-    whole = (torch.randn([shape[axis] + spare for axis in order]) * 2).to(torch.float32)
-    dtype = chance.choice(TYPES)
-    whole = (
-        whole.abs() if dtype == torch.uint8 else whole > 0 if dtype == torch.bool else whole
-    ).to(dtype)
-    return whole[(slice(spare, None),) * len(shape)].permute(
-        [list(order).index(axis) for axis in range(len(shape))]
-    )
+    whole = torch.randn([shape[axis] + spare for axis in order]) * 2
+    dtype = chance.choice(types)
+    whole = {torch.uint8: whole.abs(), torch.bool: whole > 0}.get(dtype, whole).to(dtype)
+    return whole[(slice(spare, None),) * len(axes)].permute([order.index(axis) for axis in axes])
 
 
-def random_function(seed, length=14):
-    """Its source, and its inputs on the CPU."""
+def random_function(seed, *, smooth=False, length=14):
+    """Its source, and its inputs on the CPU. A smooth one has no updates, and no narrow types."""
     chance = random.Random(seed)
     torch.manual_seed(seed)
     shape = [chance.choice(SIZES) for _ in range(chance.choice([2, 3, 3, 4]))]
-    inputs = [_input(chance, shape) for _ in range(4)]
+    if seed % 5 == 4:  # Some choices depend on the size.
+        axis = chance.randrange(len(shape))
+        shape[axis] *= chance.randint(MOST_ELEMENTS // 8, MOST_ELEMENTS // 2) // math.prod(shape)
+    types = [torch.float32, torch.float32, torch.float64] if smooth else TYPES
+    inputs = [_input(chance, shape, types) for _ in range(4)]
     names = [f"x{place}" for place in range(len(inputs))]
     head, lines = f"def function({', '.join(names)}):\n", []
     values = {"torch": torch, "F": F} | dict(zip(names, copy.deepcopy(inputs), strict=True))
@@ -104,13 +106,17 @@ def random_function(seed, length=14):
         d, e = chance.randrange(rank), chance.randrange(rank)
         n = chance.randrange(values[a].size(d)) if values[a].dim() else 0
         call = form.format(a=a, b=b, d=d, e=e, n=n)
+        if smooth and re.search(r"_\(|half|bfloat16|bool|//|%", form):
+            continue
+        if "@" in form and max(values[a].shape + values[b].shape, default=0) > 64:
+            continue
         if "_(" in form and not _may_update(values[a], values[b] if "{b}" in form else None):
             continue
         try:
             result = eval(call, values)
         except (RuntimeError, IndexError, TypeError, ValueError):
             continue
-        if not 0 < result.numel() <= 4096:
+        if not 0 < result.numel() <= MOST_ELEMENTS:
             continue
         names.append(name := f"x{len(names)}")
         values[name] = result

@@ -120,7 +120,7 @@ def test_other_backends_and_the_cpu_are_left_alone(monkeypatch):
     assert len(graphs) == 1
 
 
-def test_a_graph_of_the_cpus_between_two_breaks_needs_no_compiler(monkeypatch, request):
+def test_a_graph_of_the_cpus_between_two_breaks_needs_no_compiler(request):
     def function(x):
         y = (x * 2).cpu()
         torch._dynamo.graph_break()
@@ -128,9 +128,9 @@ def test_a_graph_of_the_cpus_between_two_breaks_needs_no_compiler(monkeypatch, r
 
     request.addfinalizer(compilation._has_cpp_compiler.cache_clear)
     compilation._has_cpp_compiler.cache_clear()
-    monkeypatch.setattr("torch._inductor.config.cpp.cxx", ("no-such-compiler",))
     [x] = on_card((4,))
-    close(torch.compile(function)(x), function(x))
+    with torch._inductor.config.patch({"cpp.cxx": ("no-such-compiler",)}):
+        close(torch.compile(function)(x), function(x))
 
 
 def test_the_safe_switch_turns_fusion_off(monkeypatch):
@@ -177,7 +177,7 @@ def test_graph_breaks_the_cpu_and_sizes_that_depend_on_values():
         y = (x * factor + 1).relu()
         if y.sum() > 0:
             y = y.sort().values.cpu().exp().to(x.device) - 1
-        return y[y > 1] * 2 + y.max().item()
+        return y[y > 1] * 2 + y.argmax().item()
 
     [x], factor = on_card((3, 8)), torch.tensor(0.5)
     close(torch.compile(function)(x, factor), function(x, factor))
@@ -262,6 +262,7 @@ def test_a_bad_index_writes_nothing_and_raises_at_the_next_wait():
 def test_dropout_draws_eager_modes_numbers(recomputed):
     def block(x):
         x = F.dropout(x.transpose(1, 2) * 2, 0.3) + torch.rand_like(x.transpose(1, 2))
+        F.dropout(x + 1, 0.4)  # Its result is not used, but it takes its turn.
         x = F.scaled_dot_product_attention(x, x, x, dropout_p=0.2)
         return F.dropout(x[..., 1:], 0.5).sum(-1) + F.dropout(x, 0.1).amax(-1)
 

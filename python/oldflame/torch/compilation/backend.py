@@ -16,7 +16,7 @@ from oldflame.torch.compilation.fusion import fuse
 from oldflame.torch.compilation.lowering import lower
 from oldflame.torch.compilation.lowerings import LOWERINGS
 from oldflame.torch.compilation.options import Options
-from oldflame.torch.compilation.partition import partition
+from oldflame.torch.compilation.partition import keeping_draws, partition
 from oldflame.torch.compilation.source import python_function
 from oldflame.torch.replay import Kind, replayed
 
@@ -67,5 +67,5 @@ def compile_graph(graph: GraphModule, inputs: Sequence[Any], options: Options) -
         keep_inference_input_mutations=True,
     )
     # No saved tensor is overwritten, so there is no reason to forbid retain_graph.
-    with config.patch(donated_buffer=False), resizing.kept_whole():
+    with config.patch(donated_buffer=False), resizing.kept_whole(), keeping_draws():
         return compiler(graph, inputs)

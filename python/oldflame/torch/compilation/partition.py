@@ -1,6 +1,9 @@
-"""Splitting a traced step into its two passes, with the same random numbers in a recomputation."""
+"""Splitting a traced step into its two passes, each with the random numbers of eager mode."""
 
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
+from unittest import mock
 
 import torch
 from torch._functorch.partitioners import min_cut_rematerialization_partition, must_recompute
@@ -9,6 +12,8 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from oldflame.torch.compilation import nodes
 from oldflame.torch.places import is_ours
+
+_is_impure = Node.is_impure
 
 
 def generator_state(device: torch.device, _unique: str) -> torch.Tensor:
@@ -63,9 +68,51 @@ def _unwrap(graph: Graph, *, is_forward: bool) -> None:
             _retarget(node, node.args[2], node.args[3:])
 
 
-def partition(joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphModule, GraphModule]:
+def keeping_draws() -> AbstractContextManager[Any]:
+    """A draw whose result is not used is no dead code, since it moves the generator on."""
+
+    def is_impure(node: Node, *arguments: Any, **options: Any) -> bool:
+        return nodes.draws(node) or bool(_is_impure(node, *arguments, **options))
+
+    return mock.patch.object(Node, "is_impure", is_impure)
+
+
+def _unused_draws(graph: Graph, results: int) -> list[Node]:
+    """Those of the forward pass that its results do not need."""
+    needed = set(graph.output_node().args[0][:results])
+    for node in reversed(graph.nodes):
+        if node in needed:
+            needed.update(node.all_input_nodes)
+    return [
+        node
+        for node in graph.nodes
+        if nodes.draws(node) and node not in needed
+        if "backward" not in node.meta.get("partitioner_tag", "")
+    ]
+
+
+def _splice_outputs(graph: Graph, place: slice, new: Sequence[Node]) -> None:
+    output = graph.output_node()
+    values = list(output.args[0])
+    values[place] = new
+    output.args = (values,)
+    if "desc" in output.meta:
+        descriptions = output.meta["desc"] = list(output.meta["desc"])
+        descriptions[place] = [None] * len(new)
+
+
+def partition(
+    joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **options: Any
+) -> tuple[GraphModule, GraphModule]:
+    kept = _unused_draws(joint.graph, results := num_fwd_outputs)
+    _splice_outputs(joint.graph, slice(results, results), kept)
     _wrap_recomputed_draws(joint.graph)
-    forward, backward = min_cut_rematerialization_partition(joint, inputs, **options)
+    # Or each pass would keep the other's draws.
+    with mock.patch.object(Node, "is_impure", _is_impure):
+        forward, backward = min_cut_rematerialization_partition(
+            joint, inputs, num_fwd_outputs=results + len(kept), **options
+        )
+    _splice_outputs(forward.graph, slice(results, results + len(kept)), [])
     for module in (forward, backward):
         _unwrap(module.graph, is_forward=module is forward)
         module.recompile()
