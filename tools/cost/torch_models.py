@@ -25,7 +25,8 @@ MODES = ("eager", "compiled")
 PAGE = layout.ROOT / "docs" / "reference" / "performance.md"
 
 # Each launch runs its first and last blocks, and others until so many PTX instructions are spent.
-_SAMPLE = {"OLDFLAME_EMULATOR_PROFILE": "100000", "OLDFLAME_EMULATOR_PROFILE_BLOCKS": "2"}
+# Llama's run whole, since a sample would miss the ends of the matrices that share a launch.
+_SAMPLES = {"resnet": 1e5, "unet": 1e5, "llama": 1e9}
 # A kernel is simulated if a thread of its longest launch runs so many PTX instructions.
 _LONG = 2000
 _USUAL_REGISTERS = 32
@@ -68,15 +69,16 @@ def parse(output: str) -> dict[str, list[Counted]]:
     return found
 
 
-def run_in_pytorch(*arguments: str) -> str:
+def run_in_pytorch(sample: float, *arguments: str) -> str:
     """With one of each card."""
     python = [str(layout.TORCH / "bin" / "python"), "-s"]
     settings = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "OMP_NUM_THREADS": "1"}
     settings["PYTHONPATH"] = str(layout.ROOT)
+    settings |= {"OLDFLAME_EMULATOR_PROFILE": str(sample), "OLDFLAME_EMULATOR_PROFILE_BLOCKS": "2"}
     with isolated() as variables:
         result = subprocess.run(
             [layout.OLDFLAME, "--emulate", ",".join(CARDS), "run", "--strict", "--", *python, *arguments],
-            env=variables | settings | _SAMPLE,
+            env=variables | settings,
             cwd=layout.ROOT,
             capture_output=True,
             text=True,
@@ -88,7 +90,7 @@ def run_in_pytorch(*arguments: str) -> str:
 
 
 def count(workload: str) -> dict[str, list[Counted]]:
-    return parse(run_in_pytorch("-m", "tools.torch_models.calls", workload))
+    return parse(run_in_pytorch(_SAMPLES[workload], "-m", "tools.torch_models.calls", workload))
 
 
 @cache
@@ -186,7 +188,7 @@ def main() -> None:
     if arguments.accept and arguments.workloads:
         parser.error("the manual's table needs all the workloads")
     try:
-        with ProcessPoolExecutor(min(len(CARDS), os.cpucount() or 1), get_context("spawn")) as pool:
+        with ProcessPoolExecutor(min(len(CARDS), os.cpu_count() or 1), get_context("spawn")) as pool:
             counted = dict(zip(chosen, pool.map(count, chosen), strict=True))
             by_card = ({name: counted[name][card] for name in chosen} for card in CARDS)
             figures = dict(zip(CARDS, pool.map(project, CARDS, by_card), strict=True))

@@ -64,7 +64,7 @@ def _described(value: Any) -> Hashable:
 
 
 def _stand_ins(values: list[Any], card: torch.device) -> list[Any]:
-    """The same layouts on another card. Integers are 0, which any table has a place for."""
+    """The same layouts on another card. Any table has a place for index 0, and no mask hides."""
     storages: dict[int, torch.UntypedStorage] = {}
 
     def stand_in(value: Any) -> Any:
@@ -74,9 +74,10 @@ def _stand_ins(values: list[Any], card: torch.device) -> list[Any]:
             return value
         own = value.untyped_storage()
         if own.data_ptr() not in storages:
-            is_integer = value.dtype in _INTEGERS
-            make = torch.zeros if is_integer else torch.empty
-            memory = make(own.nbytes(), dtype=torch.uint8, device="cpu" if is_integer else card)
+            if value.dtype in _INTEGERS or value.numel() <= _SMALL:
+                memory = torch.full([own.nbytes()], value.dtype == torch.bool, dtype=torch.uint8)
+            else:
+                memory = torch.empty(own.nbytes(), dtype=torch.uint8, device=card)
             storages[own.data_ptr()] = memory.to(card).untyped_storage()
         layout = value.storage_offset(), value.shape, value.stride()
         return torch.empty(0, dtype=value.dtype, device=card).set_(storages[own.data_ptr()], *layout)

@@ -63,4 +63,4 @@ def test_a_replay_of_each_entry_is_right_unless_its_capture_is_refused(tmp_path,
     for verdict, count in counts.items():
         record_property(verdict, count)
     assert counts.keys() <= {"native", "refused", "skipped"}, output
-    assert counts["native"] >= 550
+    assert counts["native"] >= 560
