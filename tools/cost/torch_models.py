@@ -61,7 +61,7 @@ def parse(output: str) -> dict[str, list[Counted]]:
             of_calls[line["call"], line["card"]], launches = launches, []
         else:
             launches.append(line)
-    found = defaultdict(list)
+    found: dict[str, list[Counted]] = defaultdict(list)
     for (call, card), profiled in of_calls.items():
         of_call = {mode: times[mode][call] for mode in MODES}
         if any(of_call.values()):
@@ -77,7 +77,16 @@ def run_in_pytorch(sample: float, *arguments: str) -> str:
     settings |= {"OLDFLAME_EMULATOR_PROFILE": str(sample), "OLDFLAME_EMULATOR_PROFILE_BLOCKS": "2"}
     with isolated() as variables:
         result = subprocess.run(
-            [layout.OLDFLAME, "--emulate", ",".join(CARDS), "run", "--strict", "--", *python, *arguments],
+            [
+                layout.OLDFLAME,
+                "--emulate",
+                ",".join(CARDS),
+                "run",
+                "--strict",
+                "--",
+                *python,
+                *arguments,
+            ],
             env=variables | settings,
             cwd=layout.ROOT,
             capture_output=True,
@@ -97,7 +106,9 @@ def count(workload: str) -> dict[str, list[Counted]]:
 def _module_of(kernel: tuple[str, int], target: str) -> str | None:
     """None for a kernel that was generated as the model ran."""
     name, checksum = kernel
-    modules = {path.stem for path in layout.KERNELS.glob("sm_*/*.ptx") if path.parent.name <= target}
+    modules = {
+        path.stem for path in layout.KERNELS.glob("sm_*/*.ptx") if path.parent.name <= target
+    }
     for module in sorted(modules):
         text = sass.ptx_of(target, module).read_bytes()
         if (entry := text.find(f".entry {name}(".encode())) >= 0:
@@ -120,7 +131,9 @@ def _issued(one: Counted, card: Card) -> timing.Cycles:
     threads = one.profile["threads"]
     most = card.resident_warps(threads, _USUAL_REGISTERS, 0) // facts.divide_up(threads, WARP)
     alone = one.instructions * threads / facts.pipe_of("FFMA", card.target)[1]
-    return timing.Cycles(most, timing.sampled(most, lambda n: n * alone), [MODEL.global_latency] * 3)
+    return timing.Cycles(
+        most, timing.sampled(most, lambda n: n * alone), [MODEL.global_latency] * 3
+    )
 
 
 def totals_of(launches: list[Counted], mode: str) -> Figures:
@@ -133,7 +146,9 @@ def totals_of(launches: list[Counted], mode: str) -> Figures:
 def project(card_name: str, workloads: dict[str, list[Counted]]) -> Figures:
     """By workload, and then by mode."""
     card = CARDS[card_name]
-    everything = sorted((one for each in workloads.values() for one in each), key=lambda one: one.instructions)
+    everything = sorted(
+        (one for each in workloads.values() for one in each), key=lambda one: one.instructions
+    )
     longest = {one.kernel: one for one in everything}
     simulated = {kernel: _simulated(one, card) for kernel, one in longest.items()}
 
@@ -188,7 +203,9 @@ def main() -> None:
     if arguments.accept and arguments.workloads:
         parser.error("the manual's table needs all the workloads")
     try:
-        with ProcessPoolExecutor(min(len(CARDS), os.cpu_count() or 1), get_context("spawn")) as pool:
+        with ProcessPoolExecutor(
+            min(len(CARDS), os.cpu_count() or 1), get_context("spawn")
+        ) as pool:
             counted = dict(zip(chosen, pool.map(count, chosen), strict=True))
             by_card = ({name: counted[name][card] for name in chosen} for card in CARDS)
             figures = dict(zip(CARDS, pool.map(project, CARDS, by_card), strict=True))

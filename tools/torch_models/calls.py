@@ -56,7 +56,7 @@ def _is_on_card(value: Any) -> bool:
     return type(value) in (torch.Tensor, torch.nn.Parameter) and value.device.type == CARD.type
 
 
-def _described(value: Any) -> Hashable:
+def _described(value: Any) -> tuple[Any, ...]:
     if isinstance(value, torch.Tensor):
         offset = value.storage_offset() % _ALIGNMENT
         return value.device.type, value.dtype, value.shape, value.stride(), offset
@@ -80,7 +80,9 @@ def _stand_ins(values: list[Any], card: torch.device) -> list[Any]:
                 memory = torch.empty(own.nbytes(), dtype=torch.uint8, device=card)
             storages[own.data_ptr()] = memory.to(card).untyped_storage()
         layout = value.storage_offset(), value.shape, value.stride()
-        return torch.empty(0, dtype=value.dtype, device=card).set_(storages[own.data_ptr()], *layout)
+        return torch.empty(0, dtype=value.dtype, device=card).set_(
+            storages[own.data_ptr()], *layout
+        )
 
     return [stand_in(value) for value in values]
 

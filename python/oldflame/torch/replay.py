@@ -90,7 +90,7 @@ def _without_repeats(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.as_strided(sizes, strides)
 
 
-def _exactly(value: Any) -> Hashable:
+def _exactly(value: Any) -> str | tuple[type, Any]:
     """Tells 1 from 1.0 and 0.0 from -0.0, and takes NaN for itself."""
     return repr(value) if isinstance(value, float | complex) else (type(value), value)
 

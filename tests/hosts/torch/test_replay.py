@@ -131,8 +131,9 @@ def test_training_gives_the_losses_and_gradients_of_eager_mode(on_card, forward_
     assert gpu.replays() - replays >= (5 * forward_passes - 1) + 3
 
 
-def test_a_bad_index_writes_nothing_and_raises_at_the_next_wait(on_card):
-    @torch.compile(mode="reduce-overhead")
+@pytest.mark.parametrize("options", [{"mode": "reduce-overhead"}, {"backend": "cudagraphs"}])
+def test_a_bad_index_writes_nothing_and_raises_at_the_next_wait(on_card, options):
+    @torch.compile(**options)
     def store(cache, table, token, place):
         cache.index_copy_(0, place, F.embedding(token, table) * 2)
 

@@ -14,10 +14,10 @@ LLAMA_BYTES = 2 * (32 * (4 * 4096 * 4096 + 3 * 4096 * 11008) + 32000 * 4096)
 
 
 def test_a_step_that_really_runs_has_the_launches_and_bytes_that_were_estimated():
-    counted = torch_models.parse(torch_models.run_in_pytorch(1e9, str(PROGRAMS / "estimated_step.py")))
-    estimated, real = (
-        torch_models.totals_of(counted["k80"], mode) for mode in torch_models.MODES
+    counted = torch_models.parse(
+        torch_models.run_in_pytorch(1e9, str(PROGRAMS / "estimated_step.py"))
     )
+    estimated, real = (torch_models.totals_of(counted["k80"], mode) for mode in torch_models.MODES)
     assert estimated["launches"] == real["launches"] > 20
     assert estimated["bytes"] == pytest.approx(real["bytes"], rel=0.02)
 

@@ -35,6 +35,14 @@ def _is_for_inductor(graph: Any) -> bool:
     return not _uses_card(graph) and (not torch.oldflame.is_initialized() or _has_cpp_compiler())
 
 
+def _compile(graph: Any, inputs: Any, settings: dict[str, Any]) -> Any:
+    # These import Dynamo, which takes seconds.
+    from oldflame.torch.compilation.backend import compile_graph
+    from oldflame.torch.compilation.options import options_from
+
+    return compile_graph(graph, inputs, options_from(settings))
+
+
 def _take_inductors_place() -> None:
     compiler = torch._TorchCompileInductorWrapper
     for_other_devices = compiler.__call__
@@ -42,12 +50,20 @@ def _take_inductors_place() -> None:
     def call(self: Any, graph: Any, inputs: Any, **options: Any) -> Any:
         if _is_for_inductor(graph):
             return for_other_devices(self, graph, inputs, **options)
-        # These import Dynamo, which takes seconds.
-        from oldflame.torch.compilation.backend import compile_graph
-        from oldflame.torch.compilation.options import options_from
+        return _compile(graph, inputs, self.config | (options.get("config_patches") or {}))
 
-        settings = self.config | (options.get("config_patches") or {})
-        return compile_graph(graph, inputs, options_from(settings))
+    compiler.__call__ = call
+
+
+def _take_cudagraphs_place() -> None:
+    """PyTorch's backend of that name works inside CUDA's own allocator."""
+    compiler = torch._TorchCompileWrapper
+    for_others = compiler.__call__
+
+    def call(self: Any, graph: Any, inputs: Any, **options: Any) -> Any:
+        if self.compiler_name != "cudagraphs" or self.kwargs or not _uses_card(graph):
+            return for_others(self, graph, inputs, **options)
+        return _compile(graph, inputs, {"triton.cudagraphs": True})
 
     compiler.__call__ = call
 
@@ -67,4 +83,5 @@ def _trace_channels_last() -> None:
 
 def register() -> None:
     _take_inductors_place()
+    _take_cudagraphs_place()
     _trace_channels_last()
