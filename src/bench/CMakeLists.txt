@@ -2,6 +2,7 @@ oldflame_layer(oldflame_bench STATIC
   bench.cpp catalogue.cpp gemm_conv_cases.cpp kernel_cases.cpp model_cases.cpp peaks.cpp
   moe_cases.cpp recurrent_cases.cpp
   sdpa_cases.cpp
+  blockwise_cases.cpp
   report_json.cpp report_text.cpp runner.cpp store.cpp timing.cpp tune.cpp vendor.cpp
   vendor_libraries.cpp fuser_cases.cpp)
 target_link_libraries(oldflame_bench

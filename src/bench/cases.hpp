@@ -130,6 +130,7 @@ Sizes full_sizes();
 Sizes emulator_sizes();
 
 void add_fuser_cases(std::vector<Case>& cases, const Sizes& sizes);
+void add_blockwise_cases(std::vector<Case>& cases, const Sizes& sizes);
 std::vector<Case> catalogue(const Sizes& sizes);
 
 }  // namespace oldflame::bench

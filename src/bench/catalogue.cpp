@@ -226,6 +226,7 @@ Sizes emulator_sizes() {
 std::vector<Case> catalogue(const Sizes& sizes) {
   std::vector<Case> cases;
   add_matrix_cases(cases, sizes);
+  add_blockwise_cases(cases, sizes);
   add_expert_cases(cases, sizes);
   add_fuser_cases(cases, sizes);
   add_attention_cases(cases, sizes);

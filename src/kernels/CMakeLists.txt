@@ -8,6 +8,7 @@ oldflame_kernel_family(conv im2col PTX_FOR 30)
 oldflame_kernel_family(copy copy transpose)
 oldflame_kernel_family(copy concat pad PTX_FOR 30)
 oldflame_kernel_family(copy float8 PTX_FOR 30)
+oldflame_kernel_family(elementwise blockwise_optimizer PTX_FOR 30)
 oldflame_kernel_family(elementwise foreach fused_adam_sgd PTX_FOR 30)
 oldflame_kernel_family(elementwise pointwise pointwise_double pointwise_f32 pointwise_half PTX_FOR 30)
 oldflame_kernel_family(elementwise pointwise_special PTX_FOR 30)
@@ -30,6 +31,7 @@ oldflame_kernel_family(qgemm expansion PTX_FOR 30 35)
 oldflame_kernel_family(qgemm int8_gemm PTX_FOR 30 35 61)
 oldflame_kernel_family(qgemm matmul_nbits PTX_FOR 30 35)
 oldflame_kernel_family(qgemm quantize_linear PTX_FOR 30)
+oldflame_kernel_family(qgemm quantize_blockwise PTX_FOR 30)
 oldflame_kernel_family(random dropout random rejection_sampling PTX_FOR 30)
 oldflame_kernel_family(recurrent gated_delta_rule solve_triangular ssm_conv)
 oldflame_kernel_family(recurrent lstm_gru_cell PTX_FOR 30)
@@ -97,6 +99,11 @@ oldflame_kernel_family(qgemm qgemv_codebook PTX_FOR 30 35 61 70)
 oldflame_kernel_family(qgemm qgemv_never_packed FLAGS -fno-jump-tables PTX_FOR 30 35 61)
 oldflame_kernel_module(qgemm_expanded qgemm/qgemm.cu -DWEIGHT_TYPE=kExpanded -DIS_QUANTISED
   ${tile_flags})
+
+# The matrices of bitsandbytes and PyTorch have their levels and layout as parameters.
+oldflame_kernel_family(qgemm qgemv_blockwise FLAGS ${whole_loads} -fno-jump-tables PTX_FOR 30 35)
+oldflame_kernel_family(qgemm qgemm_blockwise FLAGS ${tile_flags} -fno-jump-tables
+  PTX_FOR 30 35 50 60 70)
 
 # With jump tables, the epilogue's choices among a few cases would become indirect branches.
 set(gemm_flags ${whole_loads} -fno-jump-tables)

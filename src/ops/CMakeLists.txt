@@ -29,6 +29,8 @@ oldflame_layer(oldflame_ops STATIC
   qgemm/int8_gemm.cpp qgemm/matmul_nbits.cpp qgemm/packing.cpp qgemm/qgemm.cpp
   qgemm/qgemm_launch.cpp qgemm/qgemv_launch.cpp qgemm/quantize_linear.cpp qgemm/staging.cpp
   qgemm/tiled_launch.cpp
+  qgemm/blockwise_matrix.cpp qgemm/qgemm_blockwise.cpp qgemm/quantize_blockwise.cpp
+  elementwise/blockwise_optimizer.cpp
   qgemm/prepare.cpp qgemm/row_ranges.cpp
   random/random.cpp
   recurrent/gated_delta_rule.cpp recurrent/lstm_gru_cell.cpp recurrent/solve_triangular.cpp

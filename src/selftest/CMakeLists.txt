@@ -20,6 +20,7 @@ oldflame_layer(oldflame_selftest STATIC
   pool/pool_checks.cpp
   probe/probe_checks.cpp
   qgemm/int8_gemm_checks.cpp qgemm/matmul_nbits_checks.cpp qgemm/qgemm_checks.cpp
+  qgemm/blockwise_checks.cpp elementwise/blockwise_optimizer_checks.cpp
   random/random_checks.cpp
   recurrent/lstm_gru_cell_checks.cpp recurrent/recurrent_checks.cpp
   recurrent/rnn_sequence_checks.cpp recurrent/ssm_scan_wkv_checks.cpp

@@ -113,6 +113,8 @@ void add_norm_checks(std::vector<Check>& checks);
 void add_rms_norm_checks(std::vector<Check>& checks);
 void add_pool_checks(std::vector<Check>& checks);
 void add_probe_checks(std::vector<Check>& checks);
+void add_blockwise_checks(std::vector<Check>& checks);
+void add_blockwise_optimizer_checks(std::vector<Check>& checks);
 void add_int8_gemm_checks(std::vector<Check>& checks);
 void add_matmul_nbits_checks(std::vector<Check>& checks);
 void add_qgemm_checks(std::vector<Check>& checks);

@@ -86,6 +86,8 @@ std::vector<Check> all_checks() {
   add_rms_norm_checks(checks);
   add_pool_checks(checks);
   add_probe_checks(checks);
+  add_blockwise_checks(checks);
+  add_blockwise_optimizer_checks(checks);
   add_int8_gemm_checks(checks);
   add_matmul_nbits_checks(checks);
   add_qgemm_checks(checks);

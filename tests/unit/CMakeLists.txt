@@ -6,6 +6,7 @@ oldflame_test(core_tests ../support/environment.cpp
   runtime/recording_test.cpp runtime/runtime_test.cpp runtime/stats_test.cpp
   ops/fuser_test.cpp
   ops/rnn_sequence_test.cpp
+  ops/blockwise_test.cpp
   ops/moe_test.cpp ops/scratch_loan_test.cpp selftest/first_use_test.cpp selftest/kernels_test.cpp)
 target_link_libraries(core_tests PRIVATE oldflame_selftest oldflame_fmt test_support)
 target_compile_definitions(core_tests PRIVATE

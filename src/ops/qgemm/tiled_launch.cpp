@@ -48,25 +48,6 @@ std::vector<Launch> merge(const Context& context, std::span<const TiledProduct> 
   return launches;
 }
 
-kernels::DepthSplit split_depth(Context& context, Tiling tiling, const ColumnTiles& columns,
-                                int64_t tiles, Spare spare) {
-  const runtime::DeviceInfo& card = context.info();
-  const int64_t places = int64_t{card.multiprocessors} * resident_tiles(card, tiling);
-  const int64_t most_pieces =
-      std::min<int64_t>(spare.bytes / (4LL * kTileRows * tiling.width), Context::kTicketBytes / 4);
-  // The host does not know how many routed tiles have work.
-  const SplitPlan plan = columns.are_sorted()
-                             ? SplitPlan()
-                             : plan_split(tiles, columns.groups, places,
-                                          context.tuning().matmul_split_overhead, most_pieces);
-  return {.whole_tiles = static_cast<uint32_t>(tiles - plan.tiles),
-          .tiles = Divisor::of(std::max<int64_t>(plan.tiles, 1)),
-          .pieces = static_cast<uint32_t>(plan.pieces),
-          .steps = static_cast<uint32_t>(plan.steps),
-          .partials = spare.address,
-          .tickets = context.tickets()};
-}
-
 void run_launch(Context& context, const Launch& launch, Tiling tiling, const ColumnTiles& tiles,
                 DevicePtr column_factors, Spare spare) {
   const QGemm& first = launch.products.front()->op;
@@ -88,8 +69,7 @@ void run_launch(Context& context, const Launch& launch, Tiling tiling, const Col
   p.row_tiles = Divisor::of(row_tiles);
 
   Grid grid = qgemm_grid(first.weights, tiles, row_tiles, kTileRows, kernels::kQGemmThreads);
-  p.split = split_depth(context, tiling, tiles, grid.blocks, spare);
-  grid.blocks += (grid.blocks - p.split.whole_tiles) * (p.split.pieces - 1);
+  p.split = split_depth(context, tiling, tiles, grid, spare);
   // A GeForce has 8 FP64 lanes, and takes 6 times as long if `tune` tries them.
   if (kernels::is_fp64(tiling.arithmetic) && !has_fast_fp64(context.info())) grid.instructions *= 6;
   const char* name = kernel_name(context, tiling,
@@ -134,6 +114,27 @@ void launch_tiles(Context& context, std::span<const TiledProduct> products, Tili
   for (const Launch& launch : merge(context, products, tiling)) {
     run_launch(context, launch, tiling, tiles, column_factors, spare);
   }
+}
+
+kernels::DepthSplit split_depth(Context& context, Tiling tiling, const ColumnTiles& columns,
+                                Grid& grid, Spare spare) {
+  const int64_t tiles = grid.blocks;
+  const runtime::DeviceInfo& card = context.info();
+  const int64_t places = int64_t{card.multiprocessors} * resident_tiles(card, tiling);
+  const int64_t most_pieces =
+      std::min<int64_t>(spare.bytes / (4LL * kTileRows * tiling.width), Context::kTicketBytes / 4);
+  // The host does not know how many routed tiles have work.
+  const SplitPlan plan = columns.are_sorted()
+                             ? SplitPlan()
+                             : plan_split(tiles, columns.groups, places,
+                                          context.tuning().matmul_split_overhead, most_pieces);
+  grid.blocks += plan.tiles * (plan.pieces - 1);
+  return {.whole_tiles = static_cast<uint32_t>(tiles - plan.tiles),
+          .tiles = Divisor::of(std::max<int64_t>(plan.tiles, 1)),
+          .pieces = static_cast<uint32_t>(plan.pieces),
+          .steps = static_cast<uint32_t>(plan.steps),
+          .partials = spare.address,
+          .tickets = context.tickets()};
 }
 
 SplitPlan plan_split(int64_t tiles, int64_t steps, int64_t places, int64_t overhead,

@@ -43,6 +43,10 @@ bool can_merge(const Context& context, Tiling tiling, DType a, DType b);
 void launch_tiles(Context& context, std::span<const TiledProduct> products, Tiling tiling,
                   const ColumnTiles& tiles, DevicePtr column_factors, Spare spare);
 
+// For a grid with a block for each tile, to which it adds the blocks of the further pieces.
+kernels::DepthSplit split_depth(Context& context, Tiling tiling, const ColumnTiles& columns,
+                                Grid& grid, Spare spare);
+
 // How the tiles that do not fill a last wave are cut along the depth.
 struct SplitPlan {
   int64_t tiles = 0;  // that are cut

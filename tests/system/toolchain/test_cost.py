@@ -92,6 +92,14 @@ def test_matvec_asks_for_little_more_than_the_weights(report, target):
 
 
 @every_target
+@pytest.mark.parametrize("name", ["NF4.decode", "NF4.decode.deep", "NF4.decode.columns_4"])
+def test_nf4_decoding_asks_for_little_more_than_the_weights(report, target, name):
+    case = report["operators"][target][f"blockwise.{name}"]
+    assert (case["launches"], case["scratch_bytes"]) == (1, 0)
+    assert 1 <= case["bytes_ratio"] <= 1.05
+
+
+@every_target
 def test_nothing_spills(report, target):
     for section in ("matvec", "matmul", "prefill_attention", "gemm", "convolution"):
         for kind, figures in report[section][target].items():
