@@ -34,8 +34,8 @@ REASON = (
 )
 
 
-def _keep_bitsandbytes_portable(specs: Any) -> None:
-    """It then loads its library for the CPU, and registers only the kernels written in PyTorch."""
+def _keep_bitsandbytes_off_cuda(specs: Any) -> None:
+    """It then loads its library for the CPU, and leaves the card's operators to our adapter."""
     specs.get_cuda_specs = lambda: None
     kernels = "bitsandbytes.backends.cuda.ops"
     sys.modules[kernels] = ModuleType(kernels)
@@ -44,12 +44,7 @@ def _keep_bitsandbytes_portable(specs: Any) -> None:
 def _keep_optimizers_unpaged(optimizer: Any) -> None:
     """Paging needs managed memory. It warns, and keeps the state on the card."""
     optimizer._PAGED_DEVICE_TYPES = ()
-
-
-def _share_8_bit_optimizer(kernels: Any) -> None:
-    """The CPU's is written in PyTorch, and so serves any device."""
-    if update := getattr(kernels, "_optimizer_update_8bit_blockwise_cpu", None):
-        kernels.register_kernel("bitsandbytes::optimizer_update_8bit_blockwise", "cuda")(update)
+    optimizer.sync_gpu = lambda parameter: None  # it would wait after each one, for the paging
 
 
 def _keep_aimdo_unloaded(control: Any) -> None:
@@ -61,8 +56,7 @@ def divert() -> None:
     imports.hide(HIDDEN, REASON)
     import_hook.watch(
         {
-            "bitsandbytes.cuda_specs": _keep_bitsandbytes_portable,
-            "bitsandbytes.backends.cpu.ops": _share_8_bit_optimizer,
+            "bitsandbytes.cuda_specs": _keep_bitsandbytes_off_cuda,
             "bitsandbytes.optim.optimizer": _keep_optimizers_unpaged,
             "comfy_aimdo.control": _keep_aimdo_unloaded,
         }

@@ -41,6 +41,7 @@ def register() -> None:
         device,
         distributed,
         initialization,
+        low_bit,
         memory,
         processes,
         profiler,
@@ -60,6 +61,7 @@ def register() -> None:
     decompositions.register()
     distributed.register()
     compilation.register()
+    low_bit.register()
     processes.register()
     profiler.register()
     # transformers would look online for kernels, and fails on a device that it does not know.

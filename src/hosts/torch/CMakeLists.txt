@@ -36,6 +36,7 @@ add_library(oldflame_torch MODULE
   loss/ctc_loss.cpp loss/margin_loss.cpp loss/nll_loss.cpp
   norm/batch_norm_group_norm.cpp norm/layer_norm.cpp
   pool/fractional_max_pool.cpp pool/pool.cpp
+  qgemm/bitsandbytes.cpp qgemm/products.cpp elementwise/bitsandbytes_optimizers.cpp
   random/distributions.cpp
   recurrent/lstm_gru.cpp recurrent/rnn_cells.cpp recurrent/rnn_layer.cpp
   reduce/complex_reductions.cpp

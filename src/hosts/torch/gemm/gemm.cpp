@@ -144,14 +144,6 @@ Tensor widened(int64_t dims, const Tensor& a, const Tensor& b, at::ScalarType ty
   return out;
 }
 
-Tensor int_mm(const Tensor& a, const Tensor& b) {
-  TORCH_CHECK((a.scalar_type() == at::kChar || a.scalar_type() == at::kByte) &&
-                  b.scalar_type() == at::kChar,
-              "_int_mm takes int8 or uint8 times int8, but got ", a.dtype(), " and ", b.dtype());
-  if (a.scalar_type() == at::kByte) return widened(2, a.to(at::kShort), b.to(at::kShort), at::kInt);
-  return widened(2, a, b, at::kInt);
-}
-
 void add_typed_forms(const std::string& plain, const std::string& adding, int64_t dims) {
   const auto check = [](const Tensor& a, at::ScalarType type) {
     TORCH_CHECK(type == a.scalar_type() ||
@@ -190,7 +182,6 @@ OLDFLAME_REGISTER(gemm_operators) {
   out_from("aten::addbmm_", "aten::addbmm");
   native("aten::dot", gemm::dot);
   native("aten::vdot", gemm::dot);
-  native("aten::_int_mm", int_mm, "out");
   add_typed_forms("aten::mm", "aten::addmm", 2);
   add_typed_forms("aten::bmm", "aten::baddbmm", 3);
 }
