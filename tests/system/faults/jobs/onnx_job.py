@@ -24,7 +24,9 @@ GRAPH = model(
     words = Gather (table, ids)
     sum = Add (product, words)
     normed = LayerNormalization (sum, gain)
-    y = Softmax (normed)
+    gate = Tanh (normed)
+    gated = Mul (gate, normed)
+    y = Softmax (gated)
     """,
     FEEDS[0],
     "y sum",
