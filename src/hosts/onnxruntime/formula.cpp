@@ -78,7 +78,8 @@ bool suits_rows(const Formula& formula, ops::Reduction kind) {
     is_along_memory |= x.shape[axis] > formula.shape[axis] && x.strides[axis] == 1;
   }
   const int64_t rows_in_a_block = is_along_memory ? 1 : 16;
-  return is_plain && length > 1 && (rows >= 64 * rows_in_a_block || length * rows_in_a_block <= 8192);
+  return is_plain && length > 1 &&
+         (rows >= 64 * rows_in_a_block || length * rows_in_a_block <= 8192);
 }
 
 bool can_defer(const Formula& formula) {

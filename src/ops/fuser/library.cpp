@@ -82,7 +82,8 @@ std::array<Register, 4> draw(Ptx& ptx, int source, const Register& index) {
   std::array key = halves(field(offsetof(RandomSource, seed)));
   const std::array position = halves(index);
   const Register base = field(offsetof(RandomSource, stream_base));
-  const Stored moved = load(ptx, "ld.global", ptx.test("setp.ne.b64", base, 0), base, DType::kI64, 1);
+  const Stored moved =
+      load(ptx, "ld.global", ptx.test("setp.ne.b64", base, 0), base, DType::kI64, 1);
   const std::array stream =
       halves(ptx.pair("add.u64", field(offsetof(RandomSource, stream)), moved.registers[0]));
   std::array counter = {position[0], position[1], stream[0], stream[1]};

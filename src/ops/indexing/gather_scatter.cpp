@@ -14,8 +14,13 @@ namespace {
 using kernels::GatherScatterParams;
 
 kernels::IndexOperand index_operand(const Index& index, const Tensor& indices) {
-  return {make_operand(indices), index.size, index.stride, index.wrap ? index.size : 0,
-          index.ignored.value_or(INT64_MIN), index.report, index.check};
+  return {make_operand(indices),
+          index.size,
+          index.stride,
+          index.wrap ? index.size : 0,
+          index.ignored.value_or(INT64_MIN),
+          index.report,
+          index.check};
 }
 
 Tensor without_repeats(Tensor indices) {

@@ -19,7 +19,8 @@ struct Index {
   bool wrap = false;  // whether negative indices count from the end
   // A value that chooses nothing, as a bad one does, but that find_bad_index() lets pass.
   std::optional<int64_t> ignored = {};
-  // With these, and nothing ignored, a gather or scatter does the work of ReportBadIndex as it goes.
+  // With these, and nothing ignored, a gather or scatter does the work of ReportBadIndex as it
+  // goes.
   DevicePtr report = 0;
   uint32_t check = 0;
 };

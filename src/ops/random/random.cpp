@@ -121,19 +121,19 @@ void run(Context& context, const Dropout& op) {
   const int bytes = kernels::block_size(op.in.type).bytes;
   for (int64_t first = 0; first < op.in.elements(); first += kPiece) {
     const int64_t count = std::min(kPiece, op.in.elements() - first);
-    context.launch({"dropout", "dropout"}, grid_of_draws(divide_up(count, 4), 500, 36),
-                   kernels::DropoutParams{
-                       .out = op.out.data + first * bytes,
-                       .kept = op.kept.data + first,
-                       .in = op.in.data + first * bytes,
-                       .type = op.in.type,
-                       .count = static_cast<uint32_t>(count),
-                       .aligned = is_vector_aligned(op.out) && is_vector_aligned(op.kept) &&
-                                  is_vector_aligned(op.in),
-                       .threshold = dropout_threshold(op.chance),
-                       .scale = static_cast<float>(op.chance < 1 ? 1 / (1 - op.chance) : 0),
-                       .source = {op.key.seed, op.key.stream, static_cast<uint64_t>(first / 4),
-                                  op.key.stream_base}});
+    context.launch(
+        {"dropout", "dropout"}, grid_of_draws(divide_up(count, 4), 500, 36),
+        kernels::DropoutParams{.out = op.out.data + first * bytes,
+                               .kept = op.kept.data + first,
+                               .in = op.in.data + first * bytes,
+                               .type = op.in.type,
+                               .count = static_cast<uint32_t>(count),
+                               .aligned = is_vector_aligned(op.out) && is_vector_aligned(op.kept) &&
+                                          is_vector_aligned(op.in),
+                               .threshold = dropout_threshold(op.chance),
+                               .scale = static_cast<float>(op.chance < 1 ? 1 / (1 - op.chance) : 0),
+                               .source = {op.key.seed, op.key.stream,
+                                          static_cast<uint64_t>(first / 4), op.key.stream_base}});
   }
 }
 

@@ -83,7 +83,10 @@ def test_each_step_wraps_to_its_own_type():
 
 def test_a_long_chain_takes_a_few_launches():
     inputs = {f"x{i}": floats(3, 8) for i in range(30)}
-    steps = [f"m{i} = Mul(t{i}, two) s{i} = Sub(m{i}, x{i % 30}) t{i + 1} = Tanh(s{i})" for i in range(90)]
+    steps = [
+        f"m{i} = Mul(t{i}, two) s{i} = Sub(m{i}, x{i % 30}) t{i + 1} = Tanh(s{i})"
+        for i in range(90)
+    ]
     graph = model(f"t0 = Neg(x0) {' '.join(steps)}", inputs, "t90", scalars(two=0.9))
     session = on_card(graph)
     with launching() as counts:

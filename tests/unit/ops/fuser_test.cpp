@@ -39,8 +39,9 @@ TEST(Fuser, SampleOfRandomProgramsForLaterCards) {
 
 TEST(Fuser, SampleOfLayersForSm30) {
   ops::Context context(card("gtx770"));
-  for (const auto kind : {FusedCase::kBiasGeluDropout, FusedCase::kSoftmax, FusedCase::kResidualRmsNorm,
-                          FusedCase::kLayerNormBackward, FusedCase::kBiasGradient}) {
+  for (const auto kind :
+       {FusedCase::kBiasGeluDropout, FusedCase::kSoftmax, FusedCase::kResidualRmsNorm,
+        FusedCase::kLayerNormBackward, FusedCase::kBiasGradient}) {
     expect_pass(context, selftest::fused_check({kind, DType::kF16, 2048, 3}));
   }
 }

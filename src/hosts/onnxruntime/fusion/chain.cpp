@@ -68,7 +68,8 @@ class Chain::Section {
     const Formula& formula = *value.storage->formula;
     std::optional<std::string> name;
     if (value.type == formula.type) {
-      name = std::visit([&](const auto& rule) { return result(rule, formula, walk); }, formula.rule);
+      name =
+          std::visit([&](const auto& rule) { return result(rule, formula, walk); }, formula.rule);
     }
     if (!name && !chain_.has_failed()) chain_.obstacle_ = value.storage;
     if (!name) return {};
@@ -97,7 +98,8 @@ class Chain::Section {
     ops::Extents& shape = chain_.shapes_.emplace_back(ops::Tensor().extent);
     for (int i = 0; i < rank(); ++i) {
       shape[i] = extents_[order[i]];
-      if (counted_.contains(order[i])) chain_.text_ += fmt::format("i{} = iota I64 {}\n", order[i], i);
+      if (counted_.contains(order[i]))
+        chain_.text_ += fmt::format("i{} = iota I64 {}\n", order[i], i);
     }
     chain_.text_ += body_;
     for (size_t k = 0; k < walks_.size(); ++k) {
@@ -210,7 +212,8 @@ class Chain::Section {
     }
     const std::vector<int> row = repeating_axes(walk);
     const auto extent_of = [&](int axis) { return extents_[axis]; };
-    if ((!row_.empty() && row != row_) || !std::ranges::equal(row, lengths, {}, extent_of)) return {};
+    if ((!row_.empty() && row != row_) || !std::ranges::equal(row, lengths, {}, extent_of))
+      return {};
     row_ = row;
     for (size_t i = 0; i < row.size(); ++i) own->strides[row[i]] = strides[i];
 
