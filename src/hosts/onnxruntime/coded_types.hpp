@@ -24,6 +24,8 @@ struct CodedType {
   double largest = 0;  // of an 8-bit float
 
   bool is_real() const { return kind == kFloat8 || kind == kFloat4; }
+  // By MemcpyToHost and MemcpyFromHost.
+  bool can_be_copied() const { return bits >= 8 && format != ops::Float8::kE8M0; }
 };
 
 // Null for any other type.

@@ -3,10 +3,42 @@
 #include <algorithm>
 #include <set>
 
+#include "onnxruntime/coded_types.hpp"
+#include "onnxruntime/operator.hpp"
+#include "onnxruntime/ort.hpp"
 #include "runtime/settings.hpp"
 #include "runtime/stats.hpp"
 
 namespace oldflame::onnx {
+
+std::vector<ops::Refusal> refusals(const Graph& graph) {
+  std::vector<ops::Refusal> reasons;
+  std::vector<std::pair<size_t, EdgeId>> uses;  // of the tensors that cannot be copied
+  for (const Node& node : graph.nodes) {
+    for (const auto* side : {&node.inputs, &node.captured, &node.outputs}) {
+      for (const EdgeId id : *side) {
+        if (id == kAbsent || graph.edges[id].constant) continue;
+        const CodedType* const type = find_coded_type(graph.edges[id].onnx_type);
+        if (type != nullptr && !type->can_be_copied()) uses.emplace_back(reasons.size(), id);
+      }
+    }
+    reasons.push_back(refusal(node, graph));
+  }
+  std::set<EdgeId> elsewhere;
+  for (bool changed = true; std::exchange(changed, false);) {
+    for (const auto& [node, id] : uses) {
+      const std::string& provider = graph.nodes[node].provider;
+      if (provider.empty() ? reasons[node].has_value() : provider != kProviderName) {
+        changed |= elsewhere.insert(id).second;
+      } else if (provider.empty() && elsewhere.contains(id)) {
+        reasons[node] = fmt::format("ONNX Runtime cannot copy its {} values to or from the card",
+                                    find_coded_type(graph.edges[id].onnx_type)->name);
+        changed = true;
+      }
+    }
+  }
+  return reasons;
+}
 
 std::vector<std::vector<size_t>> group_nodes(const Graph& graph, const std::vector<bool>& ours) {
   // For each edge, the first group that may read it, and whether a node of ours writes it.

@@ -6,8 +6,13 @@
 #include <vector>
 
 #include "onnxruntime/graph.hpp"
+#include "ops/core/operation.hpp"
 
 namespace oldflame::onnx {
+
+// For each node. ONNX Runtime cannot copy the newest types between providers, so the nodes that
+// share such a tensor with one of the CPU's are refused too.
+std::vector<ops::Refusal> refusals(const Graph& graph);
 
 // The fewest groups of the nodes marked in `ours`, such that no path leaves a group and returns.
 std::vector<std::vector<size_t>> group_nodes(const Graph& graph, const std::vector<bool>& ours);

@@ -108,11 +108,12 @@ void Provider::claim(const OrtGraph* source, OrtEpGraphSupportInfo* support) {
       parent == nullptr && (release.compiles_subgraphs || !seems_nested(Ort::ConstGraph(source)));
   if (is_main) fallbacks_.forget_main_graph();
 
+  const std::vector<ops::Refusal> reasons = refusals(graph);
   std::vector<bool> ours(nodes.size());
   for (size_t i = 0; i < nodes.size(); ++i) {
     const Node& node = graph.nodes[i];
     const bool steers = is_control_flow(node.type);
-    ops::Refusal reason = steers ? refuse_control_flow(node, graph) : refusal(node, graph);
+    ops::Refusal reason = steers ? refuse_control_flow(node, graph) : reasons[i];
     if (!release.compiles_subgraphs && (steers || !is_main || has_compiled_)) {
       reason = "subgraphs and functions need ONNX Runtime 1.24.4 or newer, and so Python 3.11";
     }

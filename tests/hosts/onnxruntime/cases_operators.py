@@ -223,7 +223,7 @@ def test_resize_of_opset_10(mode, scales):
     check(body, {"x": floats(1, 2, 7, 9)}, constants=constants, opset=10)
 
 
-@pytest.mark.parametrize("size", [[2, 3, 4, 5], [2, 1, 3, 2, 4]])
+@pytest.mark.parametrize("size", [[2, 3, 4, 5], [2, 1, 3, 1, 4]])
 @pytest.mark.parametrize("corners", [0, 1])
 def test_affine_grid(size, corners):
     inputs = {"theta": floats(2, len(size) - 2, len(size) - 1)}

@@ -2,11 +2,12 @@
 
 import ml_dtypes
 import numpy as np
+import oldflame.onnx
 import onnxruntime
 import pytest
 from onnx import TensorProto, helper
 
-from tests.support.onnx_graphs import RANDOM, check, floats, launching, model, on_card
+from tests.support.onnx_graphs import RANDOM, check, floats, launching, model, on_card, on_cpu
 
 FLOAT8 = ["FLOAT8E4M3FN", "FLOAT8E4M3FNUZ", "FLOAT8E5M2", "FLOAT8E5M2FNUZ"]
 
@@ -83,6 +84,21 @@ def test_float8_weights_are_not_taken_for_bytes(name):
         | {"z": np.zeros((), dtype_of(name))},
         opset=21,
     )
+
+
+@pytest.mark.parametrize("name", ["INT4", "FLOAT8E5M2", "UINT64"])
+def test_codes_that_a_node_on_the_cpu_reads_and_writes(name):
+    to = getattr(TensorProto, name)
+    inputs = {"x": np.float32([[0, 1, 2], [3, 5, 7]])}
+    graph = model(
+        f"a = Abs(x) c = Cast<to = {to}>(a) t = Transpose(c) s = Cast<to = 8>(t)"
+        f" r = Cast<to = {to}>(s) f = Cast<to = 1>(r) y = Neg(f)",
+        inputs,
+        opset=21,
+    )
+    with launching():
+        actual = oldflame.onnx.session(graph).run(None, inputs)
+    np.testing.assert_array_equal(actual, on_cpu(graph).run(None, inputs))
 
 
 EDGES = [1, 2, 3, 63, 64, 2**32 + 5, 2**63 - 1, 2**63, 2**63 + 1, 2**64 - 2, 2**64 - 1]

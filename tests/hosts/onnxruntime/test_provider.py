@@ -148,9 +148,11 @@ def test_node_tests(launch, card, runtime, record_property):
 @pytest.mark.full
 @pytest.mark.parametrize("card", CARDS)
 def test_the_newer_node_tests_miss_only_what_the_cpu_does(launch, card, record_property):
-    path = f"PYTHONPATH={layout.NEWER_ONNX}:{files.python_path('newest')}"
-    command = ("env", path, *PYTHON, "-m", "tests.hosts.onnxruntime.node_tests")
-    result, _ = launch(card, "newest", *command, timeout=900)
+    code = (
+        "import sys; sys.path.insert(0, sys.argv.pop()); "
+        "from tests.hosts.onnxruntime.node_tests import main; main()"
+    )
+    result, _ = launch(card, "newest", *PYTHON, "-c", code, layout.NEWER_ONNX, timeout=900)
     cases = [json.loads(line) for line in result.stdout.splitlines()]
     assert {case["name"]: case["reason"] for case in cases if case["verdict"] == "failed"} == {}
     counts = collections.Counter(case["verdict"] for case in cases)

@@ -226,8 +226,9 @@ void op_affine_grid(Call& c) {
     std::vector<double> places(product({size[axis + 2]}));
     const auto count = static_cast<double>(places.size());
     for (size_t i = 0; i < places.size(); ++i) {
-      places[i] =
-          (2 * static_cast<double>(i) + 1 - count) / (corners ? std::max(count - 1, 1.0) : count);
+      // ONNX leaves a lone pixel's corner open, and ONNX Runtime puts it at 1.
+      const double span = corners ? count - 1 : count;
+      places[i] = span > 0 ? (2 * static_cast<double>(i) + 1 - count) / span : 1;
     }
     const Value line = literal(DType::kF64, Ints{size[axis + 2]} + Ints(axes - axis, 1), places);
     const bool last = axis == axes - 1;
