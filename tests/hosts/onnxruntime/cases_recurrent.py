@@ -1,6 +1,7 @@
 """RNN, GRU, LSTM and DynamicQuantizeLSTM, against the CPU provider."""
 
 import numpy as np
+import onnxruntime
 import pytest
 
 from tests.support.onnx_graphs import (
@@ -38,6 +39,9 @@ LAYERS = {
 def layer(name, size=5, lengths=(4, 2, 0), dtype=np.float32, more=""):
     """The arguments of check(), with every input that the operator has."""
     kind, attributes = LAYERS[name]
+    if kind == "RNN" and onnxruntime.__version__ < "1.25":
+        # Its CPU provider leaves the last state of an empty sequence unwritten.
+        lengths = [max(length, 1) for length in lengths]
     ways, rows = 1 + (BOTH in attributes), size * {"RNN": 1, "GRU": 3, "LSTM": 4}[kind]
     shapes = {"w": (ways, rows, 3), "r": (ways, rows, size), "b": (ways, 2 * rows)}
     constants = {
