@@ -102,9 +102,9 @@ constexpr std::array kLinearPasses = {std::pair{kLinear, ""}, std::pair{0, ".inp
 void add_half_gemm_cases(std::vector<Case>& cases, int64_t side) {
   const int64_t deep = std::max(side, ops::kDeepGemm);
   for (const auto& [name, type, depth] :
-       {std::tuple{"gemm.F16.halves", DType::kF16, deep},
-        {"gemm.F16.halves.shallow", DType::kF16, std::min(side, ops::kDeepGemm / 2)},
-        {"gemm.BF16.halves", DType::kBF16, side}}) {
+       {std::tuple{"gemm.halves.F16", DType::kF16, deep},
+        {"gemm.halves.F16.shallow", DType::kF16, std::min(side, ops::kDeepGemm / 2)},
+        {"gemm.halves.BF16", DType::kBF16, side}}) {
     for (const auto& [layout, suffix] : kLinearPasses) {
       cases.push_back(gemm_case(std::string(name) + suffix,
                                 {type, side, side, depth, {ops::Method::kAnyHalves}, layout}));
@@ -164,10 +164,10 @@ void add_gemm_conv_cases(std::vector<Case>& cases, const Sizes& sizes) {
       shape.batches = sizes.half_images;
       return shape;
     };
-    add_passes(fmt::format("conv.3x3.{}.halves", ops::name_of(type)),
+    add_passes(fmt::format("conv.halves.3x3.{}", ops::name_of(type)),
                in_halves(layer(side, 3, 1, channels, channels)));
     cases.push_back(
-        convolution_case(fmt::format("conv.7x7.{}.halves", ops::name_of(type)),
+        convolution_case(fmt::format("conv.halves.7x7.{}", ops::name_of(type)),
                          in_halves(layer(side * channels / 32, 7, 2, 3, channels / 2))));
   }
   add_passes("conv.depthwise", layer(side, 3, 1, 1, 1, 2 * channels));

@@ -36,17 +36,21 @@ std::vector<selftest::Check> checks_of(selftest::GemmCase shape) {
 
 std::vector<selftest::Check> checks_of(ConvolutionCase shape) {
   shape.elements = {9, 8, 1};
-  if (shape.method.kind == ops::Method::kAnyHalves) {
-    shape.inputs = std::min<int64_t>(shape.inputs, 8);
-    shape.outputs = 8;
-    shape.batches = 1;
-    return {selftest::convolution_check(shape)};
+  std::vector<selftest::Check> checks;
+  if (shape.type != DType::kF32) {
+    ConvolutionCase in_octets = shape;
+    in_octets.inputs = std::min<int64_t>(shape.inputs, 16);
+    in_octets.outputs = 16;
+    in_octets.batches = 1;
+    in_octets.method = {ops::Method::kAnyHalves};
+    checks.push_back(selftest::convolution_check(in_octets));
+    if (shape.method.kind == ops::Method::kAnyHalves) return checks;
   }
   shape.inputs = std::min<int64_t>(shape.inputs, 6);
   shape.outputs = std::min<int64_t>(shape.outputs, 6);
   shape.sliding.groups = std::min<int64_t>(shape.sliding.groups, 16);
   shape.batches = 2;
-  std::vector<selftest::Check> checks = {selftest::convolution_check(shape)};
+  checks.push_back(selftest::convolution_check(shape));
   if (shape.sliding.groups > 1) return checks;
   for (const ops::Method::Kind kind : kTileMethods) {
     shape.method = {kind, 2};
