@@ -1,4 +1,5 @@
 // Products with half arithmetic, on operands that FP16 could not hold as they are.
+#include <algorithm>
 #include <cmath>
 #include <functional>
 #include <random>
