@@ -76,7 +76,7 @@ def test_pipers_diacritiser_takes_whole_sequences(record_property):
     record_property("launches", stats["launches"])
     assert json.loads(output) == expected
     assert len(expected["text"]) > 1.5 * expected["characters"]
-    assert stats["launches"] <= 226
+    assert stats["launches"] <= 200
 
 
 def test_kokoro_chooses_the_card_with_the_plain_package(tmp_path, record_property):
