@@ -136,9 +136,10 @@ Stored load(Ptx& ptx, std::string_view opcode, const Register& predicate, const 
     stored.registers.push_back(ptx.fresh(is_wide ? Bits::k64 : Bits::k32));
     if (!predicate.empty()) ptx.emit(is_wide ? "mov.b64" : "mov.b32", stored.registers.back(), 0);
   }
-  for_each_transfer(stored, address, [&](auto suffix, auto memory, auto registers) {
-    ptx.emit_if(predicate, std::string(opcode) + suffix, registers, memory);
-  });
+  for_each_transfer(stored, address,
+                    [&](const auto& suffix, const auto& memory, const auto& registers) {
+                      ptx.emit_if(predicate, std::string(opcode) + suffix, registers, memory);
+                    });
   return stored;
 }
 
@@ -169,9 +170,10 @@ void store(Ptx& ptx, const Register& predicate, const Register& address, DType t
       selector |= (from + (k < byte ? k : 4 + k - byte)) << 4 * k;
     stored.registers.back() = ptx.word("prmt.b32", stored.registers.back(), bits, selector);
   }
-  for_each_transfer(stored, address, [&](auto suffix, auto memory, auto registers) {
-    ptx.emit_if(predicate, "st.global" + suffix, memory, registers);
-  });
+  for_each_transfer(stored, address,
+                    [&](const auto& suffix, const auto& memory, const auto& registers) {
+                      ptx.emit_if(predicate, "st.global" + suffix, memory, registers);
+                    });
 }
 
 }  // namespace oldflame::ops::fuser
