@@ -106,10 +106,20 @@ DEVICE void along_rows(const ImplicitGemmParams& p, uint32_t first_block) {
 template <int kColumns>
 DEVICE void grouped(const GroupedGemvParams& p, uint32_t first_block) {
   const uint32_t block = block_index(first_block);
-  GroupedGemvParams::Matrix matrix = p.matrices[0];
-  UNROLL for (int i = 1; i < kMostGroupedMatrices; ++i) {
-    if (block >= p.matrices[i].first_block) matrix = p.matrices[i];
-  }
+  using Matrix = GroupedGemvParams::Matrix;
+  // Choosing a whole struct would copy the parameters to local memory.
+  const auto of_block = [&](auto Matrix::* field) INLINED {
+    auto chosen = p.matrices[0].*field;
+    UNROLL for (int i = 1; i < kMostGroupedMatrices; ++i) {
+      const auto other = p.matrices[i].*field;
+      chosen = block >= p.matrices[i].first_block ? other : chosen;
+    }
+    return chosen;
+  };
+  const Matrix matrix = {of_block(&Matrix::weights),     of_block(&Matrix::bias),
+                         of_block(&Matrix::out),         of_block(&Matrix::rows),
+                         of_block(&Matrix::first_block), of_block(&Matrix::row_bytes),
+                         of_block(&Matrix::column_bytes)};
   const uint32_t lanes = 1 << p.lanes_log2;
   const uint32_t row =
       ((block - matrix.first_block) * kThinThreads + thread_index()) >> p.lanes_log2 << 2;
