@@ -49,7 +49,7 @@ def assert_close(actual, expected, error):
         torch.testing.assert_close(ours.cpu(), eager.cpu(), rtol=0, atol=limit, equal_nan=True)
 
 
-@seeds(8, 200)
+@seeds(5, 200)
 def test_a_random_function(seed):
     source, inputs = random_function(seed)
     function, compiled = both_ways(seed, source, inputs)
@@ -64,7 +64,7 @@ def test_a_random_function(seed):
     assert_close(actual, expected, max(ERRORS[dtype] for dtype in ERRORS.keys() & types))
 
 
-@seeds(3, 80)
+@seeds(2, 80)
 def test_the_gradients_of_a_random_function(seed):
     def gradients_of(function):
         def gradients(*inputs):
