@@ -122,7 +122,7 @@ def test_a_diffusion_transformer_passes_float16s_range_on_tensor_cores(record_pr
     command = (*python(), PROGRAMS / "diffusion_transformer.py")
     found = json.loads(run_on("v100@495", *command, timeout=1200).stdout)
     errors, products = found["errors"], found["products"]
-    record_property("errors", errors)
+    record_property("error", errors["card"])
     assert errors["card"] <= 1.1 * errors["cpu"] < 0.02
     assert min(products["attention"]["greatest_input"], products["down"]["greatest_output"]) > 65504
     assert products["down"]["least_input"] < 2**-40 * products["down"]["greatest_input"]
