@@ -93,3 +93,16 @@ def test_mel_filters(filters, length):
     sizes = {"filters": np.array(filters), "length": np.array(length), "rate": np.array(16000)}
     edges = {"low": np.array(20, np.float32), "high": np.array(7600, np.float32)}
     check("y = MelWeightMatrix(filters, length, rate, low, high)", sizes | edges)
+
+
+def test_an_empty_bin_has_a_phase_but_other_zeros_have_no_ratio():
+    """Kokoro takes the phases of a constant signal in this way."""
+    body = """
+        s = STFT(x, hop, window) re = Gather<axis = 3>(s, zero) im = Gather<axis = 3>(s, one)
+        r = Div(im, re) y = Atan(r) q = Div(x, x) z = Atan(q)"""
+    x = np.float32([0, 0, 0, 0, 3, 2, 1, 0]).reshape(1, 8, 1)
+    constants = {"hop": 4, "window": np.ones(4, "f"), "zero": 0, "one": 1}
+    with launching():
+        y, z = on_card(model(body, {"x": x}, "y z", constants)).run(None, {"x": x})
+    np.testing.assert_allclose(y, np.angle(np.fft.rfft(x.reshape(1, 2, 4))), atol=1e-6)
+    assert (np.isnan(z) == (x == 0)).all()

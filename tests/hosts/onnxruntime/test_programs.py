@@ -86,11 +86,20 @@ def test_kokoro_chooses_the_card_with_the_plain_package(tmp_path, record_propert
     actual = json.loads(output)
     assert expected["providers"] == ["CPUExecutionProvider"]
     assert actual["providers"][0] == "CUDAExecutionProvider"
-    error = relative_error(actual["audio"], expected["audio"])
+    # Rounding noise decides the waveform, so the next test holds the numbers to the CPU's.
+    assert len(actual["audio"]) == len(expected["audio"])
+    assert 0.5 < np.std(actual["audio"]) / np.std(expected["audio"]) < 2
     record_property("launches", stats["launches"])
-    record_property("error", error)
-    assert error < 1e-2
     assert stats["launches"] <= MOST_LAUNCHES["kokoro"]
+
+
+def test_kokoros_model_on_each_side_of_its_stft(record_property):
+    command = (PROGRAMS / "kokoro_halves.py", fetched(program_file, "kokoro.onnx"))
+    errors = json.loads(on_card("p40", *command)[0])
+    for name, error in errors.items():
+        record_property(name, error)
+    assert errors["spectrum"] < 1e-2  # its source sums a pitch into thousands of samples' phases
+    assert errors["audio"] < 1e-4
 
 
 def test_rapidocr():

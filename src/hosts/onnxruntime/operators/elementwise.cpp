@@ -1,9 +1,11 @@
 // Elementwise operators.
+#include <algorithm>
 #include <cmath>
 
 #include "onnxruntime/arithmetic.hpp"
 #include "onnxruntime/arrays.hpp"
 #include "onnxruntime/operator.hpp"
+#include "onnxruntime/ort.hpp"
 
 namespace oldflame::onnx {
 namespace {
@@ -112,6 +114,40 @@ void op_bias_split_gelu(Call& c) {
 
 constexpr Takes kAny = Takes::kAll;
 
+// Of the nodes that have been rewritten. Null if none of them writes the edge.
+const Node* writer_of(EdgeId id, const Graph& graph) {
+  const auto found = std::ranges::find_if(
+      graph.nodes, [&](const Node& node) { return std::ranges::count(node.outputs, id) > 0; });
+  return found == graph.nodes.end() ? nullptr : &*found;
+}
+
+bool is_part_of_spectrum(EdgeId id, const Graph& graph) {
+  constexpr std::string_view kViews[] = {"Cast",  "Gather",  "Reshape",   "Slice",
+                                         "Split", "Squeeze", "Transpose", "Unsqueeze"};
+  const Node* node = writer_of(id, graph);
+  while (node != nullptr && node->is_any_of(kViews)) node = writer_of(node->inputs[0], graph);
+  return node != nullptr && (node->type == "STFT" || node->type == "DFT");
+}
+
+// PyTorch exports angle() as Atan(imaginary / real). The CPU provider leaves rounding noise in a
+// spectrum's empty bins, and Kokoro relies on that. Ours can be exactly 0, and get angle()'s 0.
+std::vector<Node> with_phase_of_zero(const Node& node, Graph& graph) {
+  const Node* const ratio = writer_of(node.inputs[0], graph);
+  if (ratio == nullptr || ratio->type != "Div" || !is_part_of_spectrum(ratio->inputs[0], graph) ||
+      !is_part_of_spectrum(ratio->inputs[1], graph)) {
+    return {node};
+  }
+  Steps steps(node, graph);
+  const EdgeId zero = graph.add_constant(scalar(*graph.edges[node.inputs[0]].type(), 0));
+  const auto test = [&](const char* type, EdgeId a, EdgeId b) {
+    return steps.add(type, {a, b}, steps.add_edge(ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL));
+  };
+  const EdgeId on_axis = test("Equal", ratio->inputs[0], zero);
+  const EdgeId is_empty = test("And", on_axis, test("Equal", ratio->inputs[1], zero));
+  steps.add("Atan", {steps.add("Where", {is_empty, zero, node.inputs[0]})}, node.outputs[0]);
+  return steps.nodes;
+}
+
 // Broadcasting had another rule before opset 7.
 constexpr Operator kElementwiseOperators[] = {
     {"Cast", [](Call& c) { c.set(0, cast(c, c.in(0), c.output_type(0))); }, kAny, 6},
@@ -170,7 +206,7 @@ constexpr Operator kElementwiseOperators[] = {
     {"Tan", op_map<F::kTan>},
     {"Asin", op_map<F::kAsin>},
     {"Acos", op_map<F::kAcos>},
-    {"Atan", op_map<F::kAtan>},
+    {.type = "Atan", .run = op_map<F::kAtan>, .rewrite = with_phase_of_zero},
     {"Sinh", op_map<F::kSinh>},
     {"Cosh", op_map<F::kCosh>},
     {"Tanh", op_map<F::kTanh>},
