@@ -8,7 +8,9 @@ and the packages hold the kernels twice.
 import argparse
 import hashlib
 import lzma
+import re
 from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +20,7 @@ THREADS = 4  # each takes about 100 MB
 # The coder's model of each. Text has no alignment, and machine code comes in words of eight bytes.
 PTX = {"id": lzma.FILTER_LZMA2, "lc": 4, "lp": 0, "pb": 0, "nice_len": 273}
 CUBIN = {"id": lzma.FILTER_LZMA2, "lc": 0, "lp": 3, "pb": 3}
+REGISTER = re.compile(rb"(%[a-z]+)(\d+)")
 
 
 class Image(NamedTuple):
@@ -36,11 +39,30 @@ def _extent(start: int, size: int) -> str:
     return f"{{{start}, {size}}}"
 
 
-def _pack(folder: Path, names: list[str], model: dict[str, int]) -> Frame:
+def _with_register_deltas(ptx: bytes) -> bytes:
+    """Gives each register's number relative to the last in the same operand of such an instruction.
+
+    Unrolled code then repeats itself, and compresses to half. embedded_modules.cpp undoes this.
+    """
+    last: dict[tuple[bytes, int, bytes], int] = {}
+    lines = []
+    for line in ptx.split(b"\n"):
+        parts = REGISTER.split(line)
+        for i in range(2, len(parts), 3):
+            operand, number = (parts[0], i, parts[i - 1]), int(parts[i])
+            parts[i] = b"%d" % (number - last.get(operand, 0))
+            last[operand] = number
+        lines.append(b"".join(parts))
+    return b"\n".join(lines)
+
+
+def _pack(
+    folder: Path, names: list[str], model: dict[str, int], encode: Callable[[bytes], bytes] = bytes
+) -> Frame:
     """Targets may share a file."""
     extents, content = {}, b""
     for name in dict.fromkeys(names):
-        data = b"" if name == NO_CUBIN else (folder / name).read_bytes()
+        data = b"" if name == NO_CUBIN else encode((folder / name).read_bytes())
         extents[name] = _extent(len(content), len(data))
         content += data
     return Frame(lzma.compress(content, filters=[model]), len(content), extents)
@@ -65,7 +87,10 @@ def main() -> None:
         modules[module].append(Image(*fields))
     folder = arguments.listing.parent
     with ThreadPoolExecutor(THREADS) as pool:
-        texts = pool.map(lambda group: _pack(folder, [i.ptx for i in group], PTX), modules.values())
+        texts = pool.map(
+            lambda group: _pack(folder, [i.ptx for i in group], PTX, _with_register_deltas),
+            modules.values(),
+        )
         cubins = pool.map(
             lambda group: _pack(folder, [i.cubin for i in group], CUBIN), modules.values()
         )
