@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
 from tests.support.onnx_graphs import check, codes, floats, launching, model, on_card, on_cpu
@@ -110,7 +109,6 @@ NETWORK = """
     g = GlobalAveragePool(j) f = Flatten(g) e = Gemm<transB = 1>(f, dense, b) y = Softmax(e)"""
 
 
-@pytest.mark.skipif(onnxruntime.__version__ < "1.25", reason="its quantiser needs SymPy")
 def test_a_network_from_the_runtimes_own_quantiser(tmp_path):
     quantization = importlib.import_module("onnxruntime.quantization")
     inputs = {"x": floats(2, 3, 6, 6)}

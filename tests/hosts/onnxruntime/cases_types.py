@@ -3,7 +3,6 @@
 import ml_dtypes
 import numpy as np
 import oldflame.onnx
-import onnxruntime
 import pytest
 from onnx import TensorProto, helper
 
@@ -51,7 +50,6 @@ def test_small_floats_round_to_even(name, saturate):
         ('round_mode = "nearest", saturate = 0', [np.nan, 1, 1, 2, np.nan, np.nan]),
     ],
 )
-@pytest.mark.skipif(onnxruntime.__version__ < "1.25", reason="it lacks this type")
 def test_powers_of_two_round_as_asked(attributes, expected):
     x = np.float32([0, 1, 1.25, 1.5, np.inf, np.nan])
     np.testing.assert_array_equal(through("FLOAT8E8M0", x, ", " + attributes), np.float32(expected))

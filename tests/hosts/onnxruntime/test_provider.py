@@ -69,6 +69,8 @@ def graph_file(launch, tmp_path):
 def test_sessions_and_operators(launch, card, runtime):
     cases = sorted(HERE.glob("cases_*.py"))
     inner = ("-m", "pytest", "--noconftest", "-q", "-p", "no:cacheprovider", *cases)
+    if runtime == "oldest":  # it lacks E8M0, and its quantiser needs SymPy
+        inner += ("-k", "not (powers_of_two_round or own_quantiser)")
     launch(two_of(card), runtime, *PYTHON, *inner, timeout=300)
 
 
