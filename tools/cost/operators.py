@@ -22,12 +22,13 @@ def _figures_of(case: Figures) -> Figures:
         "least_bytes": case["least_bytes"],
         "launches": counted["launches"],
         "instructions": counted["instructions"],
-        "instructions_per_product": WARP * counted["instructions"] / case["multiply_adds"],
         "loaded_bytes": SECTOR_BYTES * counted["load_sectors"],
         "stored_bytes": SECTOR_BYTES * counted["store_sectors"],
         "scratch_bytes": case["scratch_bytes"],
         "bank_conflicts": counted["bank_conflicts"],
     }
+    if products := case["multiply_adds"]:
+        figures["instructions_per_product"] = WARP * counted["instructions"] / products
     moved = figures["loaded_bytes"] + figures["stored_bytes"]
     figures["traffic_ratio"] = moved / case["least_bytes"]
     # Only single operators have weights or a cache watched.
