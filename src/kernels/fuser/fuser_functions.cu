@@ -35,15 +35,16 @@ struct Pasted {
   }
 };
 
+// Asking about a class instantiates it.
 template <int kFunction>
 constexpr bool instantiate_from() {
   constexpr Function kF{kFunction};
   if constexpr (is_special(kF)) {
     return true;
   } else {
-    if constexpr (!needs_reals(kF)) static_assert(sizeof(Pasted<int64_t, kFunction>) > 0);
+    if constexpr (!needs_reals(kF)) static_assert(__is_empty(Pasted<int64_t, kFunction>));
     if constexpr (!needs_integers(kF)) {
-      static_assert(sizeof(Pasted<float, kFunction>) + sizeof(Pasted<double, kFunction>) > 0);
+      static_assert(__is_empty(Pasted<float, kFunction>) && __is_empty(Pasted<double, kFunction>));
     }
     return instantiate_from<kFunction + 1>();
   }
