@@ -56,6 +56,8 @@ def count(card: str) -> Figures:
     """By the name of the case."""
     command = [str(layout.OLDFLAME), "--emulate", card, "bench", "--json"]
     with isolated() as variables:
+        # The last piece of a cut tile adds the others up, so counts depend on the blocks' order.
+        variables["OLDFLAME_EMULATOR_THREADS"] = "1"
         done = subprocess.run(command, capture_output=True, text=True, env=variables, check=False)
     devices = json.loads(done.stdout)["devices"] if done.stdout else []
     cases = [case for device in devices for case in device["cases"]]

@@ -1,5 +1,6 @@
 """Sessions share one card's memory. The machine has two cards of 512 MiB."""
 
+import ctypes
 import gc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +10,7 @@ import onnxruntime
 import pytest
 
 from tests.support.onnx_graphs import floats, launching, model, on_card, quiet_options, stats
-from tools.onnx_models.measure import card_bytes
+from tools.onnx_models.measure import card_bytes, emulator
 
 MIB = 1 << 20
 # Its intermediate value takes a MiB for each row.
@@ -49,7 +50,13 @@ def baseline():
 
 
 def fill_the_card_but_for(mebibytes):
-    return on_the_card((512 - mebibytes) * MIB - card_bytes())
+    driver, context = emulator(), ctypes.c_void_p()
+    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
+    assert driver.cuCtxPushCurrent_v2(context) == 0
+    assert driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total)) == 0
+    assert driver.cuCtxPopCurrent_v2(ctypes.byref(context)) == 0
+    return on_the_card(free.value - mebibytes * MIB)
 
 
 def test_five_sessions_hold_their_weights_and_the_largest_scratch(baseline):
