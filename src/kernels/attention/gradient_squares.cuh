@@ -8,6 +8,7 @@
 
 #include "../common/elements.cuh"
 #include "flash_sdpa.hpp"
+#include "square_product.cuh"
 
 namespace oldflame::kernels {
 
@@ -98,9 +99,9 @@ class GradientSquares {
         UNROLL for (int j = 0; j < kSdpaStep / 16; ++j) {
           const Word4 b = right[octet * kSdpaStep + 16 * j];
           UNROLL for (int i = 0; i < kSquares; ++i)
-            multiply<false>(dots, i, 4 * j, a[i].lo, b.lo);
+            multiply_square<false>(dots, i, 4 * j, a[i].lo, b.lo);
           UNROLL for (int i = 0; i < kSquares; ++i)
-            multiply<false>(dots, i, 4 * j, a[i].hi, b.hi);
+            multiply_square<false>(dots, i, 4 * j, a[i].hi, b.hi);
         }
       }
     };
@@ -141,8 +142,8 @@ class GradientSquares {
         UNROLL for (int n = kFirst / 32; n < kEnd / 32; ++n) {
           const Word4 b = own[4 * n * kSdpaStep];
           UNROLL for (int i = 0; i < kSquares; ++i) {
-            multiply<true>(sums, i, 8 * n, all[four][i], b.lo);
-            multiply<true>(sums, i, 8 * n + 4, all[four][i], b.hi);
+            multiply_square<true>(sums, i, 8 * n, all[four][i], b.lo);
+            multiply_square<true>(sums, i, 8 * n + 4, all[four][i], b.hi);
           }
         }
       }
@@ -205,21 +206,6 @@ class GradientSquares {
     to += thread() / 8 % 4 * kPitch + staged_slot();
     UNROLL for (int n = 0; n < kWidth / 32; ++n)
       to[4 * n * kPitch] = octets[n];
-  }
-
-  // Adds to four columns, from `first` on, of both of a square's rows.
-  template <bool kByDepth, int kCount>
-  static DEVICE void multiply(float (&sums)[kRows][kCount], int square, int first, Word2 a,
-                              Word2 b) {
-    const auto at = [&](int i) INLINED -> float& {
-      return sums[2 * square + i / 2 % 2][first + i / 4 * 2 + i % 2];
-    };
-    float eight[8];
-    UNROLL for (int i = 0; i < 8; ++i)
-      eight[i] = at(i);
-    kByDepth ? multiply_rows_by_rows(eight, a, b) : multiply_8x8x4(eight, a, b);
-    UNROLL for (int i = 0; i < 8; ++i)
-      at(i) = eight[i];
   }
 };
 

@@ -9,6 +9,7 @@
 
 #include "../common/chunk.cuh"
 #include "forward_rows.cuh"
+#include "square_product.cuh"
 
 namespace oldflame::kernels {
 
@@ -219,21 +220,6 @@ class TensorCoreEngine {
     }
   }
 
-  // Adds to four columns, from `first` on, of both of a square's rows.
-  template <bool kByDepth, int kColumns>
-  static DEVICE void multiply(float (&sums)[kRows][kColumns], int square, int first, Word2 a,
-                              Word2 b) {
-    const auto at = [&](int i) INLINED -> float& {
-      return sums[2 * square + i / 2 % 2][first + i / 4 * 2 + i % 2];
-    };
-    float eight[8];
-    UNROLL for (int i = 0; i < 8; ++i)
-      eight[i] = at(i);
-    kByDepth ? multiply_rows_by_rows(eight, a, b) : multiply_8x8x4(eight, a, b);
-    UNROLL for (int i = 0; i < 8; ++i)
-      at(i) = eight[i];
-  }
-
   static DEVICE void multiply_keys(const Word4* rows, const Word4* keys,
                                    float (&dots)[kRows][kKeys]) {
     const uint32_t own = thread_index() % 4 + 8 * lane_bit(4);
@@ -244,9 +230,9 @@ class TensorCoreEngine {
       UNROLL for (int j = 0; j < kTileKeys / 16; ++j) {
         const Word4 k = keys[octet * kTileKeys + 16 * j + own + 4 * lane_bit(3)];
         UNROLL for (int i = 0; i < kSquares; ++i)
-          multiply<false>(dots, i, 4 * j, q[i].lo, k.lo);
+          multiply_square<false>(dots, i, 4 * j, q[i].lo, k.lo);
         UNROLL for (int i = 0; i < kSquares; ++i)
-          multiply<false>(dots, i, 4 * j, q[i].hi, k.hi);
+          multiply_square<false>(dots, i, 4 * j, q[i].hi, k.hi);
       }
     }
   }
@@ -265,8 +251,8 @@ class TensorCoreEngine {
       UNROLL for (int n = 0; n < kPassWidth / 32; ++n) {
         const Word4 v = values[4 * n * kStepKeys + slot];
         UNROLL for (int i = 0; i < kSquares; ++i) {
-          multiply<true>(sums, i, first + 8 * n, w[i], v.lo);
-          multiply<true>(sums, i, first + 8 * n + 4, w[i], v.hi);
+          multiply_square<true>(sums, i, first + 8 * n, w[i], v.lo);
+          multiply_square<true>(sums, i, first + 8 * n + 4, w[i], v.hi);
         }
       }
     }
